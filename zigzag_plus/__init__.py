@@ -1,0 +1,1 @@
+"""Best mappings, energy and latency of a neural network on an accelerator."""

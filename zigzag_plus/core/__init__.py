@@ -1,0 +1,1 @@
+"""Errors, diagnostics, units and YAML with line numbers."""

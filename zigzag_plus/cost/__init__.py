@@ -1,0 +1,1 @@
+"""The cost of one layer under one mapping."""

@@ -1,0 +1,70 @@
+"""What one layer costs under one mapping, and why."""
+
+from dataclasses import dataclass
+
+from zigzag_plus.hardware.accelerator import Direction
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """One flow at one memory, over the whole layer. `elements` and `words` count all copies of the memory."""
+
+    memory: str
+    operand: str
+    direction: Direction
+    port: str
+    elements: float
+    words: int
+    energy_pj: float
+    busy_cycles: float
+
+
+@dataclass(frozen=True)
+class Tile:
+    """What one copy of a memory holds of one operand."""
+
+    memory: str
+    operand: str
+    elements: int
+    stored_bits: int
+    copies: int
+    double_buffered: bool
+
+
+@dataclass(frozen=True)
+class MemoryFill:
+    memory: str
+    used_bits: int
+    size_bits: int
+
+
+@dataclass(frozen=True)
+class Latency:
+    """The parts sum to the layer's latency. `bandwidth_wait_cycles` is what a floor adds to the other five."""
+
+    compute_cycles: float
+    stall_cycles: float
+    first_load_cycles: float
+    last_store_cycles: float
+    drain_cycles: float
+    bandwidth_wait_cycles: float
+
+
+@dataclass(frozen=True)
+class LayerCost:
+    """`bottleneck` is `"array"`, or a port as `"memory.port"`.
+
+    `spatial_utilization` is the share of the multipliers at work in a compute cycle, and `utilization` that share
+    over the whole latency.
+    """
+
+    energy_pj: float
+    latency_cycles: float
+    mac_energy_pj: float
+    traffic: tuple[Traffic, ...]
+    tiles: tuple[Tile, ...]
+    memory_fill: tuple[MemoryFill, ...]
+    latency: Latency
+    spatial_utilization: float
+    utilization: float
+    bottleneck: str

@@ -1,0 +1,1 @@
+"""The accelerator and its file."""

@@ -1,0 +1,1 @@
+"""Mappings, and the constraints of a mapping file."""

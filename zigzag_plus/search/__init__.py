@@ -1,0 +1,1 @@
+"""The best mapping of one layer, with a proved lower bound."""

@@ -1,0 +1,51 @@
+"""The question that the search answers, and its answer."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.cost.breakdown import LayerCost
+from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.mapping.mapping import Mapping
+from zigzag_plus.workload.layer import Layer
+
+Objective = Literal["energy", "latency", "edp"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a search depends on, and so its cache key.
+
+    `top_levels` pairs an operand with the memory above which it never goes; the default is its last level.
+    `reserved_bits` pairs a memory with the bits of it that this layer may not use.
+    """
+
+    layer: Layer
+    accelerator: Accelerator
+    constraints: Constraints = Constraints()  # noqa: RUF009
+    objective: Objective = "edp"
+    top_levels: tuple[tuple[str, str], ...] = ()
+    reserved_bits: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class Solution:
+    """No allowed mapping has an objective below `lower_bound`, and `gap` is `value / lower_bound - 1`.
+
+    `notes` tells where the constraints could not be kept as written.
+    """
+
+    mapping: Mapping
+    cost: LayerCost
+    lower_bound: float
+    gap: float
+    notes: tuple[str, ...] = ()
+
+
+class NoMappingError(ZigzagPlusError):
+    """No mapping is allowed. The text gives the cause and the mend; the caller adds the layer's name."""
+
+    def __init__(self, message: str, problem: Problem | None = None) -> None:
+        super().__init__(message)
+        self.problem = problem

@@ -1,0 +1,1 @@
+"""Layers as loop nests, and the graph that joins them."""
