@@ -1,0 +1,50 @@
+"""Finds an input file by its path, or by the name of a bundled example."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.spelling import suggest
+
+Kind = Literal["hardware", "mappings", "inputs"]
+_SUFFIXES = (".yaml", ".yml", ".onnx")
+_NOUNS = {"hardware": "accelerator", "mappings": "mapping", "inputs": "model"}
+
+
+def bundled(kind: Kind) -> dict[str, Path]:
+    """The bundled examples by name. A wheel holds them inside the package, a checkout beside it."""
+    package = Path(__file__).resolve().parents[1]
+    root = package / "_examples" if (package / "_examples").is_dir() else package.parent
+    return {path.stem: path for path in sorted((root / kind).glob("*")) if path.suffix in _SUFFIXES}
+
+
+def resolve(source: str | os.PathLike[str], kind: Kind) -> Path:
+    """The file at `source`, else the bundled example of that name.
+
+    Only a bare name can mean an example: `tpu_like.yaml` may be a file of the user's that is in another folder.
+    """
+    text = os.fspath(source)
+    path = Path(text)
+    try:
+        path = Path(os.path.expanduser(text))  # noqa: PTH111  # Path.expanduser raises on an unknown user
+        if path.exists() and not path.is_dir():
+            return path
+        examples = bundled(kind)
+        if text in examples:
+            return examples[text]
+        mend = _mend(path, examples, _NOUNS[kind])
+    except (OSError, ValueError) as error:
+        raise ZigzagPlusError(f"{text[:200]}: cannot be opened ({error}). Check the path.") from None
+    raise ZigzagPlusError(f"{text}: {mend}" if text else f"The {_NOUNS[kind]} is empty. Give a path or a name.")
+
+
+def _mend(path: Path, examples: dict[str, Path], noun: str) -> str:
+    if path.is_dir():
+        return f"this is a folder. Give the path of the {noun} file."
+    if path.parent == Path() and path.suffix not in _SUFFIXES:
+        return f"no such file, and no bundled {noun} of that name. {suggest(path.name, examples)}"
+    if path.stem in examples:
+        return f"no such file. Check the path, or write `{path.stem}` for the bundled {noun}."
+    neighbours = sorted(str(file) for file in path.parent.glob("*") if file.suffix in _SUFFIXES)
+    return f"no such file. {suggest(str(path), neighbours) if neighbours else 'Check the path.'}"
