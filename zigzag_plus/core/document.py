@@ -1,0 +1,132 @@
+"""An input that is being read: its data, where each value stands, and all that is found wrong with it."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.examples import Kind, resolve
+from zigzag_plus.core.fields import shown
+from zigzag_plus.core.spelling import nearest, suggest
+from zigzag_plus.core.yaml_tree import Place, Tree, copy_tree, read_tree
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_MOST_REPORTED = 50
+_EXPECTED = {
+    "list_type": "a list. Write `[a, b]` or one `- item` a line, and `[]` for none",
+    "dict_type": "a block of keys. Write one `key: value` a line",
+    "model_type": "a block of keys. Write one `key: value` a line",
+    "bool_type": "a truth value. Write true or false",
+    "bool_parsing": "a truth value. Write true or false",
+}
+
+
+class Document:
+    """Readers record mistakes with `error` and go on, so that `finish` reports all of them at once."""
+
+    def __init__(self, tree: Tree, label: str) -> None:
+        self.data = tree.data
+        self.repeats = tree.repeats
+        self.label = label
+        self._lines = tree.lines
+        self._errors: dict[str, int] = {}
+        self._warnings: list[Diagnostic] = []
+        for place, line in tree.repeats:
+            self.warn("YAML001", place, f"given twice, so the value on line {line} is ignored. Remove one of them.")
+
+    @classmethod
+    def open(cls, source: object, kind: Kind, noun: str) -> "Document":
+        """`source` is a path, the name of a bundled example, or data, which messages then call `noun`."""
+        if isinstance(source, str | os.PathLike):
+            path = resolve(source, kind)
+            return cls(read_tree(path), str(path))
+        return cls(copy_tree(source, noun), noun)
+
+    def location(self, place: Place) -> str:
+        """`file:line`, or for Python data the keys that lead to the value."""
+        if self._lines:
+            return f"{self.label}:{self._line(place)}"
+        return self.label + "".join(f"[{step!r}]" for step in place)
+
+    def error(self, place: Place, message: str) -> None:
+        self._errors[f"{self.location(place)}: {self._subject(place)}{message}"] = self._line(place)
+
+    def warn(self, code: str, place: Place, message: str) -> None:
+        self._warnings.append(Diagnostic(code, "warning", self.location(place), self._subject(place) + message))
+
+    def refusal(self) -> ZigzagPlusError:
+        """The error that lists the mistakes, in the order of the file."""
+        lines = sorted(self._errors, key=self._errors.__getitem__)
+        if len(lines) > _MOST_REPORTED:
+            lines[_MOST_REPORTED:] = [f"{self.label}: and {len(lines) - _MOST_REPORTED} more mistakes."]
+        return ZigzagPlusError("\n".join(lines))
+
+    def finish(self) -> list[Diagnostic]:
+        """Raise if there was any mistake, else return the warnings."""
+        if self._errors:
+            raise self.refusal()
+        return self._warnings
+
+    def parse(self, model: type[Model], value: object, place: Place = ()) -> Model | None:
+        """The `value` that stands at `place` as a `model`; or None, with its mistakes recorded."""
+        try:
+            return model.model_validate(value)
+        except ValidationError as failure:
+            problems = failure.errors(include_url=False)
+        explained = {
+            (*problem["loc"][:-1], key)
+            for problem in problems
+            if problem["type"] == "extra_forbidden"
+            for key in nearest(str(problem["loc"][-1]), _model_at(model, problem["loc"]).model_fields)[:1]
+        }
+        for problem in problems:
+            if problem["type"] != "missing" or problem["loc"] not in explained:
+                steps = tuple(step for step in problem["loc"] if step != "[key]")
+                self.error(place + steps, _explain(problem, model))
+        return None
+
+    def _line(self, place: Place) -> int:
+        """The line of `place`, or of the nearest block around it that the file has."""
+        while place and place not in self._lines:
+            place = place[:-1]
+        return self._lines.get(place, 1)
+
+    def _subject(self, place: Place) -> str:
+        keys = ".".join(step[:60] for step in place if isinstance(step, str))
+        return f"{keys}: " if keys and self._lines else ""
+
+
+def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
+    kind, steps = problem["type"], problem["loc"]
+    if kind == "value_error":
+        return str(problem["ctx"]["error"])
+    if kind == "extra_forbidden":
+        return f"unknown key. {suggest(str(steps[-1]), _model_at(model, steps).model_fields)}"
+    if kind == "missing":
+        field = _model_at(model, steps).model_fields.get(steps[-1])
+        return f"missing. Add it: {field.description}." if field and field.description else "missing. Add it."
+    if kind == "too_short":
+        return f"too few items. List at least {problem['ctx']['min_length']}."
+    if kind == "too_long":
+        return f"too many items. List at most {problem['ctx']['max_length']}."
+    if kind in _EXPECTED:
+        return f"{shown(problem['input'])} is not {_EXPECTED[kind]}."
+    return f"{shown(problem['input'])} is not valid. {problem['msg']}."
+
+
+def _model_at(model: type[BaseModel], steps: Place) -> type[BaseModel]:
+    """The model of the block that holds the last of `steps`."""
+    for step in steps[:-1]:
+        if isinstance(step, str) and step in model.model_fields:
+            model = _model_in(model.model_fields[step].annotation) or model
+    return model
+
+
+def _model_in(annotation: object) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

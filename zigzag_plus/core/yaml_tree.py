@@ -1,0 +1,156 @@
+"""Turns YAML, or the Python data that stands for it, into a bounded tree of dicts, lists and scalars.
+
+A file's scalars stay text, and the schema decides what each is. So `1e6` is a number where one is wanted, and a
+layer called `007` or a loop called `NO` keeps its name.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from zigzag_plus.core.errors import ZigzagPlusError
+
+# The keys and list positions that lead to a value.
+Place = tuple[str | int, ...]
+
+MAX_BYTES = 8 * 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 500_000
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TAG = "tag:yaml.org,2002:"
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep. Check the brackets, and that no anchor contains its own alias."
+_TOO_MANY = f"more than {MAX_VALUES:,} values, with aliases expanded. Remove aliases of aliases, or split the input."
+
+
+@dataclass
+class Tree:
+    """`repeats` has, for each key that a later one overrode, its place and the line that was overridden."""
+
+    data: Any = None
+    lines: dict[Place, int] = field(default_factory=dict)
+    repeats: list[tuple[Place, int]] = field(default_factory=list)
+
+
+def read_tree(path: Path) -> Tree:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ZigzagPlusError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
+    if len(content) > MAX_BYTES:
+        raise ZigzagPlusError(f"{path}: larger than {MAX_BYTES // 2**20} MiB. Check that this is the YAML file.")
+    try:
+        _check_depth(content, path)
+        root = yaml.compose(content, _LOADER)
+    except yaml.MarkedYAMLError as error:
+        raise ZigzagPlusError(_syntax_message(error, content, path)) from None
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        cause = str(error).splitlines()[0]
+        raise ZigzagPlusError(f"{path}: not YAML text ({cause}). Save it as plain UTF-8.") from None
+    builder = _Builder(path)
+    if root is not None:
+        builder.tree.data = builder.build(root, (), _line(root))
+    return builder.tree
+
+
+def copy_tree(data: object, label: str) -> Tree:
+    """A copy of Python data, with tuples as lists and keys as text."""
+    budget = iter(range(MAX_VALUES))
+
+    def copy(value: object, depth: int) -> object:
+        if depth > MAX_DEPTH:
+            raise ZigzagPlusError(f"{label}: {_TOO_DEEP}")
+        if next(budget, None) is None:
+            raise ZigzagPlusError(f"{label}: {_TOO_MANY}")
+        if isinstance(value, list | tuple):
+            return [copy(item, depth + 1) for item in value]
+        if isinstance(value, Mapping):
+            return {str(key): copy(item, depth + 1) for key, item in value.items()}
+        return value
+
+    return Tree(copy(data, 0))
+
+
+def _line(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def _check_depth(content: bytes, path: Path) -> None:
+    """libyaml composes by recursion in C, so deep nesting must be refused before it starts."""
+    depth = 0
+    for event in yaml.parse(content, _LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise ZigzagPlusError(f"{path}:{event.start_mark.line + 1}: {_TOO_DEEP}")
+
+
+def _syntax_message(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> str:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    cause = ", ".join(part for part in (error.context, error.problem) if part)
+    if error.context_mark and error.context_mark.line + 1 != line:
+        cause += f"; it starts on line {error.context_mark.line + 1}"
+    if "scanning an alias" in cause:
+        mend = 'Put a star in quotes: "*".'
+    elif "undefined alias" in cause:
+        mend = "Define the anchor above its alias."
+    elif "single document" in cause:
+        mend = "Keep one document, without a second `---`."
+    elif b"\t" in b"".join(content.splitlines()[line - 1 : line]):
+        mend = "Indent with spaces, not tabs."
+    else:
+        mend = "Check the indentation, colons, brackets and quotes here."
+    return f"{path}:{line}: not valid YAML ({cause}). {mend}"
+
+
+class _Builder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.tree = Tree()
+        self.values = 0
+
+    def build(self, node: yaml.Node, place: Place, line: int) -> object:
+        self._admit(node, len(place))
+        self.tree.lines[place] = line
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, (*place, index), _line(item)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            items = self._items(node, place, len(place))
+            return {key: self.build(value, (*place, key), at) for key, (at, value) in items.items()}
+        return None if node.tag == f"{_TAG}null" else node.value
+
+    def _admit(self, node: yaml.Node, depth: int) -> None:
+        self.values += 1
+        if depth > MAX_DEPTH:
+            raise self._refusal(node, _TOO_DEEP)
+        if self.values > MAX_VALUES:
+            raise self._refusal(node, _TOO_MANY)
+        if not node.tag.startswith(_TAG) or (node.tag.startswith(f"{_TAG}python") and "tuple" not in node.tag):
+            raise self._refusal(node, f"the tag `{node.tag}` is not supported. Write the plain value.")
+
+    def _items(self, node: yaml.Node, place: Place, depth: int) -> dict[str, tuple[int, yaml.Node]]:
+        """Each key's line and value, with those that `<<` merges in."""
+        merged: dict[str, tuple[int, yaml.Node]] = {}
+        own: dict[str, tuple[int, yaml.Node]] = {}
+        for key, value in node.value:
+            self._admit(key, depth)
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._refusal(key, "a key must be a name. Check the colons and brackets.")
+            if key.tag != f"{_TAG}merge":
+                if key.value in own:
+                    self.tree.repeats.append(((*place, key.value), own[key.value][0]))
+                own[key.value] = (_line(key), value)
+                continue
+            for base in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                self._admit(base, depth)
+                if not isinstance(base, yaml.MappingNode):
+                    raise self._refusal(key, "`<<` merges keys. Give it the alias of a block of keys.")
+                for name, item in self._items(base, place, depth + 1).items():
+                    merged.setdefault(name, item)
+        return merged | own
+
+    def _refusal(self, node: yaml.Node, message: str) -> ZigzagPlusError:
+        return ZigzagPlusError(f"{self.path}:{_line(node)}: {message}")

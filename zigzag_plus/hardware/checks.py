@@ -1,0 +1,122 @@
+"""The rules that join the keys of an accelerator file. What passes them can be costed."""
+
+from collections.abc import Iterable, Sequence
+
+from zigzag_plus.core.document import Document
+from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.hardware.schema import MAX_LEVELS, MEMORY_OPERANDS, ArraySection, MemorySection
+
+_READS = ("tl", "th")
+_MEANINGS = {
+    "tl": "reads to the level below",
+    "fh": "writes from the level above",
+    "fl": "writes from the level below",
+    "th": "reads to the level above",
+}
+
+
+def check_axes(document: Document, place: Place, named: Iterable[str], axes: Sequence[str]) -> None:
+    for axis in named:
+        if axis not in axes:
+            document.error((*place, axis), f"the array has no axis {axis}. Use one of: {', '.join(axes)}.")
+
+
+def check_array(document: Document, array: ArraySection) -> None:
+    place = ("operational_array",)
+    if len(array.sizes) != len(array.dimensions):
+        document.error(
+            (*place, "sizes"), f"{len(array.sizes)} sizes for {len(array.dimensions)} dimensions. Give one for each."
+        )
+    check_axes(document, (*place, "systolic_dimensions"), array.systolic_dimensions or (), array.dimensions)
+    if array.is_imc:
+        document.error(
+            (*place, "is_imc"),
+            "in-memory compute is not modelled yet. Describe a digital array instead, with its `unit_energy`.",
+        )
+        return
+    if array.unit_energy is None:
+        document.error((*place, "unit_energy"), "missing. Add it: the pJ of one multiply-accumulate.")
+    for key in ("imc_type", "adc_resolution", "bit_serial_precision"):
+        if getattr(array, key):
+            document.error((*place, key), "only in-memory compute has this, and `is_imc` is not set. Remove it.")
+
+
+def check_memory(document: Document, name: str, memory: MemorySection, array: ArraySection | None) -> None:
+    place = ("memories", name)
+    if array:
+        check_axes(document, (*place, "served_dimensions"), memory.served_dimensions, array.dimensions)
+    _check_costs(document, place, memory)
+    _check_ports(document, place, memory)
+
+
+def _check_costs(document: Document, place: Place, memory: MemorySection) -> None:
+    missing = [key for key in ("r_cost", "w_cost") if getattr(memory, key) is None]
+    if not memory.auto_cost_extraction:
+        for key in missing:
+            document.error((*place, key), "missing. Add it: the pJ of one access of `bandwidth_max` bits.")
+    elif missing or not (memory.r_cost or memory.w_cost):
+        # Zeros beside this key are placeholders for the estimate, not costs.
+        document.error(
+            (*place, "auto_cost_extraction"),
+            "estimated memory costs are not modelled yet. Remove this key, and give `r_cost` and `w_cost` in pJ.",
+        )
+    else:
+        document.warn(
+            "ACC001",
+            (*place, "auto_cost_extraction"),
+            "estimated memory costs are not modelled yet, so the `r_cost` and `w_cost` given here are used.",
+        )
+
+
+def _check_ports(document: Document, place: Place, memory: MemorySection) -> None:
+    carriers: dict[tuple[str, str], str] = {}
+    for number, port in enumerate(memory.ports):
+        if port.bandwidth_min > port.bandwidth_max:
+            document.error(
+                (*place, "ports", number, "bandwidth_min"),
+                f"{port.bandwidth_min} is above `bandwidth_max`, {port.bandwidth_max}. Lower it, or swap the two.",
+            )
+        for position, (operand, direction) in enumerate(port.allocation):
+            at = (*place, "ports", number, "allocation", position)
+            flow = f"`{operand}, {direction}`"
+            needed = "read" if direction in _READS else "write"
+            if operand not in memory.operands:
+                document.error(at, f"this memory does not hold {operand}. Add it to `operands`, or remove {flow}.")
+            if port.type not in (needed, "read_write"):
+                document.error(
+                    at,
+                    f"{flow} {_MEANINGS[direction]}, but {port.name} is a {port.type} port. "
+                    f"Move it to a {needed} or read_write port.",
+                )
+            if (first := carriers.setdefault((operand, direction), port.name)) != port.name:
+                document.error(at, f"{flow} is on both {first} and {port.name}. Keep it on one port.")
+
+
+def check_hierarchy(document: Document, memories: dict[str, MemorySection]) -> None:
+    for operand in MEMORY_OPERANDS:
+        levels = [name for name, memory in memories.items() if operand in memory.operands]
+        if not levels:
+            document.error(("memories",), f"no memory holds {operand}. Add it to the `operands` of at least one.")
+            continue
+        if len(levels) > MAX_LEVELS:
+            document.error(("memories",), f"{len(levels)} memories hold {operand}. Use at most {MAX_LEVELS}.")
+        for name in levels:
+            _check_flows(document, name, memories[name], operand, is_top=name == levels[-1])
+        if memories[levels[-1]].size < memories[levels[0]].size:
+            document.warn(
+                "ACC002",
+                ("memories", levels[-1]),
+                f"the top level of {operand} is smaller than its first, {levels[0]}. List memories innermost first.",
+            )
+
+
+def _check_flows(document: Document, name: str, memory: MemorySection, operand: str, *, is_top: bool) -> None:
+    below, above = (["tl", "fl"], ["fh", "th"]) if operand == "O" else (["tl"], ["fh"])
+    allocated = {flow for port in memory.ports for flow in port.allocation}
+    for direction in below if is_top else below + above:
+        if (operand, direction) not in allocated:
+            document.error(
+                ("memories", name, "ports"),
+                f"no port has `{operand}, {direction}`, which {_MEANINGS[direction]}. "
+                f"Add it to the `allocation` of a {'read' if direction in _READS else 'write'} or read_write port.",
+            )

@@ -1,0 +1,69 @@
+"""One entry of a mapping file, and what it means for a given layer."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from zigzag_plus.core.diagnostics import Diagnostic, Severity
+from zigzag_plus.core.spelling import suggest
+from zigzag_plus.mapping.constraints import Constraints
+
+# An entry for several kinds of layer lists the loops of them all; a model that lacks one kind is no mistake.
+_USUAL_LOOPS = frozenset(("B", "G", "K", "C", "D", "H", "OX", "OY", "OZ", "FX", "FY", "FZ"))
+
+
+@dataclass(frozen=True)
+class MappingEntry:
+    """`written` is as in the file, so it may name loops that a layer lacks."""
+
+    name: str
+    location: str
+    written: Constraints
+
+
+def narrow(written: Constraints, loops: Collection[str]) -> Constraints:
+    """The constraints without the loops that a layer lacks, and without hints for axes that are given."""
+    given = dict(written.spatial)
+    hints = ((axis, tuple(loop for loop in hinted if loop in loops)) for axis, hinted in written.hints)
+    kept = [ordered.loop is None or ordered.loop in loops for ordered in written.ordering]
+    kept_below = [0, *accumulate(map(int, kept))]
+    return replace(
+        written,
+        spatial=tuple((axis, tuple(pair for pair in pairs if pair[0] in loops)) for axis, pairs in written.spatial),
+        hints=tuple((axis, hinted) for axis, hinted in hints if hinted and axis not in given),
+        ordering=tuple(ordered for ordered, keep in zip(written.ordering, kept, strict=True) if keep),
+        cuts=tuple((operand, tuple(kept_below[cut] for cut in cuts)) for operand, cuts in written.cuts),
+    )
+
+
+def report_absent_loops(entry: MappingEntry, subject: str, loops: Collection[str]) -> Iterator[Diagnostic]:
+    """One finding for each loop that the entry names and that is not among `loops`, those of all its layers."""
+    found: dict[str, list[tuple[str, bool]]] = {}
+    for loop, effect, matters in _absences(entry.written, loops):
+        found.setdefault(loop, []).append((effect, matters))
+    for loop, effects in found.items():
+        severity: Severity = "warning" if any(matters for _, matters in effects) else "info"
+        consequence = " and ".join(dict.fromkeys(effect for effect, _ in effects))
+        message = f"no layer of {subject} has the loop {loop}, so {consequence}."
+        if severity == "warning":
+            message += f" {suggest(loop, loops)}"
+        yield Diagnostic("MAP011", severity, entry.location, message)
+
+
+def _absences(written: Constraints, loops: Collection[str]) -> Iterator[tuple[str, str, bool]]:
+    """Each mention of an absent loop, what follows from it, and whether that is likely to be a surprise."""
+    for axis, pairs in written.spatial:
+        is_unused = all(loop not in loops for loop, _ in pairs)
+        for loop, factor in pairs:
+            if loop not in loops:
+                yield loop, f"axis {axis} stays unused" if is_unused else f"it is left off axis {axis}", factor > 1
+    for axis, hinted in written.hints:
+        is_free = all(loop not in loops for loop in hinted)
+        for loop in hinted:
+            if loop not in loops:
+                effect = f"axis {axis} takes any loop" if is_free else f"the hint for {axis} goes without it"
+                yield loop, effect, is_free or loop not in _USUAL_LOOPS
+    for ordered in written.ordering:
+        if ordered.loop is not None and ordered.loop not in loops:
+            matters = ordered.loop not in _USUAL_LOOPS or ordered.size not in (None, 1)
+            yield ordered.loop, "`temporal_ordering` goes without it", matters

@@ -1,0 +1,71 @@
+"""The entries of a mapping file, matched to layers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.spelling import nearest
+from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.mapping.entry import MappingEntry, narrow, report_absent_loops
+from zigzag_plus.workload.layer import LoopNest
+
+
+@dataclass(frozen=True)
+class MappingFile:
+    """A layer takes the entry with its name, else that of the first of its operator types, else `default`."""
+
+    entries: dict[str, MappingEntry]
+    accelerator: Accelerator
+
+    def constraints_for(
+        self, name: str, op_types: Sequence[str], nest: LoopNest, *, mixed: bool, even: bool
+    ) -> Constraints:
+        written = self._written(name, op_types)
+        given = dict(self.accelerator.dataflows) | dict(written.spatial)
+        spatial = tuple((axis, given[axis]) for axis, _ in self.accelerator.array.axes if axis in given)
+        return narrow(replace(written, spatial=spatial, mixed=mixed, even=even), nest.sizes)
+
+    def location_for(self, name: str, op_types: Sequence[str]) -> str | None:
+        """Where the layer's entry stands, if it has one."""
+        entry = self._entry(name, op_types)
+        return entry.location if entry else None
+
+    def review(self, layers: Sequence[tuple[str, Sequence[str], LoopNest]]) -> list[Diagnostic]:
+        """What has no effect on these layers, each given by name, operator types and loop nest."""
+        loops_under: dict[str, dict[str, int]] = {}
+        for name, op_types, nest in layers:
+            if entry := self._entry(name, op_types):
+                loops_under.setdefault(entry.name, {}).update(nest.sizes)
+        names = dict.fromkeys(key for name, op_types, _ in layers for key in (name, *op_types, "default"))
+        findings: list[Diagnostic] = []
+        for entry in self.entries.values():
+            if entry.name in loops_under:
+                findings += report_absent_loops(entry, f"the entry `{entry.name}`", loops_under[entry.name])
+            elif entry.name != "default":
+                findings.append(_report_unused(entry, [name for name in names if name not in self.entries]))
+        return findings + self._review_dataflows(layers)
+
+    def _review_dataflows(self, layers: Sequence[tuple[str, Sequence[str], LoopNest]]) -> list[Diagnostic]:
+        findings: list[Diagnostic] = []
+        for axis, pairs in self.accelerator.dataflows:
+            nests = [nest for name, types, nest in layers if axis not in dict(self._written(name, types).spatial)]
+            if loops := dict(loop for nest in nests for loop in nest.loops):
+                entry = MappingEntry("dataflows", self.accelerator.name, Constraints(spatial=((axis, pairs),)))
+                findings += report_absent_loops(entry, "the accelerator's `dataflows`", loops)
+        return findings
+
+    def _entry(self, name: str, op_types: Sequence[str]) -> MappingEntry | None:
+        return next((self.entries[key] for key in (name, *op_types, "default") if key in self.entries), None)
+
+    def _written(self, name: str, op_types: Sequence[str]) -> Constraints:
+        entry = self._entry(name, op_types)
+        return entry.written if entry else Constraints()
+
+
+def _report_unused(entry: MappingEntry, names: list[str]) -> Diagnostic:
+    message = f"the entry `{entry.name}` applies to no mapped layer."
+    if near := nearest(entry.name, names):
+        message += f" Did you mean `{near[0]}`?"
+    differs_in_case = bool(near) and near[0].lower() == entry.name.lower()
+    return Diagnostic("MAP012", "warning" if differs_in_case else "info", entry.location, message)

@@ -1,0 +1,61 @@
+"""The keys of a mapping file's entry, and the values that each takes."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from zigzag_plus.core.fields import (
+    MAX_LOOP_SIZE,
+    ONE_OR_MORE,
+    Loop,
+    Section,
+    Text,
+    parse_loop,
+    parse_whole,
+    split_pair,
+    whole,
+)
+from zigzag_plus.hardware.schema import MemoryOperand, PerAxis, UnrolledLoops
+from zigzag_plus.mapping.constraints import OrderedLoop
+
+MAX_ORDERED_LOOPS = 128
+
+
+def _is_open(value: object) -> bool:
+    return isinstance(value, str) and value == "*"
+
+
+def _ordered_loop(value: object) -> OrderedLoop:
+    if _is_open(value) or (isinstance(value, list) and len(value) == 1 and _is_open(value[0])):
+        return OrderedLoop()
+    loop, size = split_pair(value, '[K, 4]`, or `[K, "*"]')
+    if _is_open(loop):
+        if not _is_open(size):
+            raise ValueError('an open stretch has no size. Write "*" alone, or name the loop.')
+        return OrderedLoop()
+    return OrderedLoop(parse_loop(loop), None if _is_open(size) else parse_whole(size, 1, MAX_LOOP_SIZE))
+
+
+_Ordering = Annotated[list[Annotated[OrderedLoop, BeforeValidator(_ordered_loop)]], Field(max_length=MAX_ORDERED_LOOPS)]
+_Cuts = list[Annotated[int, whole(0, MAX_ORDERED_LOOPS)]]
+
+
+class LinksSection(Section):
+    O: MemoryOperand = "O"  # noqa: E741
+    W: MemoryOperand = "I2"
+    I: MemoryOperand = "I1"  # noqa: E741
+
+
+class CutsSection(Section):
+    O: _Cuts | None = None  # noqa: E741
+    W: _Cuts | None = None
+    I: _Cuts | None = None  # noqa: E741
+
+
+class EntrySection(Section):
+    name: Text = Field(description="a layer's name, an operator type such as Conv, or `default`")
+    spatial_mapping: PerAxis[UnrolledLoops] | None = None
+    spatial_mapping_hint: PerAxis[Annotated[list[Loop], ONE_OR_MORE]] | None = None
+    temporal_ordering: _Ordering | None = None
+    memory_cuts: CutsSection | None = None
+    memory_operand_links: LinksSection | None = None

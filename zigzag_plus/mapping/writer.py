@@ -1,0 +1,32 @@
+"""Writes mappings as a mapping file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from zigzag_plus.mapping.mapping import DEFAULT_LINKS, Mapping
+
+_HEADER = "# Each entry pins the mapping of one layer. Loops and cuts are innermost first.\n"
+
+
+def mapping_file_text(entries: Sequence[tuple[str, Mapping]]) -> str:
+    """YAML that pins each named layer to its mapping. A mapping must list every axis, the unused ones too."""
+    return _HEADER + ("\n".join(_entry_text(name, mapping) for name, mapping in entries) or "[]\n")
+
+
+def _entry_text(name: str, mapping: Mapping) -> str:
+    keys: dict[str, Any] = {
+        "spatial_mapping": {axis: [f"{loop}, {factor}" for loop, factor in pairs] for axis, pairs in mapping.spatial},
+        "temporal_ordering": [[loop, int(size)] for loop, size in mapping.temporal],
+        "memory_cuts": {operand: [int(cut) for cut in cuts] for operand, cuts in mapping.cuts},
+    }
+    if dict(mapping.links) != dict(DEFAULT_LINKS):
+        keys["memory_operand_links"] = dict(mapping.links)
+    # In double quotes any name stays text, and on one line.
+    lines = ["- name: " + _one_line(name, style='"')]
+    return "\n".join(lines + [f"  {key}: {_one_line(value)}" for key, value in keys.items()]) + "\n"
+
+
+def _one_line(value: object, style: str | None = None) -> str:
+    return yaml.safe_dump(value, default_flow_style=True, default_style=style, sort_keys=False, width=2**30).strip()

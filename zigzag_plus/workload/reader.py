@@ -1,0 +1,83 @@
+"""Reads a workload file: a list of layers, each a loop nest."""
+
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.document import Document
+from zigzag_plus.workload.entry import build_layer
+from zigzag_plus.workload.layer import LoopNest, Precision
+from zigzag_plus.workload.schema import EntrySection
+
+
+@dataclass(frozen=True)
+class WorkloadEntry:
+    """`sources` has, for each of `W` and `I` that another entry produces, that entry's id."""
+
+    id: int
+    name: str
+    operator_type: str
+    nest: LoopNest
+    precision: Precision
+    sources: dict[str, int] = field(hash=False)
+    location: str
+
+
+def load_workload_entries(source: object) -> tuple[list[WorkloadEntry], list[Diagnostic]]:
+    """The entries of a file, a bundled example or a list, in their order there, and the warnings about them."""
+    document = Document.open(source, "inputs", "workload")
+    if not isinstance(document.data, list) or not document.data:
+        document.error((), "not a workload. Give a list of layers, each starting with `- id:`.")
+        raise document.refusal()
+    entries = {
+        position: entry for position, value in enumerate(document.data) if (entry := _entry(document, position, value))
+    }
+    _check_distinct(document, entries)
+    if len(entries) == len(document.data):
+        _check_sources(document, entries)
+    return list(entries.values()), document.finish()
+
+
+def _entry(document: Document, position: int, value: object) -> WorkloadEntry | None:
+    section = document.parse(EntrySection, value, (position,))
+    if section is None or (layer := build_layer(document, (position,), section)) is None:
+        return None
+    sources = section.operand_source.model_dump(exclude_none=True) if section.operand_source else {}
+    return WorkloadEntry(
+        id=section.id,
+        name=section.name or f"Layer{section.id}",
+        operator_type=section.operator_type,
+        nest=layer.nest,
+        precision=layer.precision,
+        sources={operand: producer for operand, producer in sources.items() if producer != section.id},
+        location=document.location((position,)),
+    )
+
+
+def _check_distinct(document: Document, entries: dict[int, WorkloadEntry]) -> None:
+    for key in ("id", "name"):
+        owners: dict[object, WorkloadEntry] = {}
+        for position, entry in entries.items():
+            value = getattr(entry, key)
+            if (first := owners.setdefault(value, entry)) is not entry:
+                document.error((position, key), f"`{value}` is also the {key} at {first.location}. Change one of them.")
+
+
+def _check_sources(document: Document, entries: dict[int, WorkloadEntry]) -> None:
+    positions = {entry.id: position for position, entry in entries.items()}
+    for position, entry in entries.items():
+        for operand, producer in entry.sources.items():
+            if producer not in positions:
+                document.error(
+                    (position, "operand_source", operand),
+                    f"no entry has the id {producer}. Give the id of the layer that produces {operand}, "
+                    f"or this entry's own, {entry.id}, if none does.",
+                )
+    try:
+        TopologicalSorter({entry.id: entry.sources.values() for entry in entries.values()}).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        document.error(
+            (positions[cycle[0]], "operand_source"),
+            f"the entries {' -> '.join(map(str, cycle))} feed one another in a circle. Remove one of these sources.",
+        )

@@ -1,0 +1,113 @@
+"""The keys of a workload entry, and the values that each takes."""
+
+import re
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from zigzag_plus.core.fields import (
+    MAX_LOOP_SIZE,
+    ONE_OR_MORE,
+    Loop,
+    Section,
+    Text,
+    distinct,
+    parse_whole,
+    shown,
+    whole,
+)
+
+MAX_LOOPS = 16
+MAX_MACS = 2**52
+MAX_STRIDE = 2**20
+
+_NAME = "[A-Z][A-Z0-9_]*"
+_INDICES = rf"((?:\[{_NAME}\])+|\[\])"
+_EQUATION = re.compile(rf"(O){_INDICES}\+?=([WI]){_INDICES}[*+]([WI]){_INDICES}")
+_TERM = rf"(?:([0-9]+)\*)?({_NAME})"
+_RELATION = re.compile(rf"({_NAME})={_TERM}\+{_TERM}")
+
+
+class Relation(NamedTuple):
+    name: str
+    stride: int
+    outer: str
+    dilation: int
+    inner: str
+
+
+def _match(pattern: re.Pattern[str], value: object) -> re.Match[str] | None:
+    """Letter case, and spaces around signs and brackets, do not matter."""
+    if not isinstance(value, str):
+        return None
+    return pattern.fullmatch(re.sub(r" ?([][=+*]) ?", r"\1", " ".join(value.upper().split())))
+
+
+def _equation(value: object) -> dict[str, list[str]]:
+    """Each operand's indices, in the order of the equation."""
+    match = _match(_EQUATION, value)
+    if not match or match[3] == match[5]:
+        raise ValueError(
+            f"{shown(value)} is not an equation of O, W and I. Write it like `O[d][k] += I[d][c] * W[c][k]`, "
+            "with one name in each bracket; a sum such as `ox+fx` goes in `dimension_relations`."
+        )
+    return {match[group]: re.findall(_NAME, match[group + 1]) for group in (1, 3, 5)}
+
+
+def _relation(value: object) -> Relation:
+    match = _match(_RELATION, value)
+    if not match:
+        raise ValueError(f"{shown(value)} is not a sum of two loops. Write it like `ix=2*ox+1*fx`.")
+    stride, dilation = (parse_whole(match[group] or 1, 1, MAX_STRIDE) for group in (2, 4))
+    return Relation(match[1], stride, match[3], dilation, match[5])
+
+
+_Id = Annotated[int, whole(-(2**31), 2**31)]
+_Width = Annotated[int, whole(0, 1024)]
+_Loops = Annotated[list[Loop], ONE_OR_MORE, AfterValidator(distinct())]
+_Relations = Annotated[
+    list[Annotated[Relation, BeforeValidator(_relation)]],
+    ONE_OR_MORE,
+    AfterValidator(distinct(lambda relation: relation.name)),
+]
+_Padding = Annotated[list[Annotated[int, whole(0, MAX_LOOP_SIZE)]], Field(min_length=2, max_length=2)]
+
+
+class PrecisionSection(Section):
+    W: _Width | None = None
+    I: _Width | None = None  # noqa: E741
+    O: _Width = Field(description="the bits of a partial sum")  # noqa: E741
+    O_final: _Width = Field(description="the bits of a finished output")
+
+
+class SourceSection(Section):
+    W: _Id | None = None
+    I: _Id | None = None  # noqa: E741
+
+
+class LayerSection(Section):
+    """An entry by itself, which needs no place in a network."""
+
+    id: _Id | None = None
+    name: Text | None = None
+    operator_type: Text | None = None
+    equation: Annotated[dict[str, list[str]], BeforeValidator(_equation)] = Field(
+        description="one such as `O[d][k] += I[d][c] * W[c][k]`"
+    )
+    dimension_relations: _Relations | None = None
+    loop_dims: Annotated[_Loops, Field(min_length=1, max_length=MAX_LOOPS)] = Field(
+        description="the names of the loops, such as [D, C, K]"
+    )
+    loop_sizes: Annotated[list[Annotated[int, whole(1, MAX_LOOP_SIZE)]], ONE_OR_MORE] = Field(
+        description="the size of each loop"
+    )
+    operand_precision: PrecisionSection = Field(description="bits, such as {W: 8, I: 8, O: 16, O_final: 8}")
+    operand_source: SourceSection | None = None
+    pr_loop_dims: _Loops | None = None
+    pr_loop_sizes: Annotated[list[Annotated[int, whole(1, MAX_MACS)]], ONE_OR_MORE] | None = None
+    padding: list[_Padding] | None = None
+
+
+class EntrySection(LayerSection):
+    id: _Id = Field(description="a number that no other entry has")
+    operator_type: Text = Field(description="a name such as Conv or Gemm")
