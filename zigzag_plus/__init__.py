@@ -1,1 +1,39 @@
 """Best mappings, energy and latency of a neural network on an accelerator."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from zigzag_plus.core.diagnostics import Diagnostic
+    from zigzag_plus.core.errors import ZigzagPlusError
+    from zigzag_plus.network.result import Result
+    from zigzag_plus.pipeline import keys
+    from zigzag_plus.pipeline.pipeline import Pipeline, run
+    from zigzag_plus.pipeline.stage import Context, Key, Stage
+
+__all__ = ["Context", "Diagnostic", "Key", "Pipeline", "Result", "Stage", "ZigzagPlusError", "keys", "run"]
+
+# Imported on first use, so that `zigzag-plus --help` pays for none of them.
+_HOMES = {
+    "Context": "pipeline.stage",
+    "Diagnostic": "core.diagnostics",
+    "Key": "pipeline.stage",
+    "Pipeline": "pipeline.pipeline",
+    "Result": "network.result",
+    "Stage": "pipeline.stage",
+    "ZigzagPlusError": "core.errors",
+    "run": "pipeline.pipeline",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "keys":
+            return import_module(f"{__name__}.pipeline.keys")
+        if name in _HOMES:
+            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,59 @@
+"""The `zigzag-plus` command."""
+
+import gc
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from zigzag_plus.cli.messages import tell
+from zigzag_plus.cli.run import run
+from zigzag_plus.core.errors import ZigzagPlusError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"zigzag-plus {version('zigzag-plus')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Provably best mappings, energy and latency of a neural network on an accelerator."""
+
+
+def main() -> None:
+    # Imports make objects that live to the end; looking for garbage among them is a fifth of a short run.
+    gc.set_threshold(500_000, 20, 20)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="zigzag-plus")
+    except ZigzagPlusError as error:
+        tell("error", str(error))
+        sys.exit(1)
+    except Exception as error:  # noqa: BLE001  # a bug of ours is no reason to show users a traceback
+        tell(
+            "error",
+            f"zigzag-plus failed ({type(error).__name__}: {error}). This is a bug: please report it with your "
+            "input files. Calling zigzag_plus.run from Python shows the traceback.",
+        )
+        sys.exit(1)
+    finally:
+        gc.freeze()

@@ -1,0 +1,117 @@
+"""`zigzag-plus run`."""
+
+import sys
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from zigzag_plus.cli.binding_options import Dims, InputShapes, parse_dims, parse_input_shapes
+from zigzag_plus.cli.messages import tell
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.examples import resolve
+
+
+class _Objective(StrEnum):
+    EDP = auto()
+    ENERGY = auto()
+    LATENCY = auto()
+
+
+class _Switch(StrEnum):
+    ON = auto()
+    OFF = auto()
+
+
+def run(
+    *,
+    model: Annotated[
+        str, Option("--model", metavar="M", help="An ONNX file, a workload YAML, or an example such as resnet18.")
+    ],
+    accelerator: Annotated[
+        str, Option("--accelerator", metavar="A", help="An accelerator YAML, or an example such as tpu_like.")
+    ],
+    mapping: Annotated[
+        str | None, Option("--mapping", metavar="F", help="A mapping YAML, or an example, that narrows the search.")
+    ] = None,
+    objective: Annotated[_Objective, Option("--objective", help="What to minimise in each layer.")] = _Objective.EDP,
+    mixed: Annotated[bool, Option("--mixed", help="Allow several loops on one axis of the array.")] = False,
+    even: Annotated[bool, Option("--even", help="Operands that share a memory cut at the same loop.")] = False,
+    dims: Dims = None,
+    input_shapes: InputShapes = None,
+    precision: Annotated[
+        str | None,
+        Option("--precision", metavar="W=4,I=8,O=16,O_final=8", help="Bits of any of these, for every layer."),
+    ] = None,
+    memory_plan: Annotated[
+        _Switch, Option("--memory-plan", help="Either way, every layer starts and ends in the top memory.")
+    ] = _Switch.ON,
+    strict: Annotated[bool, Option("--strict", help="Refuse a model with nodes that are not costed.")] = False,
+    jobs: Annotated[
+        int | None, Option("--jobs", metavar="N", min=1, help="Threads for the search; by default one per core.")
+    ] = None,
+    show_mapping: Annotated[
+        list[str] | None,
+        Option("--show-mapping", metavar="LAYER", help="Print this layer's loop nest, not the costliest. Repeatable."),
+    ] = None,
+    show_all_mappings: Annotated[bool, Option("--show-all-mappings", help="Print every layer's loop nest.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON document in place of the table.")] = False,
+    out: Annotated[
+        Path | None,
+        Option("--out", metavar="DIR", help="Write result.json, layers.csv, mapping.yaml and report.html here."),
+    ] = None,
+) -> None:
+    """Find each layer's best mapping, and its energy and latency."""
+    sizes, shapes = parse_dims(dims), parse_input_shapes(input_shapes)
+    if as_json and (show_mapping or show_all_mappings):
+        raise typer.BadParameter("it holds every mapping, and no loop nest is printed beside it.", param_hint="--json")
+    # Imported here, so that --help and wrong usage answer at once.
+    from zigzag_plus.pipeline import pipeline
+
+    bits = _parse_precision(precision)
+    if out is not None:
+        from zigzag_plus.report import folder
+
+        inputs = [resolve(model, "inputs"), resolve(accelerator, "hardware")]
+        folder.check_folder(out, inputs if mapping is None else [*inputs, resolve(mapping, "mappings")])
+    result = pipeline.run(
+        model,
+        accelerator,
+        mapping,
+        objective.value,
+        sizes,
+        shapes,
+        memory_plan=memory_plan is _Switch.ON,
+        precision=bits,
+        mixed=mixed,
+        even=even,
+        strict=strict,
+        jobs=jobs,
+        progress=True,
+    )
+    for diagnostic in result.diagnostics:
+        tell("note" if diagnostic.severity == "info" else diagnostic.severity, f"{diagnostic} [{diagnostic.code}]")
+    if out is not None:
+        folder.write_folder(result, out)
+    if as_json:
+        from zigzag_plus.report.result_json import result_json
+
+        sys.stdout.write(result_json(result))
+    else:
+        from zigzag_plus.report.terminal import layers_named, print_result
+
+        named = layers_named(result, show_mapping or ())
+        print_result(result, result.mapped if show_all_mappings else named or None, sys.stdout)
+    # A closed pipe must show here, where Typer handles it, and not as Python exits.
+    sys.stdout.flush()
+
+
+def _parse_precision(text: str | None) -> dict[str, int]:
+    from zigzag_plus.pipeline.options import check_precision
+
+    try:
+        return check_precision(text)
+    except ZigzagPlusError as error:
+        raise typer.BadParameter(str(error).removeprefix("precision: "), param_hint="--precision") from None

@@ -1,0 +1,1 @@
+"""ONNX alone, with no hardware: loading, binding and shapes."""

@@ -1,0 +1,181 @@
+"""Gives every dimension of a model's inputs a size."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.spelling import suggest
+from zigzag_plus.graph.nodes import fed_inputs
+
+# Exporters write these for a dimension with no name; two of them need not be equal.
+_ANONYMOUS = ("", "?", "None")
+_NOT_A_BATCH = re.compile(r"seq|len|time|token|frame|step|sample|height|width|^[stlhw]$", re.IGNORECASE)
+
+# A size, a name, or neither.
+_Dim = int | str | None
+
+
+@dataclass(frozen=True)
+class Binding:
+    """`resized` tells that an input is not of the size that the file states, or has one where the file has none."""
+
+    sizes: Mapping[str, int]
+    resized: bool
+    notes: tuple[Diagnostic, ...]
+
+
+def bind_inputs(
+    model: ir.Model, dims: Mapping[str, int], input_shapes: Mapping[str, Sequence[int]], label: str
+) -> Binding:
+    """Set the shapes of the model's inputs, in place."""
+    inputs = {str(value.name): value for value in fed_inputs(model.graph) if _is_tensor(value)}
+    declared = {name: _declared_dims(value) for name, value in inputs.items()}
+    _check_names(declared, dims, input_shapes, label)
+    sizes = dict(dims)
+    notes: list[Diagnostic] = []
+    for name, shape in input_shapes.items():
+        notes += _learn_from_shape(name, declared[name], shape, sizes, label)
+    open_inputs = {name: shape for name, shape in declared.items() if name not in input_shapes}
+    batches = _batch_names(declared)
+    for batch in batches:
+        if batch not in sizes:
+            sizes[batch] = 1
+            message = f"the batch dimension `{batch}` is taken as 1. Set it with --dim {batch}=N."
+            notes.append(Diagnostic("BIND001", "info", label, message))
+    _refuse_unbound(open_inputs, sizes, all(sizes[batch] == 1 for batch in batches), label)
+    shapes = {name: list(shape) for name, shape in input_shapes.items()}
+    for name, open_shape in open_inputs.items():
+        found = [_size_of(dim, sizes) for dim in open_shape or ()]
+        shapes[name] = [1 if size is None else size for size in found]
+        if None in found:
+            message = (
+                f"the batch dimension of input `{name}` is taken as 1. "
+                f"Set it with --input-shape {name}={_written(['N', *shapes[name][1:]])}."
+            )
+            notes.append(Diagnostic("BIND001", "info", label, message))
+    for name, shape in shapes.items():
+        inputs[name].shape = ir.Shape(shape)
+    return Binding(sizes, any(shapes[name] != declared[name] for name in inputs), tuple(notes))
+
+
+def _is_tensor(value: ir.Value) -> bool:
+    return value.type is None or isinstance(value.type, ir.TensorType)
+
+
+def _declared_dims(value: ir.Value) -> list[_Dim] | None:
+    if value.shape is None:
+        return None
+    dims: list[_Dim] = []
+    for axis, dim in enumerate(value.shape):
+        if isinstance(dim, int):
+            # Some converters write -1 for any open dimension, or 0 for an open batch.
+            dims.append(None if dim < 0 or (dim == 0 and axis == 0) else dim)
+        else:
+            dims.append(None if dim.value in _ANONYMOUS else dim.value)
+    return dims
+
+
+def _names(declared: Mapping[str, list[_Dim] | None]) -> list[str]:
+    return list(dict.fromkeys(dim for shape in declared.values() for dim in shape or () if isinstance(dim, str)))
+
+
+def _check_names(
+    declared: Mapping[str, list[_Dim] | None],
+    dims: Mapping[str, int],
+    input_shapes: Mapping[str, Sequence[int]],
+    label: str,
+) -> None:
+    for name in input_shapes:
+        if name not in declared:
+            raise ZigzagPlusError(f"{label}: --input-shape: there is no input `{name}`. {suggest(name, declared)}")
+    known = _names(declared)
+    known += [symbol for name in known for symbol in _symbols(name) if symbol not in known]
+    for name in dims:
+        if name not in known:
+            mend = suggest(name, known) if known else "No dimension of an input has a name; use --input-shape."
+            raise ZigzagPlusError(f"{label}: --dim: no input has a dimension `{name}`. {mend}")
+
+
+def _symbols(name: str) -> list[str]:
+    """The names in a dimension that is an expression, such as `past + sequence`."""
+    if name.isidentifier():
+        return [name]
+    try:
+        return sorted(ir.SymbolicDim(name).free_symbols())
+    except (ValueError, TypeError):
+        return [name]
+
+
+def _size_of(dim: _Dim, sizes: Mapping[str, int]) -> int | None:
+    if not isinstance(dim, str):
+        return dim
+    if dim in sizes:
+        return sizes[dim]
+    if any(symbol not in sizes for symbol in _symbols(dim)):
+        return None
+    size = ir.SymbolicDim(dim).evaluate(sizes)
+    return size if isinstance(size, int) and size >= 0 else None
+
+
+def _learn_from_shape(
+    name: str, declared: list[_Dim] | None, shape: Sequence[int], sizes: dict[str, int], label: str
+) -> list[Diagnostic]:
+    if declared is None:
+        return []
+    if len(declared) != len(shape):
+        raise ZigzagPlusError(
+            f"{label}: --input-shape: input `{name}` has the {len(declared)} dimensions {_written(declared)}, "
+            f"but {len(shape)} are given. Give a size for each."
+        )
+    pairs = list(zip(declared, shape, strict=True))
+    for dim, size in pairs:
+        if isinstance(dim, str) and sizes.setdefault(dim, size) != size:
+            raise ZigzagPlusError(
+                f"{label}: dimension `{dim}` is given as {sizes[dim]}, and as {size} in the shape of input "
+                f"`{name}`. Give it one size."
+            )
+    if all(dim == size for dim, size in pairs if isinstance(dim, int)):
+        return []
+    message = f"input `{name}` is {_written(declared)} in the file, and is costed as {_written(shape)}."
+    return [Diagnostic("BIND002", "info", label, message)]
+
+
+def _batch_names(declared: Mapping[str, list[_Dim] | None]) -> list[str]:
+    """Dimensions called batch; with none, those that only ever lead a shape and are not called something else."""
+    names = [name for name in _names(declared) if _symbols(name) == [name]]
+    if called_batch := [name for name in names if "batch" in name.lower()]:
+        return called_batch
+    shapes = [shape for shape in declared.values() if shape]
+    leading = {shape[0] for shape in shapes if len(shape) > 1}
+    elsewhere = {dim for shape in shapes for dim in shape[1:]}
+    return [name for name in names if name in leading - elsewhere and not _NOT_A_BATCH.search(name)]
+
+
+def _refuse_unbound(
+    inputs: Mapping[str, list[_Dim] | None], sizes: Mapping[str, int], batch_is_one: bool, label: str
+) -> None:
+    """Name all that is missing at once. Only a nameless batch, beside no larger one, may stay open."""
+    missing: dict[str, str] = {}
+    for name, shape in inputs.items():
+        if shape is None:
+            missing[f"--input-shape {name}=NxN..."] = f"the shape of input `{name}`"
+            continue
+        for axis, dim in enumerate(shape):
+            if _size_of(dim, sizes) is not None or (dim is None and axis == 0 and len(shape) > 1 and batch_is_one):
+                continue
+            if dim is None:
+                template = _written([size if isinstance(size, int) else "N" for size in shape])
+                missing.setdefault(f"--input-shape {name}={template}", f"axis {axis} of input `{name}`")
+                continue
+            for symbol in [symbol for symbol in _symbols(str(dim)) if symbol not in sizes] or [str(dim)]:
+                missing.setdefault(f"--dim {symbol}=N", f"dimension `{symbol}` of input `{name}`")
+    if missing:
+        raise ZigzagPlusError(f"{label}: no size is known for {', '.join(missing.values())}. Give {' '.join(missing)}")
+
+
+def _written(shape: Sequence[_Dim]) -> str:
+    return "x".join("?" if dim is None else str(dim) for dim in shape) or "[]"

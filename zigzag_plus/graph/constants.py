@@ -1,0 +1,69 @@
+"""The values of small constant tensors, which the shapes of other tensors can depend on."""
+
+import warnings
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# Shapes, axes, pads and scales are far smaller than this, and most weights are larger.
+_MOST_ELEMENTS = 1024
+_RANDOM = frozenset(
+    ("Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+)
+
+
+def is_small(shape: tuple[int, ...] | None) -> bool:
+    return shape is not None and prod(shape) <= _MOST_ELEMENTS
+
+
+def read_small(tensor: ir.TensorProtocol) -> Array | None:
+    """The tensor's value, unless it is large, absent, or kept outside the model."""
+    if tensor.size > _MOST_ELEMENTS or tensor.dtype == ir.DataType.STRING:
+        return None
+    try:
+        if isinstance(tensor, ir.serde.TensorProtoTensor):
+            # Not tensor.numpy(), which makes up zeros for data that was stripped.
+            external = tensor.raw.data_location == onnx.TensorProto.EXTERNAL
+            return None if external else onnx.numpy_helper.to_array(tensor.raw)
+        return tensor.numpy() if isinstance(tensor, ir.Tensor) else None
+    except (ValueError, TypeError, KeyError):
+        return None
+
+
+def tensor_of_constant(node: ir.Node) -> ir.TensorProtocol | None:
+    """What a `Constant` node gives, unless that is sparse or text."""
+    for name, attribute in node.attributes.items():
+        if name == "value" and attribute.type == ir.AttributeType.TENSOR:
+            return attribute.as_tensor()
+        if name in ("value_int", "value_ints"):
+            return ir.Tensor(np.array(attribute.value, np.int64))
+        if name in ("value_float", "value_floats"):
+            return ir.Tensor(np.array(attribute.value, np.float32))
+    return None
+
+
+def evaluate(node: onnx.NodeProto, inputs: Mapping[str, Array], opset: int) -> list[Array] | None:
+    """The node's outputs, unless they are random or ONNX's reference evaluator cannot compute them."""
+    if node.op_type in _RANDOM:
+        return None
+    from onnx.reference import ReferenceEvaluator  # slow to import, and plain networks have no shape arithmetic
+
+    # Given a bare node, the evaluator applies the newest opset whatever it is told.
+    graph = onnx.GraphProto(
+        node=[node],
+        input=[onnx.ValueInfoProto(name=name) for name in inputs],
+        output=[onnx.ValueInfoProto(name=name) for name in node.output],
+    )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            outputs = ReferenceEvaluator(graph, opsets={"": opset}).run(None, dict(inputs))
+        return [np.asarray(output) for output in outputs]
+    except Exception:  # noqa: BLE001  # it passes on whatever NumPy raises; the value then stays unknown
+        return None

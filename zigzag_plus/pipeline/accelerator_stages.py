@@ -1,0 +1,148 @@
+"""The accelerator's half: from a workload graph to a result, with no ONNX in sight."""
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.network.layer_result import LayerResult, MappedLayer, UnsupportedNode
+from zigzag_plus.network.left_out import partial_totals_warning
+from zigzag_plus.network.result import Result
+from zigzag_plus.pipeline.inner_keys import (
+    ACCELERATOR,
+    ACCELERATOR_ORIGIN,
+    CONSTRAINTS,
+    LAYERS,
+    MAPPING_FILE,
+    MODEL_ORIGIN,
+    OPTIONS,
+    SOLUTIONS,
+    WORKLOAD,
+    SizedLayer,
+)
+from zigzag_plus.pipeline.keys import RESULT
+from zigzag_plus.pipeline.progress import search_progress
+from zigzag_plus.pipeline.stage import Context, Stage
+from zigzag_plus.search.problem import NoMappingError, Problem
+from zigzag_plus.workload.layer import Layer
+from zigzag_plus.workload.precision import accelerator_bits, choose_precision, too_small_for
+
+
+class ChoosePrecision(Stage):
+    """Takes each width from the option, else the model, else the accelerator, else the default."""
+
+    name = "precision"
+    needs = (WORKLOAD, ACCELERATOR, ACCELERATOR_ORIGIN, OPTIONS)
+    provides = (LAYERS,)
+
+    def run(self, context: Context) -> None:
+        of_accelerator = self._usable_bits(context[ACCELERATOR], context)
+        layers = {}
+        for node in context[WORKLOAD].nodes:
+            if node.nest is not None:
+                precision, source = choose_precision(
+                    option=context[OPTIONS].precision, model=dict(node.stated_bits), accelerator=of_accelerator
+                )
+                layers[node.name] = SizedLayer(Layer(node.nest, precision), source)
+        context[LAYERS] = layers
+
+    def _usable_bits(self, accelerator: Accelerator, context: Context) -> dict[str, int]:
+        bits = accelerator_bits(accelerator)
+        if not bits or (misfit := too_small_for(accelerator, choose_precision(accelerator=bits)[0])) is None:
+            return bits
+        memory, needed = misfit
+        message = (
+            f"`input_precision` is ignored: it needs {needed} bits in `{memory.name}`, which has {memory.size}. "
+            "Lower it, or enlarge that memory."
+        )
+        context.report(Diagnostic("PREC001", "warning", context[ACCELERATOR_ORIGIN].label, message))
+        return {}
+
+
+class Check(Stage):
+    """Warns of what is left out, and holds the mapping file against the layers, before any time goes into a search."""
+
+    name = "check"
+    needs = (WORKLOAD, MAPPING_FILE, MODEL_ORIGIN, OPTIONS)
+    provides = (CONSTRAINTS,)
+
+    def run(self, context: Context) -> None:
+        nodes, options, mapping_file = context[WORKLOAD].nodes, context[OPTIONS], context[MAPPING_FILE]
+        if warning := partial_totals_warning(nodes, context[MODEL_ORIGIN].label):
+            if options.strict:
+                raise ZigzagPlusError(f"{warning} Run without --strict to cost the other nodes.")
+            context.report(warning)
+        layers = [(node.name, node.entry_names, node.nest) for node in nodes if node.nest is not None]
+        context.report(*mapping_file.review(layers))
+        context[CONSTRAINTS] = {
+            name: mapping_file.constraints_for(name, entry_names, nest, mixed=options.mixed, even=options.even)
+            for name, entry_names, nest in layers
+        }
+
+
+class Map(Stage):
+    """Searches each distinct layer once."""
+
+    name = "map"
+    needs = (WORKLOAD, LAYERS, CONSTRAINTS, ACCELERATOR, ACCELERATOR_ORIGIN, MAPPING_FILE, MODEL_ORIGIN, OPTIONS)
+    provides = (SOLUTIONS,)
+
+    def run(self, context: Context) -> None:
+        options = context[OPTIONS]
+        problems = {
+            name: Problem(sized.layer, context[ACCELERATOR], context[CONSTRAINTS][name], options.objective)
+            for name, sized in context[LAYERS].items()
+        }
+        if not problems:
+            context[SOLUTIONS] = {}
+            return
+        from zigzag_plus.search.solver import solve_all  # imports Numba
+
+        distinct = list(dict.fromkeys(problems.values()))
+        try:
+            with search_progress(len(distinct), shown=options.progress) as progress:
+                solved = solve_all(
+                    distinct, jobs=options.jobs, on_solved=progress.on_solved, on_compile=progress.on_compile
+                )
+        except NoMappingError as error:
+            failed = [name for name, problem in problems.items() if problem == error.problem]
+            raise NoMappingError(f"{self._place(context, failed)}: {error}", error.problem) from None
+        solutions = context[SOLUTIONS] = {name: solved[problem] for name, problem in problems.items()}
+        layers_by_note: dict[str, list[str]] = {}
+        for name, solution in solutions.items():
+            for note in solution.notes:
+                layers_by_note.setdefault(note, []).append(name)
+        for note, names in layers_by_note.items():
+            context.report(Diagnostic("SEARCH001", "warning", self._place(context, names), note))
+
+    def _place(self, context: Context, names: list[str]) -> str:
+        place = context[MODEL_ORIGIN].label
+        if not names:
+            return place
+        others = f" (and {len(names) - 1} more)" if len(names) > 1 else ""
+        place += f": layer `{names[0]}`{others} on {context[ACCELERATOR_ORIGIN].label}"
+        entry = context[MAPPING_FILE].location_for(names[0], context[WORKLOAD].node(names[0]).entry_names)
+        return f"{place}, under the entry at {entry}" if entry else place
+
+
+class Total(Stage):
+    """Accounts for every node. The pipeline adds the diagnostics once its last stage has run."""
+
+    name = "total"
+    needs = (WORKLOAD, LAYERS, SOLUTIONS, ACCELERATOR, MODEL_ORIGIN, OPTIONS)
+    provides = (RESULT,)
+
+    def run(self, context: Context) -> None:
+        options = context[OPTIONS]
+        layers: list[LayerResult] = []
+        for node in context[WORKLOAD].nodes:
+            if sized := context[LAYERS].get(node.name):
+                solution = context[SOLUTIONS][node.name]
+                layers.append(MappedLayer(node.name, node.op_type, sized.layer, sized.precision_source, solution))
+            else:
+                layers.append(UnsupportedNode(node.name, node.op_type, node.reason, node.holds_macs))
+        if options.memory_plan:
+            message = "nothing is kept on chip between layers: each starts and ends in the top memory."
+            context.report(Diagnostic("PLAN001", "info", "", message))
+        context[RESULT] = Result(context[MODEL_ORIGIN].name, context[ACCELERATOR], options.objective, tuple(layers), ())
+
+
+ACCELERATOR_HALF = (ChoosePrecision(), Check(), Map(), Total())

@@ -1,0 +1,41 @@
+"""The values that only the built-in stages hand on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.mapping.reader import MappingFile
+from zigzag_plus.pipeline.options import Options
+from zigzag_plus.pipeline.sources import Origin
+from zigzag_plus.pipeline.stage import Key
+from zigzag_plus.search.problem import Solution
+from zigzag_plus.workload.graph import Workload
+from zigzag_plus.workload.layer import Layer
+from zigzag_plus.workload.reader import WorkloadEntry
+
+
+@dataclass(frozen=True)
+class SizedLayer:
+    """A layer with its precision chosen, and for each width where it came from."""
+
+    layer: Layer
+    precision_source: Mapping[str, str]
+
+
+# Known before the first stage.
+OPTIONS: Key[Options] = Key("options")
+MODEL_SOURCE: Key[object] = Key("model source")
+MODEL_ORIGIN: Key[Origin] = Key("model origin")
+ACCELERATOR: Key[Accelerator] = Key("accelerator")
+ACCELERATOR_ORIGIN: Key[Origin] = Key("accelerator origin")
+MAPPING_FILE: Key[MappingFile] = Key("mapping file")
+GIVEN = (OPTIONS, MODEL_SOURCE, MODEL_ORIGIN, ACCELERATOR, ACCELERATOR_ORIGIN, MAPPING_FILE)
+
+# Empty for an ONNX model.
+ENTRIES: Key[list[WorkloadEntry]] = Key("workload entries")
+WORKLOAD: Key[Workload] = Key("workload")
+# By layer name, in the model's order.
+LAYERS: Key[dict[str, SizedLayer]] = Key("layers")
+CONSTRAINTS: Key[dict[str, Constraints]] = Key("constraints")
+SOLUTIONS: Key[dict[str, Solution]] = Key("solutions")

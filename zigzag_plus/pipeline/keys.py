@@ -1,0 +1,18 @@
+"""The values that a user's stage may need or provide."""
+
+from typing import TYPE_CHECKING
+
+from zigzag_plus.pipeline.stage import Key
+
+if TYPE_CHECKING:
+    import onnx_ir
+
+    from zigzag_plus.network.result import Result
+
+__all__ = ["MODEL", "RESULT", "SHAPED_MODEL"]
+
+# The run's own copy of the model, which a stage may edit; None for a workload file.
+MODEL: "Key[onnx_ir.Model | None]" = Key("model")
+# The same, with its inputs bound and its shapes inferred.
+SHAPED_MODEL: "Key[onnx_ir.Model | None]" = Key("shaped model")
+RESULT: "Key[Result]" = Key("result")

@@ -1,0 +1,83 @@
+"""The model's half: from a file to a workload graph, with no hardware in sight. ONNX is imported only for ONNX."""
+
+from dataclasses import asdict
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.pipeline.inner_keys import ENTRIES, MODEL_ORIGIN, MODEL_SOURCE, OPTIONS, WORKLOAD
+from zigzag_plus.pipeline.keys import MODEL, SHAPED_MODEL
+from zigzag_plus.pipeline.sources import is_workload
+from zigzag_plus.pipeline.stage import Context, Stage
+from zigzag_plus.workload.graph import Workload, WorkloadNode
+from zigzag_plus.workload.reader import WorkloadEntry, load_workload_entries
+
+
+class Load(Stage):
+    """Opens an ONNX model as a copy, or reads the entries of a workload file."""
+
+    name = "load"
+    needs = (MODEL_SOURCE, MODEL_ORIGIN)
+    provides = (MODEL, ENTRIES)
+
+    def run(self, context: Context) -> None:
+        source = context[MODEL_SOURCE]
+        if is_workload(source):
+            entries, diagnostics = load_workload_entries(source)
+            context.report(*diagnostics)
+            context[MODEL], context[ENTRIES] = None, entries
+            return
+        from zigzag_plus.graph.loading import load_model
+
+        context[MODEL], context[ENTRIES] = load_model(source, context[MODEL_ORIGIN].label), []
+
+
+class Shapes(Stage):
+    """Binds the inputs and infers every shape that follows from them."""
+
+    name = "shapes"
+    needs = (MODEL, MODEL_ORIGIN, OPTIONS)
+    provides = (SHAPED_MODEL,)
+
+    def run(self, context: Context) -> None:
+        model, label, options = context[MODEL], context[MODEL_ORIGIN].label, context[OPTIONS]
+        if model is not None:
+            from zigzag_plus.graph.binding import bind_inputs
+            from zigzag_plus.graph.shapes import infer_shapes
+
+            binding = bind_inputs(model, options.dims, options.input_shapes, label)
+            context.report(*binding.notes, *infer_shapes(model, binding, label))
+        elif options.dims or options.input_shapes:
+            raise ZigzagPlusError(
+                f"{label}: --dim and --input-shape bind an ONNX model. In a workload file, edit `loop_sizes`."
+            )
+        context[SHAPED_MODEL] = model
+
+
+class Lower(Stage):
+    """Makes the workload graph, which holds no ONNX and no chosen precision."""
+
+    name = "workload"
+    needs = (SHAPED_MODEL, ENTRIES, MODEL_ORIGIN)
+    provides = (WORKLOAD,)
+
+    def run(self, context: Context) -> None:
+        model = context[SHAPED_MODEL]
+        if model is None:
+            context[WORKLOAD] = _workload_of(context[ENTRIES])
+            return
+        from zigzag_plus.workload.lowering.model import lower_model
+
+        context[WORKLOAD], notes = lower_model(model, context[MODEL_ORIGIN].label)
+        context.report(*notes)
+
+
+def _workload_of(entries: list[WorkloadEntry]) -> Workload:
+    positions = {entry.id: position for position, entry in enumerate(entries)}
+    nodes = [
+        WorkloadNode(entry.name, entry.operator_type, entry.nest, tuple(asdict(entry.precision).items()))
+        for entry in entries
+    ]
+    edges = [(positions[source], positions[entry.id]) for entry in entries for source in entry.sources.values()]
+    return Workload.build(nodes, edges)
+
+
+MODEL_HALF = (Load(), Shapes(), Lower())

@@ -1,0 +1,129 @@
+"""An ordered list of stages, and `run`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.spelling import suggest
+from zigzag_plus.hardware.reader import load_accelerator
+from zigzag_plus.mapping.reader import load_mapping_file
+from zigzag_plus.network.result import Result
+from zigzag_plus.pipeline import inner_keys, options
+from zigzag_plus.pipeline.accelerator_stages import ACCELERATOR_HALF
+from zigzag_plus.pipeline.keys import RESULT
+from zigzag_plus.pipeline.model_stages import MODEL_HALF
+from zigzag_plus.pipeline.sources import find_model, origin_of
+from zigzag_plus.pipeline.stage import Context, Key, Stage
+
+
+class Pipeline:
+    """It never changes: inserting a stage gives a new one. A wrong order is refused as it is made."""
+
+    def __init__(self, stages: Iterable[Stage]) -> None:
+        self._stages = tuple(stages)
+        _check_stages(self._stages)
+        _check_order(self._stages)
+
+    @classmethod
+    def default(cls) -> "Pipeline":
+        return cls((*MODEL_HALF, *ACCELERATOR_HALF))
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self._stages
+
+    def insert_after(self, name: str, stage: Stage) -> "Pipeline":
+        names = [existing.name for existing in self._stages]
+        if name not in names:
+            raise ZigzagPlusError(f"The pipeline has no stage `{name}`. {suggest(str(name), names)}")
+        position = names.index(name) + 1
+        return Pipeline((*self._stages[:position], stage, *self._stages[position:]))
+
+    def run(
+        self,
+        model: object,
+        accelerator: object,
+        mapping: object = None,
+        objective: str = "edp",
+        dims: Mapping[str, int] | None = None,
+        input_shapes: Mapping[str, Sequence[int]] | None = None,
+        *,
+        memory_plan: bool = True,
+        precision: str | Mapping[str, int] | None = None,
+        mixed: bool = False,
+        even: bool = False,
+        strict: bool = False,
+        jobs: int | None = None,
+        progress: bool = False,
+    ) -> Result:
+        """Find the best mapping of each layer of `model` on `accelerator`, and its energy and latency.
+
+        Each of the three inputs is a path, the name of a bundled example, or what its YAML would load as. `model`
+        may also be an `onnx.ModelProto` or an `onnx_ir.Model`, which is not changed. The other arguments are the
+        options of `zigzag-plus run`; `progress` shows the search on standard error.
+
+        Every refusal is a `ZigzagPlusError`.
+        """
+        checked = options.Options(
+            objective=options.check_objective(objective),
+            dims=options.check_dims(dims),
+            input_shapes=options.check_input_shapes(input_shapes),
+            precision=options.check_precision(precision),
+            memory_plan=options.check_flag("memory_plan", memory_plan),
+            mixed=options.check_flag("mixed", mixed),
+            even=options.check_flag("even", even),
+            strict=options.check_flag("strict", strict),
+            jobs=options.check_jobs(jobs),
+            progress=options.check_flag("progress", progress),
+        )
+        model_source, model_origin = find_model(model)
+        hardware, hardware_findings = load_accelerator(accelerator)
+        mapping_file, mapping_findings = load_mapping_file(mapping, hardware)
+        diagnostics = [*hardware_findings, *mapping_findings]
+        values: dict[Key[Any], object] = {
+            inner_keys.OPTIONS: checked,
+            inner_keys.MODEL_SOURCE: model_source,
+            inner_keys.MODEL_ORIGIN: model_origin,
+            inner_keys.ACCELERATOR: hardware,
+            inner_keys.ACCELERATOR_ORIGIN: origin_of(accelerator, "hardware", hardware.name),
+            inner_keys.MAPPING_FILE: mapping_file,
+        }
+        for stage in self._stages:
+            stage.run(Context(stage, values, diagnostics))
+            if unset := [key for key in stage.provides if key not in values]:
+                raise ZigzagPlusError(
+                    f"Stage `{stage.name}` did not set `{unset[0].name}`. Set it, or take it out of `provides`."
+                )
+        return replace(cast(Result, values[RESULT]), diagnostics=tuple(diagnostics))
+
+
+def _check_stages(stages: Sequence[object]) -> None:
+    names = set()
+    for stage in stages:
+        if not isinstance(stage, Stage):
+            raise ZigzagPlusError(f"{stage!r} is not a stage. Give an instance of a subclass of zigzag_plus.Stage.")
+        for keys in (stage.needs, stage.provides):
+            if not isinstance(keys, tuple | list) or not all(isinstance(key, Key) for key in keys):
+                raise ZigzagPlusError(f"Stage `{stage.name}`: make `needs` and `provides` tuples of zigzag_plus.Key.")
+        if stage.name in names:
+            raise ZigzagPlusError(f"Two stages are called `{stage.name}`. Give one of them another `name`.")
+        names.add(stage.name)
+
+
+def _check_order(stages: Sequence[Stage]) -> None:
+    available: set[Key[Any]] = set(inner_keys.GIVEN)
+    for position, stage in enumerate(stages):
+        for key in stage.needs:
+            if key not in available:
+                later = [other.name for other in stages[position + 1 :] if key in other.provides]
+                mend = f"Put it after `{later[0]}`." if later else "Add a stage that does before it."
+                raise ZigzagPlusError(
+                    f"Stage `{stage.name}` needs `{key.name}`, which no earlier stage provides. {mend}"
+                )
+        available.update(stage.provides)
+    if RESULT not in available:
+        raise ZigzagPlusError("No stage provides the result. Start from Pipeline.default().")
+
+
+run = Pipeline.default().run

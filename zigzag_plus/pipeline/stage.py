@@ -1,0 +1,57 @@
+"""A stage, and what it may read and write."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.errors import ZigzagPlusError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Key(Generic[T]):
+    """Names a value of type `T` that stages hand on. Keys with the same name are the same key."""
+
+    name: str
+
+
+class Stage(ABC):
+    """One step. `run` reads only the keys in `needs`, and sets all of those in `provides`.
+
+    To replace a value, list its key in both.
+    """
+
+    needs: tuple[Key[Any], ...] = ()
+    provides: tuple[Key[Any], ...] = ()
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @abstractmethod
+    def run(self, context: "Context") -> None: ...
+
+
+class Context:
+    """One stage's view of a run: `context[key]` reads a value, `context[key] = value` provides one."""
+
+    def __init__(self, stage: Stage, values: dict[Key[Any], object], diagnostics: list[Diagnostic]) -> None:
+        self._stage = stage
+        self._values = values
+        self._diagnostics = diagnostics
+
+    def __getitem__(self, key: Key[T]) -> T:
+        if key not in self._stage.needs:
+            raise ZigzagPlusError(f"Stage `{self._stage.name}` reads {key!r}. Add that key to its `needs`.")
+        return cast(T, self._values[key])
+
+    def __setitem__(self, key: Key[T], value: T) -> None:
+        if key not in self._stage.provides:
+            raise ZigzagPlusError(f"Stage `{self._stage.name}` sets {key!r}. Add that key to its `provides`.")
+        self._values[key] = value
+
+    def report(self, *diagnostics: Diagnostic) -> None:
+        """Add findings to the result."""
+        self._diagnostics += diagnostics

@@ -1,0 +1,1 @@
+"""A result as a table, a loop nest, CSV and HTML."""

@@ -1,0 +1,53 @@
+"""The files of `--out`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.files import write_atomically
+from zigzag_plus.mapping.writer import mapping_file_text
+from zigzag_plus.network.result import Result
+from zigzag_plus.report.html import report_html
+from zigzag_plus.report.layers_csv import layers_csv
+from zigzag_plus.report.result_json import result_json
+
+
+def _mapping_yaml(result: Result) -> str:
+    return mapping_file_text([(layer.name, layer.solution.mapping) for layer in result.mapped])
+
+
+_FILES = {
+    "result.json": result_json,
+    "layers.csv": layers_csv,
+    "mapping.yaml": _mapping_yaml,
+    "report.html": report_html,
+}
+
+
+def check_folder(folder: Path, inputs: Sequence[Path]) -> None:
+    """Refuse a folder that cannot take the files, or in which one would replace an input. Nothing is made yet."""
+    try:
+        nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+        if not nearest.is_dir():
+            raise ZigzagPlusError(f"--out {folder}: {nearest} is not a folder. Choose another path.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise ZigzagPlusError(f"--out {folder}: {nearest} is read-only. Choose a folder that you can write to.")
+        # Resolved, as `new/../mapping.yaml` does not exist until `new` is made.
+        for target in (folder.resolve() / name for name in _FILES):
+            if target.is_dir():
+                raise ZigzagPlusError(f"--out {folder}: {target} is a folder. Remove it, or choose another path.")
+            if target.exists() and any(target.samefile(path) for path in inputs):
+                raise ZigzagPlusError(
+                    f"--out {folder}: this would overwrite {folder / target.name}, an input of this run. "
+                    "Choose another folder."
+                )
+    except (OSError, RuntimeError) as error:
+        raise ZigzagPlusError(f"--out {folder}: cannot be used ({error}). Choose another path.") from None
+
+
+def write_folder(result: Result, folder: Path) -> None:
+    # All texts first, so that a failure in one leaves no mix of two runs.
+    texts = {name: render(result) for name, render in _FILES.items()}
+    for name, text in texts.items():
+        write_atomically(folder / name, text)

@@ -1,0 +1,1 @@
+"""Turns the nodes of an ONNX model into loop nests, with a file per family of operators."""

@@ -1,0 +1,29 @@
+"""ZigZag's node attributes `weight_size`, `act_size` and `output_size`."""
+
+import onnx_ir as ir
+
+from zigzag_plus.core.errors import ZigzagPlusError
+
+
+def stated_bits(node: ir.Node, *, multiplies_activations: bool, location: str) -> tuple[tuple[str, int], ...]:
+    """As in ZigZag, sums are twice `act_size` unless stated, and a product of two activations has no weights."""
+    weights, activations, sums = (_bits(node, name, location) for name in ("weight_size", "act_size", "output_size"))
+    stated = {
+        "W": activations if multiplies_activations and activations else weights,
+        "I": activations,
+        "O": sums or (activations and 2 * activations),
+        "O_final": activations,
+    }
+    return tuple((operand, bits) for operand, bits in stated.items() if bits)
+
+
+def _bits(node: ir.Node, name: str, location: str) -> int | None:
+    attribute = node.attributes.get(name)
+    if attribute is None:
+        return None
+    if attribute.type != ir.AttributeType.INT or not 1 <= attribute.as_int() <= 1024:
+        raise ZigzagPlusError(
+            f"{location}: the attribute `{name}` is {str(attribute.value)[:40]}. "
+            "Make it a whole number of bits from 1 to 1024, or remove it."
+        )
+    return attribute.as_int()
