@@ -1,5 +1,6 @@
 """The `zigzag-plus` command."""
 
+import atexit
 import gc
 import io
 import sys
@@ -38,9 +39,14 @@ def _options(
     """Provably best mappings, energy and latency of a neural network on an accelerator."""
 
 
-def main() -> None:
-    # Imports make objects that live to the end; looking for garbage among them is a fifth of a short run.
+def _collect_garbage_rarely() -> None:
+    """Imports make objects that live to the end, and looking for garbage among them is much of a short run."""
     gc.set_threshold(500_000, 20, 20)
+    atexit.register(gc.freeze)
+
+
+def main() -> None:
+    _collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -55,5 +61,3 @@ def main() -> None:
             "input files. Calling zigzag_plus.run from Python shows the traceback.",
         )
         sys.exit(1)
-    finally:
-        gc.freeze()

@@ -1,0 +1,77 @@
+# A 12x14 array whose cells each have three scratchpads, under one buffer for all operands. It shows how the
+# operands get hierarchies of their own. tpu_like.yaml explains the basic keys.
+#
+# The sizes are our own choice and the energies are estimates for about 45 nm, not measurements of a chip:
+#   on chip  10 pJ for 64 bits of an 8 KiB memory, times the square root of (size / 8 KiB), in banks of up to 128 KiB
+#   DRAM     10 pJ a bit
+#   MAC      0.3 pJ for 8-bit inputs
+# docs/accelerator-file.md gives the source of these rules, and every key.
+name: eyeriss_like
+
+operational_array:
+  dimensions: [D1, D2]
+  sizes: [12, 14]                # a loop need not divide an axis: the last pass then leaves cells idle
+  unit_energy: 0.3
+
+# An operand's levels are the memories that list it, in this order: each has its scratchpad, the buffer and DRAM.
+memories:
+  input_scratchpad:
+    size: 32 B
+    r_cost: 0.078
+    w_cost: 0.078
+    operands: [I1]
+    served_dimensions: []
+    ports:
+      - {name: r_port_1, type: read, bandwidth_min: 8, bandwidth_max: 8, allocation: ["I1, tl"]}
+      - {name: w_port_1, type: write, bandwidth_min: 8, bandwidth_max: 8, allocation: ["I1, fh"]}
+
+  weight_scratchpad:
+    size: 256 B
+    r_cost: 0.22
+    w_cost: 0.22
+    operands: [I2]
+    served_dimensions: []
+    ports:
+      - {name: r_port_1, type: read, bandwidth_min: 8, bandwidth_max: 8, allocation: ["I2, tl"]}
+      - {name: w_port_1, type: write, bandwidth_min: 8, bandwidth_max: 8, allocation: ["I2, fh"]}
+
+  sum_scratchpad:
+    size: 64 B                   # 32 sums of 16 bits, or 16 of 32
+    r_cost: 0.44
+    w_cost: 0.44
+    operands: [O]
+    served_dimensions: []
+    # An access costs its share of bandwidth_max, in steps of bandwidth_min: a 16-bit sum costs half of r_cost.
+    ports:
+      - {name: r_port_1, type: read, bandwidth_min: 8, bandwidth_max: 32, allocation: ["O, tl"]}
+      - {name: w_port_1, type: write, bandwidth_min: 8, bandwidth_max: 32, allocation: ["O, fl"]}
+      - {name: rw_port_1, type: read_write, bandwidth_min: 8, bandwidth_max: 32, allocation: ["O, th", "O, fh"]}
+
+  global_buffer:
+    size: 128 KiB
+    r_cost: 80
+    w_cost: 80
+    operands: [I1, I2, O]        # the search decides how much of it each operand gets
+    served_dimensions: [D1, D2]
+    # A port for each operand, so they do not wait for one another.
+    ports:
+      - {name: rw_port_1, type: read_write, bandwidth_min: 32, bandwidth_max: 128, allocation: ["I1, tl", "I1, fh"]}
+      - {name: rw_port_2, type: read_write, bandwidth_min: 32, bandwidth_max: 128, allocation: ["I2, tl", "I2, fh"]}
+      - name: rw_port_3
+        type: read_write
+        bandwidth_min: 32
+        bandwidth_max: 128
+        allocation: ["O, tl", "O, fl", "O, th", "O, fh"]
+
+  dram:
+    size: 4 GiB
+    r_cost: 1280
+    w_cost: 1280
+    operands: [I1, I2, O]
+    served_dimensions: [D1, D2]
+    ports:
+      - name: rw_port_1
+        type: read_write
+        bandwidth_min: 128
+        bandwidth_max: 128
+        allocation: ["I1, tl", "I2, tl", "O, tl", "O, fl"]

@@ -1,0 +1,59 @@
+# A cube of 8x8x8 multipliers that multiplies two 8x8 tiles a cycle, fed from one scratchpad. It is the smallest
+# hierarchy here, and a good start for a file of your own. tpu_like.yaml explains the basic keys.
+#
+# The sizes are our own choice and the energies are estimates for about 45 nm, not measurements of a chip:
+#   on chip  10 pJ for 64 bits of an 8 KiB memory, times the square root of (size / 8 KiB), in banks of up to 128 KiB
+#   DRAM     10 pJ a bit
+#   MAC      0.3 pJ for 8-bit inputs
+# docs/accelerator-file.md gives the source of these rules, and every key.
+name: gemm_core
+
+operational_array:
+  dimensions: [D1, D2, D3]
+  sizes: [8, 8, 8]
+  unit_energy: 0.3
+
+# The search chooses the loop on each axis. For a core that is wired to one choice, say so:
+# dataflows: {D1: ["K, 8"], D2: ["D, 8"], D3: ["C, 8"]}
+
+memories:
+  accumulators:
+    size: 32                     # bits: one sum
+    r_cost: 0.11
+    w_cost: 0.11
+    operands: [O]
+    served_dimensions: [D3]      # an 8x8 tile of outputs, each at the end of an adder tree along D3
+    ports:
+      - {name: r_port_1, type: read, bandwidth_min: 8, bandwidth_max: 32, allocation: ["O, tl"]}
+      - {name: w_port_1, type: write, bandwidth_min: 8, bandwidth_max: 32, allocation: ["O, fl"]}
+      - {name: rw_port_1, type: read_write, bandwidth_min: 8, bandwidth_max: 32, allocation: ["O, th", "O, fh"]}
+
+  # Inputs and weights have no registers: this is their first level, and the multipliers read it directly.
+  scratchpad:
+    size: 256 KiB
+    r_cost: 320
+    w_cost: 320
+    operands: [I1, I2, O]
+    served_dimensions: [D1, D2, D3]
+    ports:
+      - {name: r_port_1, type: read, bandwidth_min: 64, bandwidth_max: 512, allocation: ["I1, tl"]}
+      - {name: r_port_2, type: read, bandwidth_min: 64, bandwidth_max: 512, allocation: ["I2, tl"]}
+      - {name: rw_port_1, type: read_write, bandwidth_min: 64, bandwidth_max: 512, allocation: ["O, tl", "O, fl"]}
+      - name: rw_port_2          # to and from DRAM
+        type: read_write
+        bandwidth_min: 64
+        bandwidth_max: 512
+        allocation: ["I1, fh", "I2, fh", "O, fh", "O, th"]
+
+  dram:
+    size: 4 GiB
+    r_cost: 1280
+    w_cost: 1280
+    operands: [I1, I2, O]
+    served_dimensions: [D1, D2, D3]
+    ports:
+      - name: rw_port_1
+        type: read_write
+        bandwidth_min: 128
+        bandwidth_max: 128
+        allocation: ["I1, tl", "I2, tl", "O, tl", "O, fl"]
