@@ -1,0 +1,20 @@
+import pytest
+
+from zigzag_plus.core.units import format_bits, format_count, format_energy, parse_bits
+
+
+def test_quantities_take_the_largest_unit_that_fits():
+    assert [format_energy(pj) for pj in (0, 0.25, 999.7, 1.8249e9)] == ["0 pJ", "0.25 pJ", "1 nJ", "1.82 mJ"]
+    assert [format_bits(bits) for bits in (12, 16, 8000, 2**24)] == ["12 bits", "2 B", "1000 B", "2 MiB"]
+    assert [format_count(n) for n in (7, 999, 1814073344)] == ["7", "999", "1.81 G"]
+
+
+@pytest.mark.parametrize(("text", "bits"), [("2 MiB", 2**24), ("1.5KiB", 12288), ("64", 64), ("4 Kibit", 4096)])
+def test_sizes(text, bits):
+    assert parse_bits(text) == bits
+
+
+@pytest.mark.parametrize(("text", "cause"), [("2 MB", "ambiguous"), ("0.3 B", "whole"), ("big", "not a size")])
+def test_doubtful_sizes_are_refused(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        parse_bits(text)
