@@ -23,6 +23,8 @@ def test_values_lines_merges_and_repeats(tmp_path, encoding):
 REFUSALS = {
     "file.yaml:2: .*Put a star in quotes": "a:\n  - [K, *]\n",
     "file.yaml:2: .*not tabs": "a:\n\tb: 1\n",
+    "Line 1 has a no-break space": "a:\u00a01\nb: 2\n",
+    "Markdown fence": "```yaml\na: 1\n```\n",
     "nested more than": "- " * 100_000,
     "its own alias": "&a [*a]",
     "aliases expanded": ALIAS_BOMB,
