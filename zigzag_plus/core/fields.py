@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from numbers import Integral, Real
 from typing import Annotated, Any
@@ -38,10 +39,8 @@ def shown(value: object) -> str:
 def _number(value: object) -> Decimal:
     number = Decimal("nan")
     if isinstance(value, str):
-        try:
+        with suppress(InvalidOperation):
             number = Decimal(int(value, 16)) if re.fullmatch("0x[0-9a-fA-F]{1,20}", value) else Decimal(value)
-        except InvalidOperation:
-            pass
     elif isinstance(value, Real) and not isinstance(value, bool):
         number = Decimal(int(value)) if isinstance(value, Integral) else Decimal(float(value))
     if not number.is_finite():

@@ -69,8 +69,9 @@ def copy_tree(data: object, label: str) -> Tree:
         if isinstance(value, list | tuple):
             return [copy(item, depth + 1) for item in value]
         if isinstance(value, Mapping):
-            return {str(key): copy(item, depth + 1) for key, item in value.items()}
-        return value
+            return {copy(str(key), depth): copy(item, depth + 1) for key, item in value.items()}
+        # Pydantic cannot quote a lone surrogate in a message.
+        return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
     return Tree(copy(data, 0))
 
@@ -93,14 +94,22 @@ def _syntax_message(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> 
     cause = ", ".join(part for part in (error.context, error.problem) if part)
     if error.context_mark and error.context_mark.line + 1 != line:
         cause += f"; it starts on line {error.context_mark.line + 1}"
+    lines = content.splitlines()
+    text = b"".join(lines[line - 1 : line])
+    # The parser may stumble only some lines after a no-break space.
+    no_break = next((number for number, each in enumerate(lines, 1) if b"\xc2\xa0" in each.split(b"#")[0]), None)
     if "scanning an alias" in cause:
         mend = 'Put a star in quotes: "*".'
     elif "undefined alias" in cause:
         mend = "Define the anchor above its alias."
     elif "single document" in cause:
         mend = "Keep one document, without a second `---`."
-    elif b"\t" in b"".join(content.splitlines()[line - 1 : line]):
+    elif b"\t" in text:
         mend = "Indent with spaces, not tabs."
+    elif text.startswith(b"```"):
+        mend = "Remove the Markdown fence around the YAML."
+    elif no_break:
+        mend = f"Line {no_break} has a no-break space; type a plain one."
     else:
         mend = "Check the indentation, colons, brackets and quotes here."
     return f"{path}:{line}: not valid YAML ({cause}). {mend}"

@@ -88,8 +88,11 @@ def _check_ports(document: Document, place: Place, memory: MemorySection) -> Non
                     f"{flow} {_MEANINGS[direction]}, but {port.name} is a {port.type} port. "
                     f"Move it to a {needed} or read_write port.",
                 )
-            if (first := carriers.setdefault((operand, direction), port.name)) != port.name:
-                document.error(at, f"{flow} is on both {first} and {port.name}. Keep it on one port.")
+            if (earlier := carriers.get((operand, direction), port.name)) != port.name:
+                document.warn(
+                    "ACC003", at, f"{flow} is also on {earlier}, but a flow has one port: it uses only the last."
+                )
+            carriers[operand, direction] = port.name
 
 
 def check_hierarchy(document: Document, memories: dict[str, MemorySection]) -> None:

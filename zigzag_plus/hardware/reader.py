@@ -75,12 +75,24 @@ def _memory(name: str, memory: MemorySection) -> Memory:
         r_cost=memory.r_cost,
         w_cost=memory.w_cost,
         operands=tuple(memory.operands),
-        ports=tuple(
-            Port(port.name, port.type, port.bandwidth_min, port.bandwidth_max, tuple(dict.fromkeys(port.allocation)))
-            for port in memory.ports
-        ),
+        ports=_ports(memory),
         served_dimensions=tuple(memory.served_dimensions),
         force_double_buffering=memory.force_double_buffering,
         area=memory.area,
         latency=memory.latency,
+    )
+
+
+def _ports(memory: MemorySection) -> tuple[Port, ...]:
+    """As in ZigZag, a flow that several ports list belongs to the last of them."""
+    carriers = {flow: port.name for port in memory.ports for flow in port.allocation}
+    return tuple(
+        Port(
+            name=port.name,
+            type=port.type,
+            bandwidth_min=port.bandwidth_min,
+            bandwidth_max=port.bandwidth_max,
+            allocation=tuple(flow for flow in dict.fromkeys(port.allocation) if carriers[flow] == port.name),
+        )
+        for port in memory.ports
     )
