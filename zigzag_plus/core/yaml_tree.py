@@ -86,7 +86,8 @@ def _check_depth(content: bytes, path: Path) -> None:
     for event in yaml.parse(content, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            raise ZigzagPlusError(f"{path}:{event.start_mark.line + 1}: {_TOO_DEEP}")
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise ZigzagPlusError(f"{path}:{line}: {_TOO_DEEP}")
 
 
 def _syntax_message(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> str:
