@@ -1,5 +1,6 @@
 """A result for a person at a terminal."""
 
+import re
 from collections.abc import Sequence
 from typing import TextIO
 
@@ -82,10 +83,20 @@ def _print_table(result: Result, console: Console) -> None:
     for heading, width in zip(_HEADINGS, widths, strict=True):
         is_name = heading in ("Layer", "Bottleneck")
         table.add_column(heading, justify="left" if is_name else "right", width=width, overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
+    for name, *figures in rows:
+        table.add_row(Text(_folded(name, widths[0])), *map(Text, figures))
     console.width = max(console.width, widths[0] + others)
     console.print(table, crop=False)
+
+
+def _folded(name: str, width: int) -> str:
+    """Broken between the parts of a path such as `/encoder/layer.0/MatMul`, with the later lines indented."""
+    lines = [""]
+    for part in re.split(r"(?=[/.])", name):
+        if lines[-1].strip() and cell_len(lines[-1] + part) > width:
+            lines.append(" ")
+        lines[-1] += part
+    return "\n".join(lines)
 
 
 def _row(layer: MappedLayer) -> tuple[str, ...]:

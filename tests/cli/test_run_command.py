@@ -1,0 +1,130 @@
+import json
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import onnx
+import pytest
+
+import zigzag_plus
+from tests.onnx_models import one_node, product_chain
+from zigzag_plus.cli.main import main
+
+RESNET = ("run", "--model", "resnet18", "--accelerator", "tpu_like")
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("zigzag_plus.cli.main._collect_garbage_rarely", lambda: None)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["zigzag-plus", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_the_table(command, tmp_path):
+    status, out, err = command(*RESNET)
+    assert status == 0
+    for expected in ("layer4.1.conv2", "17 Relu", "Total (partial)", "1,814,073,344 MACs", "parallel for", "holds W"):
+        assert expected in out
+    assert out.count("Mapping of") == 1
+    assert "warning: resnet18: the totals are partial" in err
+    assert not list(tmp_path.iterdir())
+
+
+def test_chosen_mappings_are_shown(command):
+    assert "Mapping of fc\n" in command(*RESNET, "--show-mapping", "fc")[1]
+    assert command(*RESNET, "--show-all-mappings")[1].count("Mapping of") == 21
+
+
+def test_json_is_what_python_gives(command):
+    onnx.save(one_node("MatMul", ["N", "S", 16], [16, 8]), "net.onnx")
+    options = "--dim S=5 --input-shape x1=16x4 --precision W=4 --objective latency --memory-plan off --mixed --even"
+    _, out, _ = command("run", "--model", "net.onnx", "--accelerator", "tpu_like", "--json", *options.split())
+    flags = {"precision": {"W": 4}, "memory_plan": False, "mixed": True, "even": True}
+    expected = zigzag_plus.run("net.onnx", "tpu_like", None, "latency", {"S": 5}, {"x1": [16, 4]}, **flags)
+    assert json.loads(out) == expected.to_dict()
+    assert expected.totals.macs == 5 * 16 * 4
+
+
+@pytest.mark.parametrize("model", ["resnet18", "odd.onnx"])
+def test_the_written_mapping_reproduces_the_result(command, model):
+    onnx.save(product_chain(["default", "MatMul", "a", "a", "", "007", " x: [y\n"]), "odd.onnx")
+    arguments = ("run", "--model", model, "--accelerator", "tpu_like", "--json")
+    first = json.loads(command(*arguments, "--out", "a/b")[1])
+    assert {path.name for path in Path("a/b").iterdir()} == {"result.json", "layers.csv", "mapping.yaml", "report.html"}
+    assert json.loads(Path("a/b/result.json").read_text()) == first
+    second = json.loads(command(*arguments, "--mapping", "a/b/mapping.yaml", "--objective", "energy")[1])
+    assert (second["totals"], second["diagnostics"]) == (first["totals"], first["diagnostics"])
+    assert [layer.get("mapping") for layer in second["layers"]] == [layer.get("mapping") for layer in first["layers"]]
+
+
+def test_a_model_with_nothing_to_map_is_reported(command):
+    onnx.save(one_node("Relu", [2, 2]), "net.onnx")
+    status, out, _ = command("run", "--model", "net.onnx", "--accelerator", "tpu_like", "--out", "out")
+    assert (status, "Total (partial)" in out) == (0, True)
+    assert "partial" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize("out", [".", "new/.."])
+def test_out_never_overwrites_an_input(command, out):
+    Path("mapping.yaml").write_text("- name: default\n")
+    status, _, err = command(*RESNET, "--mapping", "mapping.yaml", "--out", out)
+    assert (status, "an input of this run" in err) == (1, True)
+    assert Path("mapping.yaml").read_text() == "- name: default\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "expected"),
+    [
+        (("--strict",), 1, "not costed"),
+        (("--dim", "batch=2"), 1, "no input has a dimension"),
+        (("--mapping", "absent.yaml"), 1, "no such file"),
+        (("--out", "file/below"), 1, "not a folder"),
+        (("--show-mapping", "conv"), 1, "Did you mean `conv1`"),
+        (("--objective", "speed"), 2, "--objective"),
+        (("--jobs", "0"), 2, "--jobs"),
+        (("--dim", "batch"), 2, "batch=4"),
+        (("--dim", "a=1", "--dim", "a=2"), 2, "twice"),
+        (("--input-shape", "image=1x"), 2, "1x3x224x224"),
+        (("--precision", "8"), 2, "W=4"),
+        (("--json", "--show-all-mappings"), 2, "--json"),
+    ],
+)
+def test_refusals(command, arguments, status, expected):
+    Path("file").touch()
+    code, out, err = command(*RESNET, *arguments)
+    assert (code, out) == (status, "")
+    assert expected in err
+
+
+def test_version(command):
+    assert command("--version")[:2] == (0, f"zigzag-plus {version('zigzag-plus')}\n")
+
+
+def imported_by(*arguments):
+    environment = os.environ | {"PYTHONPATH": str(Path(zigzag_plus.__file__).parents[1])}
+    command = [sys.executable, "-X", "importtime", "-m", "zigzag_plus", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_help_imports_nothing_heavy():
+    modules = imported_by("run", "--help")
+    assert "typer" in modules
+    assert not modules & {"onnx", "numba", "numpy", "networkx"}
+
+
+def test_a_workload_file_needs_no_onnx(tmp_path):
+    entry = zigzag_plus.run(product_chain(["a"]), "tpu_like").to_dict()["layers"][0]["workload"]
+    (tmp_path / "net.yaml").write_text(json.dumps([entry | {"id": 0}]))
+    modules = imported_by("run", "--model", str(tmp_path / "net.yaml"), "--accelerator", "tpu_like")
+    assert "numba" in modules
+    assert "onnx" not in modules

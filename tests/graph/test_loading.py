@@ -1,0 +1,60 @@
+import onnx
+import onnx_ir as ir
+import pytest
+
+from tests.onnx_models import one_node, parse, shaped, workload_of
+from zigzag_plus import ZigzagPlusError
+from zigzag_plus.graph.loading import load_model
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"", "has no nodes"),
+        (b"<!DOCTYPE html><html></html>", "not an ONNX model"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "git lfs pull"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, content, expected):
+    path = tmp_path / "net.onnx"
+    path.write_bytes(content)
+    with pytest.raises(ZigzagPlusError, match=f"net.onnx.*{expected}"):
+        load_model(path, "net.onnx")
+
+
+def test_a_file_cut_anywhere_is_refused(tmp_path):
+    content = one_node("MatMul", [2, 3], [3, 4]).SerializeToString()
+    path = tmp_path / "net.onnx"
+    for length in range(len(content)):
+        path.write_bytes(content[:length])
+        with pytest.raises(ZigzagPlusError, match="truncated"):
+            load_model(path, "net.onnx")
+
+
+def test_a_cycle_is_refused():
+    with pytest.raises(ZigzagPlusError, match="cycle"):
+        load_model(parse("g (float[2] x) => (float[2] y) { a = Add(x, y) y = Relu(a) }"), "net.onnx")
+
+
+def test_nodes_out_of_order_are_sorted():
+    model = parse("g (float[2,3] x, float[3,4] w) => (float[2,4] y) { y = MatMul(a, w) a = Relu(x) }")
+    assert [node.nest and node.nest.macs for node in workload_of(model).nodes] == [None, 24]
+
+
+@pytest.mark.parametrize("as_ir", [False, True])
+def test_the_callers_model_is_not_changed(as_ir):
+    proto = parse("g (float[N,2] x) => (float[N,1] y) <float[2,1] w = {1, 2}> { a = Relu(x) y = MatMul(a, w) }")
+    source = ir.from_proto(proto) if as_ir else proto
+    before = (ir.to_proto(source) if as_ir else source).SerializeToString()
+    assert workload_of(source, {"N": 5}).nodes[1].nest.macs == 10
+    assert (ir.to_proto(source) if as_ir else source).SerializeToString() == before
+
+
+def test_external_data_is_not_read_even_if_present(tmp_path):
+    model = parse("g (float[2,6] x) => (float[?,?] y) <int64[2] s = {3, 4}> { y = Reshape(x, s) }")
+    tensor = model.graph.initializer[0]
+    tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), "s"))
+    onnx.save(model, tmp_path / "net.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    assert (tmp_path / "data").stat().st_size > 0
+    shape = shaped(tmp_path / "net.onnx")[0].graph.outputs[0].shape
+    assert shape is None or not shape.is_static()

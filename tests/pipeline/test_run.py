@@ -1,0 +1,148 @@
+import json
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from tests.onnx_models import one_node, product_chain
+from zigzag_plus import ZigzagPlusError, run
+from zigzag_plus.core.examples import resolve
+from zigzag_plus.hardware.reader import load_accelerator
+from zigzag_plus.workload.layer import Precision
+from zigzag_plus.workload.precision import too_small_for
+
+
+def tpu_like(**array):
+    accelerator = yaml.safe_load(resolve("tpu_like", "hardware").read_text())
+    accelerator["operational_array"] |= array
+    return accelerator
+
+
+def codes(result):
+    return [diagnostic.code for diagnostic in result.diagnostics]
+
+
+@pytest.fixture(scope="module")
+def resnet():
+    return run("resnet18", "tpu_like").to_dict()
+
+
+def test_every_node_is_accounted_for(resnet):
+    assert [layer["kind"] for layer in resnet["layers"]].count("mapped") == 21
+    assert len(resnet["layers"]) == 49
+    assert (resnet["totals"]["macs"], resnet["totals"]["partial"]) == (1_814_073_344, True)
+    assert [finding["code"] for finding in resnet["diagnostics"]] == ["OP001", "PLAN001"]
+    assert json.loads(json.dumps(resnet, allow_nan=False)) == resnet
+
+
+def test_breakdowns_add_up(resnet):
+    for key in ("macs", "energy_pj", "latency_cycles"):
+        assert resnet["totals"][key] == pytest.approx(sum(layer[key] for layer in resnet["layers"]))
+    for layer in resnet["layers"]:
+        if layer["kind"] == "mapped":
+            operands = [flows for memory in layer["energy"]["memory_pj"].values() for flows in memory.values()]
+            moved = sum(pj for flows in operands for pj in flows.values())
+            assert layer["energy_pj"] == pytest.approx(layer["energy"]["mac_pj"] + moved)
+            assert layer["latency_cycles"] == pytest.approx(sum(layer["latency"].values()))
+
+
+def test_jobs_do_not_change_the_result(resnet):
+    assert run("resnet18", "tpu_like", jobs=1).to_dict() == resnet
+
+
+def test_the_layers_of_a_result_are_a_workload_with_the_same_cost(resnet):
+    layers = [layer for layer in resnet["layers"] if layer["kind"] == "mapped"][::10]
+    entries = [layer["workload"] | {"id": number} for number, layer in enumerate(layers)]
+    result = run(entries, "tpu_like", memory_plan=False)
+    assert [layer["energy_pj"] for layer in result.to_dict()["layers"]] == [layer["energy_pj"] for layer in layers]
+    assert (result.totals.partial, result.diagnostics) == (False, ())
+    with pytest.raises(ZigzagPlusError, match="loop_sizes"):
+        run(entries, "tpu_like", dims={"batch": 2})
+
+
+def test_an_entry_for_gemm_applies_to_matmul():
+    mapping = [{"name": "Gemm", "spatial_mapping": {"D1": ["D, 2"], "D2": []}}]
+    (layer,) = run(product_chain(["a"]), "tpu_like", mapping).to_dict()["layers"]
+    assert layer["mapping"]["spatial"] == {"D1": {"D": 2}, "D2": {}}
+
+
+def test_left_out_macs_get_a_stronger_warning_and_strict_refuses():
+    model = one_node("ConvTranspose", [1, 4, 8, 8], [4, 4, 3, 3], name="up")
+    result = run(model, "tpu_like", memory_plan=False)
+    assert (codes(result), result.totals.partial) == (["OP002"], True)
+    with pytest.raises(ZigzagPlusError, match=r"far too low.*`up` \(ConvTranspose\).*--strict"):
+        run(model, "tpu_like", strict=True)
+
+
+def test_each_width_comes_from_the_first_source_that_states_it():
+    model = one_node("Conv", [1, 2, 4, 4], [2, 2, 1, 1], weight_size=2)
+    (layer,) = run(model, tpu_like(input_precision=[4, 6]), precision="O_final=5").to_dict()["layers"]
+    assert layer["workload"]["operand_precision"] == {"W": 2, "I": 4, "O": 16, "O_final": 5}
+    assert layer["precision_source"] == {"W": "model", "I": "accelerator", "O": "default", "O_final": "option"}
+
+
+def test_an_input_precision_that_cannot_be_held_is_ignored():
+    result = run(product_chain(["a"]), tpu_like(input_precision=[1024, 1024]))
+    assert "PREC001" in codes(result)
+    assert result.to_dict()["layers"][0]["workload"]["operand_precision"] == {"W": 8, "I": 8, "O": 16, "O_final": 8}
+
+
+def test_operands_that_share_an_innermost_memory_must_fit_together():
+    accelerator = load_accelerator("tpu_like")[0]
+    shared = replace(accelerator.memories[-1], size=31)
+    assert too_small_for(replace(accelerator, memories=(shared,)), Precision()) == (shared, 32)
+
+
+def test_a_layer_that_cannot_fit_is_named_with_its_files(tmp_path):
+    (tmp_path / "mine.yaml").write_text("- name: default\n")
+    with pytest.raises(ZigzagPlusError, match=r"chain: layer `a` on tpu_like, under the entry at .*mine.yaml:1.*bits"):
+        run(product_chain(["a"]), "tpu_like", tmp_path / "mine.yaml", precision={"O": 1024})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"objective": "enrgy"}, "Did you mean `energy`"),
+        ({"objective": None}, "objective"),
+        ({"jobs": 0}, "jobs"),
+        ({"jobs": True}, "jobs"),
+        ({"dims": [1]}, "dims"),
+        ({"dims": {"batch": 1.5}}, "batch"),
+        ({"input_shapes": {"image": "1x3"}}, "not a list"),
+        ({"input_shapes": {"image": [-1]}}, "whole number"),
+        ({"precision": {"X": 4}}, "not an operand"),
+        ({"precision": "W=0"}, "precision of W"),
+        ({"precision": "W=4,W=8"}, "twice"),
+        ({"memory_plan": "off"}, "True or False"),
+        ({"model": 7}, "not a model"),
+        ({"model": "resnet81"}, "resnet18"),
+        ({"accelerator": None}, "not an accelerator"),
+        ({"mapping": 7}, "not a mapping"),
+    ],
+)
+def test_wrong_arguments_are_refused(arguments, expected):
+    with pytest.raises(ZigzagPlusError, match=expected):
+        run(**{"model": "resnet18", "accelerator": "tpu_like"} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("model", "accelerator", "mapping", "macs"),
+    [
+        ("resnet18", "tpu_like", "tpu_like", 1_814_073_344),
+        ("resnet18", "tesla_npu_like", "tesla_npu_like", 1_814_073_344),
+        ("resnet18", "gemm_l1_l3", "gemm_l1_l3", 1_814_073_344),
+        ("mobilenetv2", "edge_tpu_like", "edge_tpu_like", 300_774_272),
+        ("alexnet", "ascend_like", "ascend_like", 654_560_384),
+        ("alexnet", "meta_prototype", "meta_prototype_like_mixed", 654_560_384),
+        ("alexnet", "eyeriss_like", "default", 654_560_384),
+    ],
+)
+def test_zigzags_files_run_unchanged(zigzag_inputs, model, accelerator, mapping, macs):
+    totals = run(
+        zigzag_inputs / "workload" / f"{model}.onnx",
+        zigzag_inputs / "hardware" / f"{accelerator}.yaml",
+        zigzag_inputs / "mapping" / f"{mapping}.yaml",
+        "energy",
+    ).totals
+    assert totals.macs == macs
+    assert min(totals.energy_pj, totals.latency_cycles) > 0

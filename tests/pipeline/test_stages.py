@@ -1,0 +1,66 @@
+import pytest
+
+from tests.onnx_models import one_node, product_chain
+from zigzag_plus import Diagnostic, Key, Pipeline, Stage, ZigzagPlusError, keys
+
+COUNT = Key("node count")
+
+
+class Count(Stage):
+    needs = (keys.SHAPED_MODEL,)
+    provides = (COUNT,)
+
+    def run(self, context):
+        context[COUNT] = len(context[keys.SHAPED_MODEL].graph)
+
+
+class Tell(Stage):
+    needs = (COUNT, keys.RESULT)
+
+    def run(self, context):
+        context.report(Diagnostic("MINE001", "info", "", f"{context[COUNT]} {context[keys.RESULT].totals.macs}"))
+
+
+def test_the_default_stages():
+    names = [stage.name for stage in Pipeline.default().stages]
+    assert names == ["load", "shapes", "workload", "precision", "check", "map", "total"]
+
+
+def test_stages_hand_on_values_and_report():
+    default = Pipeline.default()
+    pipeline = default.insert_after("shapes", Count()).insert_after("total", Tell())
+    assert pipeline.run(product_chain(["a"]), "tpu_like").diagnostics[-1].message == "1 512"
+    assert len(pipeline.stages) == len(default.stages) + 2
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda p: p.insert_after("load", Count()), "`Count` needs `shaped model`.*after `shapes`"),
+        (lambda p: p.insert_after("total", Tell()), "`Tell` needs `node count`.*Add a stage"),
+        (lambda p: p.insert_after("shape", Count()), "Did you mean `shapes`"),
+        (lambda p: p.insert_after("shapes", Count), "not a stage"),
+        (lambda p: p.insert_after("shapes", Count()).insert_after("shapes", Count()), "Two stages"),
+        (lambda p: Pipeline(p.stages[::-1]), "no earlier stage"),
+        (lambda p: Pipeline(p.stages[:-1]), "No stage provides the result"),
+    ],
+)
+def test_a_wrong_pipeline_is_refused_as_it_is_made(make, expected):
+    with pytest.raises(ZigzagPlusError, match=expected):
+        make(Pipeline.default())
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (lambda context: context[keys.MODEL], "its `needs`"),
+        (lambda context: context.__setitem__(keys.MODEL, None), "its `provides`"),
+        (lambda context: None, "did not set `node count`"),
+    ],
+)
+def test_a_stage_is_held_to_what_it_declares(body, expected):
+    class Careless(Count):
+        run = staticmethod(body)
+
+    with pytest.raises(ZigzagPlusError, match=expected):
+        Pipeline.default().insert_after("shapes", Careless()).run(one_node("Relu", [2]), "tpu_like")

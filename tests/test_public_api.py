@@ -1,0 +1,35 @@
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import zigzag_plus
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_public_names():
+    names = ["Context", "Diagnostic", "Key", "Pipeline", "Result", "Stage", "ZigzagPlusError", "keys", "run"]
+    assert zigzag_plus.__all__ == names
+    assert all(getattr(zigzag_plus, name) for name in names)
+    assert zigzag_plus.keys.__all__ == ["MODEL", "RESULT", "SHAPED_MODEL"]
+    assert not hasattr(zigzag_plus, "solve_all")
+
+
+def test_the_arguments_of_run():
+    assert " ".join(inspect.signature(zigzag_plus.run).parameters) == (
+        "model accelerator mapping objective dims input_shapes memory_plan precision mixed even strict jobs progress"
+    )
+
+
+@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL))
+def test_the_documented_examples_print_what_they_say(code, capsys):
+    exec(code, {"__name__": "example"})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)
+
+
+def test_the_bundled_model_is_what_its_script_makes():
+    made = runpy.run_path(str(ROOT / "inputs/make_resnet18.py"))["make_resnet18"]()
+    assert made.SerializeToString() == (ROOT / "inputs/resnet18.onnx").read_bytes()

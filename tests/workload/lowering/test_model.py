@@ -1,0 +1,104 @@
+import json
+import pickle
+from collections import Counter
+
+import pytest
+
+from tests.onnx_models import one_node, operand_elements, parse, product_chain, shaped, workload_of
+from zigzag_plus import ZigzagPlusError
+from zigzag_plus.workload.entry import layer_from_entry
+from zigzag_plus.workload.lowering.model import lower_model
+
+
+def cases(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.mark.parametrize("folder", ["operators", "models"])
+def test_known_macs_are_met_or_said_to_be_incomplete(shared_data, folder):
+    exact = 0
+    for case in cases(shared_data / folder / "cases.jsonl"):
+        nodes = workload_of(shared_data / folder / case["file"], case["dims"], case.get("input_shapes")).nodes
+        nests = [node.nest for node in nodes if node.nest]
+        macs = sum(nest.macs for nest in nests)
+        if "macs_at_least" in case:
+            assert macs >= case["macs_at_least"]
+        elif any(node.holds_macs for node in nodes):
+            assert macs < case["macs"], case["file"]
+            assert not [node for node in nodes if node.op_type in ("Conv", "Gemm", "MatMul") and not node.nest]
+        else:
+            assert macs == case["macs"], case["file"]
+            if "operand_elements" in case:
+                assert operand_elements(nests[0]) == case["operand_elements"], case["file"]
+            exact += 1
+    assert exact >= 6
+
+
+@pytest.mark.parametrize("model", ["resnet18", "alexnet", "mobilenetv2"])
+def test_zigzags_models_give_the_layers_of_the_suite(shared_data, zigzag_inputs, model):
+    suite = [case for case in cases(shared_data / "suite.jsonl") if case["model"] == model]
+    expected = {layer_from_entry(case["layer"]).nest: case["occurs"] for case in suite}
+    nodes = workload_of(zigzag_inputs / "workload" / f"{model}.onnx").nodes
+    assert Counter(node.nest for node in nodes if node.nest) == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (one_node("Conv", [1, 4, 8, 8], [8, 3, 3, 3]), "invalid"),
+        (one_node("Conv", [1, 4, 2, 2], [8, 4, 3, 3], strides=[2, 2]), "larger than its padded input"),
+        (one_node("Conv", [1, 4, 8, 8], [8, 4, 3, 3], kernel_shape=[5, 5]), "kernel_shape"),
+        (one_node("Conv", [1, 1, 2, 2, 2, 2], [1, 1, 1, 1, 1, 1]), "1D, 2D and 3D"),
+        (one_node("Gemm", [2, 3], [4, 5], opset=9), "invalid"),
+        (one_node("MatMul", [2, 3], [3, 0]), "empty"),
+        (one_node("MatMul", [2**30, 2**30], [2**30, 2]), "limit"),
+        (one_node("MatMul", [2, 3]), "lacks an input"),
+        (one_node("ConvTranspose", [1, 4, 8, 8], [4, 4, 3, 3]), "not costed"),
+        (one_node("MatMul", [2, 3], [3, 4], domain="custom"), "`custom`"),
+    ],
+)
+def test_what_has_no_nest_says_why(model, reason):
+    (node,) = workload_of(model).nodes
+    assert (node.nest, node.holds_macs) == (None, True)
+    assert reason in node.reason
+
+
+def test_the_graph_has_captured_values_and_pickles():
+    model = parse("""g (float[3,3] x, bool c) => (float[?,?] y) {
+        r = Relu(x)
+        y = If<then_branch = t () => (float[?,?] a) { a = MatMul(r, r) },
+               else_branch = e () => (float[?,?] b) { b = Relu(x) }>(c)
+    }""")
+    data = pickle.dumps(workload_of(model))
+    workload = pickle.loads(data)
+    assert b"onnx" not in data
+    assert list(workload.graph.edges) == [("Op0", "Op1")]
+    assert [node.holds_macs for node in workload.nodes] == [False, True]
+
+
+def test_names_are_unique_and_mean_one_layer_in_a_mapping_file():
+    nodes = workload_of(product_chain(["a", "a", "a#2", "", "default", "Gemm", "Op3"])).nodes
+    assert [node.name for node in nodes] == ["a", "a#3", "a#2", "Op3", "default#1", "Gemm#1", "Op3#2"]
+    assert nodes[1].entry_names == ("a", "MatMul", "Gemm")
+
+
+def test_precision_attributes_are_kept():
+    model = product_chain(["a"])
+    model.graph.node[0].attribute.extend(one_node("X", weight_size=4, act_size=16).graph.node[0].attribute)
+    assert dict(workload_of(model).nodes[0].stated_bits) == {"W": 4, "I": 16, "O": 32, "O_final": 16}
+
+
+def test_a_product_of_activations_has_no_weights():
+    (node,) = workload_of(one_node("MatMul", [2, 3], [3, 4], weight_size=4, act_size=16, output_size=24)).nodes
+    assert dict(node.stated_bits) == {"W": 16, "I": 16, "O": 24, "O_final": 16}
+
+
+@pytest.mark.parametrize("bits", [0, 4.5, "eight"])
+def test_a_wrong_precision_attribute_is_refused(bits):
+    with pytest.raises(ZigzagPlusError, match="node `node`: the attribute `act_size`"):
+        workload_of(one_node("MatMul", [2, 3], [3, 4], act_size=bits))
+
+
+def test_weights_on_the_left_are_noted():
+    model = parse("g (float[2,3] x) => (float[1,3] y) <float[1,2] w = {1, 2}> { y = MatMul(w, x) }")
+    assert [note.code for note in lower_model(shaped(model)[0], "net.onnx")[1]] == ["OP003"]
