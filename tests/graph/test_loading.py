@@ -36,6 +36,13 @@ def test_a_cycle_is_refused():
         load_model(parse("g (float[2] x) => (float[2] y) { a = Add(x, y) y = Relu(a) }"), "net.onnx")
 
 
+def test_an_attribute_with_no_type_is_refused():
+    model = one_node("Gemm", [2, 3], [4, 3], transB=1)
+    model.graph.node[0].attribute[0].ClearField("type")
+    with pytest.raises(ZigzagPlusError, match="`transB` of node `node` has no type"):
+        load_model(model, "net.onnx")
+
+
 def test_nodes_out_of_order_are_sorted():
     model = parse("g (float[2,3] x, float[3,4] w) => (float[2,4] y) { y = MatMul(a, w) a = Relu(x) }")
     assert [node.nest and node.nest.macs for node in workload_of(model).nodes] == [None, 24]

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import sys
 from typing import Annotated
 
@@ -47,6 +48,8 @@ def _collect_garbage_rarely() -> None:
 
 def main() -> None:
     _collect_garbage_rarely()
+    # It logs about odd models, with their names unescaped; our diagnostics say what matters of that.
+    logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

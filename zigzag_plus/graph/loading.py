@@ -27,6 +27,7 @@ def load_model(source: object, label: str) -> ir.Model:
         raise TypeError(f"{type(source).__name__} is not a model")
     try:
         model = source.clone() if isinstance(source, ir.Model) else ir.serde.deserialize_model(source)
+        _check_nodes(model.graph)
         if not _is_sorted(model.graph):
             model.graph.sort()
     except (RuntimeError, ValueError, TypeError) as error:
@@ -63,6 +64,16 @@ def _check_whole(proto: onnx.ModelProto, label: str) -> None:
             raise ZigzagPlusError(
                 f"{label}: not an ONNX model, or a truncated one: it has no {part}. Download or export it again."
             )
+
+
+def _check_nodes(graph: ir.Graph) -> None:
+    """Damage that protobuf lets through. It hands over bytes for a name that is not UTF-8."""
+    for node in graph.all_nodes():
+        if not all(isinstance(name, str) for name in (node.op_type, node.domain, *node.attributes)):
+            raise ValueError(f"a name in node `{node.name}` is not text")
+        for name, attribute in node.attributes.items():
+            if attribute.type == ir.AttributeType.UNDEFINED:
+                raise ValueError(f"the attribute `{name}` of node `{node.name}` has no type")
 
 
 def _is_sorted(graph: ir.Graph) -> bool:

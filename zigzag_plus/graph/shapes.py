@@ -137,7 +137,9 @@ class _Inference:
         condition = node.inputs[0] if node.inputs else None
         if condition in self.values and self.values[condition].size == 1:
             names = names[:1] if self.values[condition].item() else names[1:]
-        arms = [arm for name in names if (arm := node.attributes.get_graph(name)) is not None]
+        arms = [
+            item.value for name in names if (item := node.attributes.get(name)) and isinstance(item.value, ir.Graph)
+        ]
         if len(arms) < len(names) or any(len(arm.outputs) != len(node.outputs) for arm in arms):
             raise ShapeError("is invalid: it needs two arms, each with as many outputs as it has")
         for arm in arms:

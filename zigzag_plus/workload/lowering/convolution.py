@@ -57,8 +57,11 @@ def _checked_shapes(node: ir.Node) -> tuple[tuple[int, ...], ...]:
 
 def _check_kernel_fits(node: ir.Node, image: list[int], kernel: list[int], dilations: list[int]) -> None:
     """ONNX's rule rounds towards zero, and so finds one output where a strided kernel overhangs the input."""
-    if node.attributes.get_string("auto_pad", "NOTSET").startswith("SAME"):
+    auto_pad = node.attributes["auto_pad"].value if "auto_pad" in node.attributes else "NOTSET"
+    if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
         return
+    if auto_pad not in ("NOTSET", "VALID", ""):
+        raise LoweringError(f"it is invalid: {auto_pad!r} is not a value of `auto_pad`")
     pads = node.attributes.get_ints("pads", [0] * 2 * len(image))
     for axis, size in enumerate(image):
         if dilations[axis] * (kernel[axis] - 1) + 1 > size + pads[axis] + pads[axis + len(image)]:
