@@ -10,8 +10,8 @@ from zigzag_plus.mapping.mapping import DEFAULT_LINKS, Cuts, Links
 class OrderedLoop:
     """One entry of a `temporal_ordering`.
 
-    With no `size`, the loop runs here any number of times, once included. With no `loop` either, the entry is an
-    open stretch: any loops, in any order.
+    With no `size`, the search chooses how often the loop runs here. With no `loop` either, the entry is an open
+    stretch: any loops, in any order. Beside a stretch, a loop's first open entry takes at least one of its factors.
     """
 
     loop: str | None = None

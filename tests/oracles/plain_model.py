@@ -1,0 +1,178 @@
+"""docs/cost-model.md in plain Python, sharing no code with the kernels."""
+
+from collections import defaultdict
+from math import ceil, gcd, prod
+from types import SimpleNamespace
+
+EPSILON = 1e-6
+
+
+def up(value):
+    return ceil(value - EPSILON)
+
+
+def elements(operand, extents):
+    count = prod(extents.get(loop, 1) for loop in operand.direct_loops)
+    for window in operand.windows:
+        a, b = extents.get(window.outer, 1), extents.get(window.inner, 1)
+        g = gcd(window.stride, window.dilation)
+        count *= min(window.size, a * b - max(0, b - window.stride // g) * max(0, a - window.dilation // g))
+    return count
+
+
+def extents_of(loops):
+    extents = defaultdict(lambda: 1)
+    for loop, factor in loops:
+        extents[loop] *= factor
+    return extents
+
+
+def averaged(sizes, unrolled):
+    average = [list(entry) for entry in unrolled]
+    for loop, ways in extents_of(entry[1:] for entry in unrolled).items():
+        largest = max((entry for entry in average if entry[1] == loop), key=lambda entry: entry[2])
+        largest[2] *= sizes[loop] / ceil(sizes[loop] / ways) / ways
+    return average
+
+
+def outer_run(loops, wanted):
+    run = 1
+    for loop, size in reversed(loops):
+        if not wanted(loop):
+            break
+        run *= size
+    return run
+
+
+def levels_of(layer, accelerator, mapping, operand):
+    """The multiplier and then each memory level of one operand."""
+    sizes, temporal = layer.nest.sizes, mapping.temporal
+    full = [(axis, loop, factor) for axis, loops in mapping.spatial for loop, factor in loops if factor > 1]
+    average = averaged(sizes, full)
+    cuts = dict(mapping.cuts)[operand.name]
+    memories = [None, *accelerator.levels(dict(mapping.links)[operand.name])[: len(cuts)]]
+    spans = [set()]
+    for memory in memories[1:]:
+        spans.append(spans[-1] | set(memory.served_dimensions))
+    levels = []
+    for index, (memory, cut) in enumerate(zip(memories, [0, *cuts], strict=True)):
+        while (memory or operand.name != "O") and cut < len(temporal) and temporal[cut][0] not in operand.loops:
+            cut += 1
+        inside = [entry[1:] for entry in average if entry[0] in spans[index]]
+        whole = extents_of([*temporal[:cut], *(entry[1:] for entry in full if entry[0] in spans[index])])
+        next_span = spans[min(index + 1, len(spans) - 1)]
+        outside = [loop for loop, _ in temporal[cut:]] + [loop for axis, loop, _ in full if axis not in next_span]
+        partial = operand.name == "O" and any(loop not in operand.loops for loop in outside)
+        own = temporal[levels[-1].cut if index > 1 else 0 : cut] if memory else []
+        level = SimpleNamespace(memory=memory, cut=cut, partial=partial, double=False, operand=operand)
+        level.period = prod(size for _, size in temporal[:cut])
+        level.tile = up(elements(operand, extents_of([*temporal[:cut], *inside])))
+        level.lanes = elements(operand, extents_of(inside))
+        level.copies = up(prod(factor for axis, _, factor in average if axis not in spans[index]))
+        level.bits = getattr(layer.precision, "O_final" if operand.name == "O" and not partial else operand.name)
+        level.top_reuse = outer_run(own, lambda loop: loop not in operand.loops)
+        level.top_stream = outer_run(own, lambda loop: loop in operand.direct_loops)
+        if memory:
+            held = up(elements(operand, {loop: min(sizes[loop], extent) for loop, extent in whole.items()}))
+            twice = memory.force_double_buffering and held < elements(operand, sizes)
+            level.stored = held * levels[-1].bits * (2 if twice else 1)
+            level.need = level.tile * levels[-1].bits // level.top_stream
+        levels.append(level)
+    return levels
+
+
+def flows_of(levels, memory_operand, total):
+    for low, high in zip(levels, levels[1:], strict=False):
+        is_output = low.operand.name == "O"
+        directions = ["tl", "fh"] * (not is_output or low.partial) + ["fl", "th"] * is_output
+        for direction in directions:
+            end = high if direction in ("tl", "fl") else low
+            if end.memory is None:
+                continue
+            port = next(port for port in end.memory.ports if (memory_operand, direction) in port.allocation)
+            bits = low.tile * low.bits * (up(high.lanes / low.lanes) if end is high else 1)
+            flow = SimpleNamespace(low=low, high=high, port=port, key=(end.memory.name, port.name), bits=bits)
+            flow.count, flow.busy = total // low.period, up(bits / port.bandwidth_max)
+            flow.window = low.period if low.double else low.period // low.top_reuse
+            flow.loads = not is_output or direction in ("fl", "th")
+            units = up(bits / port.bandwidth_min) * port.bandwidth_min * flow.count * end.copies
+            cost = end.memory.r_cost if direction in ("tl", "th") else end.memory.w_cost
+            flow.energy = units // port.bandwidth_max * cost
+            flow.keep = up(levels[1].tile * levels[1].bits / port.bandwidth_max)
+            yield flow
+
+
+def open_cycles(flows, limit):
+    """How many of the first `limit` cycles lie in a window."""
+    if not flows:
+        return 0
+    *inner, outer = sorted(flows, key=lambda flow: flow.low.period)
+    rounds, rest = divmod(limit, outer.low.period)
+
+    def within(cycles):
+        return min(cycles, outer.window) + max(0, open_cycles(inner, cycles) - open_cycles(inner, outer.window))
+
+    return rounds * within(outer.low.period) + within(rest)
+
+
+def port_stall(flows, total):
+    excesses = [(flow.busy - flow.window) * (flow.count - 1) for flow in flows]
+    shared = sum(min(0, excess) for excess in excesses) + sum(flow.window * (flow.count - 1) for flow in flows)
+    return sum(max(0, excess) for excess in excesses) + max(0, shared - open_cycles(flows, total))
+
+
+def expose(flows, cycles):
+    flows = [flow for flow in flows if flow.loads]
+    if not flows:
+        return
+    rate = sum(flow.bits // flow.low.period for flow in flows if flow.count > 1)
+    spare = max(0, (1 - rate / flows[0].port.bandwidth_max) * cycles)
+    for flow in sorted(flows, key=lambda flow: -flow.busy):
+        hidden = min(spare, max(0, flow.busy - flow.keep)) if flow.count == 1 else 0
+        spare -= hidden
+        flow.exposed = flow.busy - hidden
+
+
+def score(layer, accelerator, mapping, reserved=()):
+    """Energy, latency and whether the tiles fit."""
+    links, total = dict(mapping.links), prod(size for _, size in mapping.temporal)
+    chains = [levels_of(layer, accelerator, mapping, operand) for operand in layer.nest.operands]
+    stored, need = defaultdict(int, reserved), defaultdict(int)
+    in_memory = [level for levels in chains for level in levels[1:]]
+    for level in in_memory:
+        stored[level.memory.name] += level.stored
+        need[level.memory.name] += level.need
+    for level in in_memory:
+        name, size = level.memory.name, level.memory.size - dict(reserved).get(level.memory.name, 0)
+        level.double = 2 * need[name] <= size or level.need <= size - need[name]
+        if level.double and 2 * need[name] > size:
+            need[name] += level.need
+    flows = [flow for levels in chains for flow in flows_of(levels, links[levels[0].operand.name], total)]
+    ports = defaultdict(list)
+    for flow in flows:
+        ports[flow.key].append(flow)
+    stall = max(port_stall(group, total) for group in ports.values())
+    for group in ports.values():
+        expose(group, total + stall)
+
+    ends = []
+    for levels in chains:
+        ends.append({True: 0, False: 0})
+        for low in levels[1:-1]:
+            pair = [flow for flow in flows if flow.low is low and flow.loads]
+            shared = all({"I", "W"} <= {other.low.operand.name for other in ports[flow.key]} for flow in pair)
+            ends[-1][shared] += max(flow.exposed for flow in pair)
+    offload = sum(ends[0].values())
+    onload = min(a[True] + max(b[True] + b[False], a[False]) for a, b in (ends[1:], ends[:0:-1]))
+    spatial = dict(mapping.spatial)
+    drain = sum(prod(n for _, n in spatial.get(axis, ())) - 1 for axis in accelerator.array.systolic_dimensions)
+    floors = [sum(flow.busy * flow.count for flow in group) for group in ports.values()]
+    for flow in flows:
+        if flow.count == 1 and flow.low.memory:
+            rounds = outer_run(mapping.temporal, lambda loop, flow=flow: loop not in flow.low.operand.loops)
+            floors.append(flow.busy + total - total / rounds)
+    return SimpleNamespace(
+        energy=accelerator.array.unit_energy * layer.nest.macs + sum(flow.energy for flow in flows),
+        latency=max(total + stall + onload + offload + drain, *floors),
+        fits=all(stored[memory.name] <= memory.size for memory in accelerator.memories),
+    )

@@ -1,0 +1,83 @@
+"""Score a mapping, and read the breakdown out of the kernels' record."""
+
+from math import prod
+
+from zigzag_plus.cost.breakdown import Latency, LayerCost, MemoryFill, Tile, Traffic
+from zigzag_plus.cost.encoding import Encoding
+from zigzag_plus.cost.kernels.score import score
+from zigzag_plus.mapping.mapping import Mapping
+
+
+def evaluate(encoding: Encoding, mapping: Mapping) -> LayerCost:
+    """The cost of a well-formed mapping, whether or not its tiles fit: `memory_fill` tells."""
+    model = encoding.model
+    encoding.set_mapping(mapping)
+    score(model)
+    parts = [float(model[part]) for part in ("total", "stall", "onload", "offload", "drain")]
+    cycles = float(model["latency"])
+    latency = Latency(*parts, max(0.0, round(cycles - sum(parts), 6)))  # type: ignore[call-arg]
+    cycles_if_full = encoding.layer.nest.macs / prod(size for _, size in encoding.accelerator.array.axes)
+    return LayerCost(
+        energy_pj=float(model["energy"]),
+        latency_cycles=cycles,
+        mac_energy_pj=float(model["fixed_energy"]),
+        traffic=_traffic(encoding),
+        tiles=_tiles(encoding),
+        memory_fill=tuple(
+            MemoryFill(memory.name, int(used) + encoding.reserved_bits.get(memory.name, 0), memory.size)
+            for memory, used in zip(encoding.accelerator.memories, model["memories"]["used"], strict=False)
+        ),
+        latency=latency,
+        spatial_utilization=cycles_if_full / latency.compute_cycles,
+        utilization=cycles_if_full / cycles,
+        bottleneck=_bottleneck(encoding, latency),
+    )
+
+
+def _traffic(encoding: Encoding) -> tuple[Traffic, ...]:
+    traffic = []
+    for name, flow in zip(encoding.flows, encoding.model["flows"], strict=False):
+        if flow["active"]:
+            low, high = encoding.model["levels"][flow["low"] : flow["low"] + 2]
+            tiles = low["spread"] * high["copies"] if flow["at_high"] else low["copies"]
+            traffic.append(
+                Traffic(
+                    memory=name.memory.name,
+                    operand=name.operand,
+                    direction=name.direction,
+                    port=name.port.name,
+                    elements=float(low["tile"] * tiles * flow["count"]),
+                    words=int(flow["words"]),
+                    energy_pj=float(flow["words"] * flow["word_energy"]),
+                    busy_cycles=float(flow["busy"] * flow["count"]),
+                )
+            )
+    return tuple(traffic)
+
+
+def _tiles(encoding: Encoding) -> tuple[Tile, ...]:
+    levels = encoding.model["levels"]
+    return tuple(
+        Tile(
+            memory=encoding.memory_of(index).name,
+            operand=operand,
+            elements=int(levels[index]["tile"]),
+            stored_bits=int(levels[index]["held"] * levels[index - 1]["bits"]),
+            copies=int(levels[index]["copies"]),
+            double_buffered=bool(levels[index]["double_buffered"]),
+        )
+        for operand, indices in encoding.levels.items()
+        for index in indices
+    )
+
+
+def _bottleneck(encoding: Encoding, latency: Latency) -> str:
+    """The port whose floor sets the latency or that outlasts the array; else the array, unless it mostly waits."""
+    names = list(encoding.ports)
+    ports = encoding.model["ports"][: len(names)]
+    if latency.bandwidth_wait_cycles > 0 or ports["floor"].max() > latency.compute_cycles + latency.drain_cycles:
+        return names[int(ports["floor"].argmax())]
+    exposed = latency.first_load_cycles + latency.last_store_cycles
+    if latency.stall_cycles + exposed <= latency.compute_cycles + latency.drain_cycles:
+        return "array"
+    return names[int(ports["stall" if latency.stall_cycles >= exposed else "floor"].argmax())]

@@ -1,0 +1,137 @@
+"""The records that the cost kernels work in. A `MODEL` is one layer on one accelerator, with room for one mapping.
+
+Counts are floats: they are exact up to 2**53, and do not wrap around past it. A set of loops or axes is a bit mask.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Record: TypeAlias = Any
+Array: TypeAlias = Any
+
+MAX_LOOPS = 16
+MAX_AXES = 6
+MAX_MEMORIES = 24
+MAX_LEVELS = 3 + MAX_MEMORIES
+MAX_FLOWS = 64 + 4
+MAX_TEMPORAL = 64
+
+OUTPUT = 0
+MULTIPLIER = -1
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+# Stride and dilation are divided by their greatest common divisor.
+WINDOW = record(outer=int, inner=int, stride=float, dilation=float, positions=float)
+
+OPERAND = record(
+    touching=int,
+    direct=int,
+    direct_count=int,
+    direct_loops=(int, MAX_LOOPS),
+    window_count=int,
+    windows=(WINDOW, MAX_LOOPS // 2),
+    bits=float,
+    final_bits=float,
+    whole=float,
+    # Its levels run from `bottom`, the multiplier, to `top`.
+    bottom=int,
+    top=int,
+)
+
+# A level also stands for the link above it.
+LEVEL = record(
+    operand=int,
+    memory=int,
+    span=int,
+    first_flow=int,
+    end_flow=int,
+    shares_ports=bool,
+    # Set by the spatial mapping. `spread` is how many of this level's tiles one access of the next level serves.
+    average=(float, MAX_LOOPS),
+    full=(float, MAX_LOOPS),
+    lanes=float,
+    copies=float,
+    spread=float,
+    split_sums=bool,
+    # Set by the cut. `held` is the tile at the full unrolling factors, twice over if the memory demands it.
+    cut=int,
+    period=float,
+    tile=float,
+    held=float,
+    partial=bool,
+    bits=float,
+    # Set by the loop order.
+    top_reuse=float,
+    top_stream=float,
+    need=float,
+    double_buffered=bool,
+)
+
+FLOW = record(
+    low=int,
+    port=int,
+    at_high=bool,
+    # Partial sums on their way back down: they exist only while `low` is partial, and no first load waits for them.
+    returning=bool,
+    word_energy=float,
+    active=bool,
+    bits=float,
+    count=float,
+    busy=float,
+    words=float,
+    window=float,
+    exposed=float,
+    pending=bool,
+    closed_in_window=float,
+    closed_in_period=float,
+)
+
+# Its flows are `port_flows[first:end]`.
+PORT = record(narrowest=float, widest=float, first=int, end=int, excess=float, stall=float, load=float, floor=float)
+
+MEMORY = record(capacity=float, forces_double=bool, used=float, need=float)
+
+LOOP = record(loop=int, factor=float)
+
+MODEL = record(
+    loop_count=int,
+    axis_count=int,
+    level_count=int,
+    port_count=int,
+    memory_count=int,
+    sizes=(float, MAX_LOOPS),
+    macs=float,
+    systolic=int,
+    # What no mapping changes.
+    fixed_energy=float,
+    operands=(OPERAND, 3),
+    levels=(LEVEL, MAX_LEVELS),
+    flows=(FLOW, MAX_FLOWS),
+    ports=(PORT, MAX_FLOWS),
+    port_flows=(int, MAX_FLOWS),
+    memories=(MEMORY, MAX_MEMORIES),
+    # The mapping, with each level's `cut`.
+    factors=(float, (MAX_AXES, MAX_LOOPS)),
+    temporal_count=int,
+    temporal=(LOOP, MAX_TEMPORAL),
+    # What follows from it.
+    averages=(float, (MAX_AXES, MAX_LOOPS)),
+    passes=(float, MAX_LOOPS),
+    total=float,
+    drain=float,
+    rounds=(float, 3),
+    stall=float,
+    onload=float,
+    offload=float,
+    energy=float,
+    latency=float,
+    fits=bool,
+    # Scratch: the temporal extents under a cut, and the extents that `elements` counts.
+    below=(float, MAX_LOOPS),
+    extents=(float, MAX_LOOPS),
+)

@@ -1,0 +1,67 @@
+"""The cost of one whole mapping."""
+
+from zigzag_plus.cost.jit import inner, kernel
+from zigzag_plus.cost.kernels.latency import choose_double_buffers, find_stalls, highest_floor, load_and_store
+from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
+from zigzag_plus.cost.kernels.traffic import has, link_energy, place, unroll
+
+
+@inner
+def outer_run(model: Record, start: int, end: int, loops: int) -> float:
+    """The product of the outermost run of `temporal[start:end]` that stays within `loops`."""
+    run = 1.0
+    while end > start and has(loops, model.temporal[end - 1].loop):
+        end -= 1
+        run *= model.temporal[end].factor
+    return run
+
+
+@inner
+def place_levels(model: Record, which: int) -> None:
+    """Place an operand's levels at their cuts, each moved up past the loops that leave its tile where it is."""
+    operand = model.operands[which]
+    for loop in range(model.loop_count):
+        model.below[loop] = 1.0
+    cut = start = 0
+    for index in range(operand.bottom, operand.top + 1):
+        level = model.levels[index]
+        moves = which != OUTPUT or level.memory != MULTIPLIER
+        while moves and cut < model.temporal_count:
+            step = model.temporal[cut]
+            if cut >= level.cut and has(operand.touching, step.loop):
+                break
+            model.below[step.loop] *= step.factor
+            cut += 1
+        place(model, level)
+        if level.memory != MULTIPLIER:
+            level.top_reuse = outer_run(model, start, cut, ~operand.touching)
+            level.top_stream = outer_run(model, start, cut, operand.direct)
+            start = cut
+    model.rounds[which] = outer_run(model, cut - model.temporal_count, cut, ~operand.touching)
+
+
+@inner
+def score_temporal(model: Record) -> None:
+    """Set `energy`, `latency` and `fits` for a model whose spatial mapping is already unrolled."""
+    for which in range(3):
+        place_levels(model, which)
+    for index in range(model.memory_count):
+        model.memories[index].used = 0.0
+    model.energy, model.fits = model.fixed_energy, True
+    for index in range(model.level_count):
+        level = model.levels[index]
+        if level.memory != MULTIPLIER:
+            memory = model.memories[level.memory]
+            memory.used += level.held * model.levels[index - 1].bits
+            model.fits &= memory.used <= memory.capacity
+        model.energy += link_energy(model, index)
+    choose_double_buffers(model)
+    find_stalls(model)
+    cycles = model.total + model.stall
+    model.latency = max(cycles + load_and_store(model, cycles) + model.drain, highest_floor(model))
+
+
+@kernel
+def score(model: Record) -> None:
+    unroll(model)
+    score_temporal(model)

@@ -1,0 +1,133 @@
+"""Tiles, flows and energy."""
+
+import numpy as np
+
+from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
+
+
+@inner
+def round_up(value: float) -> float:
+    rounded: float = np.ceil(value - 1e-6)
+    return rounded
+
+
+@inner
+def has(members: int, member: int) -> bool:
+    return (members >> member) & 1 == 1
+
+
+@inner
+def positions(window: Record, outer: float, taps: float) -> float:
+    """The distinct positions that `outer` steps of `taps` taps reach."""
+    repeated = max(0.0, taps - window.stride) * max(0.0, outer - window.dilation)
+    distinct: float = min(window.positions, outer * taps - repeated)
+    return distinct
+
+
+@inner
+def elements(operand: Record, extents: Array) -> float:
+    count = 1.0
+    for index in range(operand.direct_count):
+        count *= extents[operand.direct_loops[index]]
+    for index in range(operand.window_count):
+        window = operand.windows[index]
+        count *= positions(window, extents[window.outer], extents[window.inner])
+    return count
+
+
+@inner
+def average_factors(model: Record) -> None:
+    """Find each loop's passes, and the factors that its unrolling reaches on average."""
+    model.total = 1.0
+    for loop in range(model.loop_count):
+        ways, largest = 1.0, 0
+        for axis in range(model.axis_count):
+            ways *= model.factors[axis, loop]
+            model.averages[axis, loop] = model.factors[axis, loop]
+            if model.factors[axis, loop] > model.factors[largest, loop]:
+                largest = axis
+        model.passes[loop] = np.ceil(model.sizes[loop] / ways)
+        model.averages[largest, loop] *= model.sizes[loop] / (model.passes[loop] * ways)
+        model.total *= model.passes[loop]
+    model.drain = 0.0
+    for axis in range(model.axis_count):
+        if has(model.systolic, axis):
+            used = 1.0
+            for loop in range(model.loop_count):
+                used *= model.factors[axis, loop]
+            model.drain += used - 1
+
+
+@inner
+def unroll(model: Record) -> None:
+    """Derive all that depends on the spatial mapping alone."""
+    average_factors(model)
+    for which in range(3):
+        model.operands[which].whole = elements(model.operands[which], model.sizes)
+    for index in range(model.level_count):
+        level = model.levels[index]
+        operand = model.operands[level.operand]
+        next_span = model.levels[min(index + 1, operand.top)].span
+        copies = 1.0
+        level.split_sums = False
+        for loop in range(model.loop_count):
+            average, full = 1.0, 1.0
+            for axis in range(model.axis_count):
+                if has(level.span, axis):
+                    average *= model.averages[axis, loop]
+                    full *= model.factors[axis, loop]
+                elif model.factors[axis, loop] > 1:
+                    copies *= model.averages[axis, loop]
+                    if level.operand == OUTPUT and not has(next_span, axis) and not has(operand.touching, loop):
+                        level.split_sums = True
+            level.average[loop], level.full[loop] = average, full
+        level.lanes = elements(operand, level.average)
+        level.copies = round_up(copies)
+        if level.memory != MULTIPLIER:
+            low = model.levels[index - 1]
+            low.spread = round_up(level.lanes / low.lanes)
+
+
+@inner
+def place(model: Record, level: Record) -> None:
+    """Size a level's tile, for the temporal extents `model.below` under its cut."""
+    operand = model.operands[level.operand]
+    period, partial, uneven = 1.0, level.split_sums, False
+    for loop in range(model.loop_count):
+        extent = model.below[loop]
+        period *= extent
+        model.extents[loop] = extent * level.average[loop]
+        uneven |= level.average[loop] != level.full[loop]
+        if level.operand == OUTPUT and not has(operand.touching, loop) and extent < model.passes[loop]:
+            partial = True
+    level.period, level.partial = period, partial
+    level.bits = operand.bits if partial else operand.final_bits
+    level.tile = level.held = round_up(elements(operand, model.extents))
+    if uneven:
+        for loop in range(model.loop_count):
+            model.extents[loop] = min(model.sizes[loop], model.below[loop] * level.full[loop])
+        level.held = round_up(elements(operand, model.extents))
+    if level.memory != MULTIPLIER and model.memories[level.memory].forces_double and level.held < operand.whole:
+        level.held *= 2
+
+
+@inner
+def link_energy(model: Record, index: int) -> float:
+    """Count the flows between a placed level and the next, and return their energy."""
+    low = model.levels[index]
+    count = model.total / low.period
+    energy = 0.0
+    for flow_index in range(low.first_flow, low.end_flow):
+        flow = model.flows[flow_index]
+        flow.active = low.partial or not flow.returning
+        if not flow.active:
+            continue
+        port = model.ports[flow.port]
+        flow.bits = low.tile * low.bits * (low.spread if flow.at_high else 1.0)
+        flow.count = count
+        flow.busy = round_up(flow.bits / port.widest)
+        copies = model.levels[index + 1].copies if flow.at_high else low.copies
+        flow.words = np.floor(round_up(flow.bits / port.narrowest) * port.narrowest * count * copies / port.widest)
+        energy += flow.words * flow.word_energy
+    return energy
