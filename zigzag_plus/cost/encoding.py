@@ -104,6 +104,7 @@ class Encoding:
             target,
             touching=mask([self.loops[loop] for loop in operand.loops]),
             direct=mask(direct),
+            whole=self.layer.nest.elements(operand),
             direct_count=len(direct),
             window_count=len(operand.windows),
             bits=getattr(precision, operand.name),

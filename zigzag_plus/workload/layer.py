@@ -1,7 +1,7 @@
 """A layer: the loop nest `O += W * I`, and the precision of its operands."""
 
 from dataclasses import dataclass
-from math import prod
+from math import gcd, prod
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,16 @@ class LoopNest:
     @property
     def macs(self) -> int:
         return prod(size for _, size in self.loops)
+
+    def elements(self, operand: Operand) -> int:
+        """The distinct elements of an operand that the whole nest touches."""
+        sizes = self.sizes
+        count = prod(sizes[loop] for loop in operand.direct_loops)
+        for window in operand.windows:
+            steps, taps, common = sizes[window.outer], sizes[window.inner], gcd(window.stride, window.dilation)
+            repeated = max(0, taps - window.stride // common) * max(0, steps - window.dilation // common)
+            count *= min(window.size, steps * taps - repeated)
+        return count
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,6 @@ def average_factors(model: Record) -> None:
 def unroll(model: Record) -> None:
     """Derive all that depends on the spatial mapping alone."""
     average_factors(model)
-    for which in range(3):
-        model.operands[which].whole = elements(model.operands[which], model.sizes)
     for index in range(model.level_count):
         level = model.levels[index]
         operand = model.operands[level.operand]

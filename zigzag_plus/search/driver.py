@@ -1,0 +1,148 @@
+"""Shares the work between spatial mappings, and decides when to stop. Work is counted in steps, never in time."""
+
+import heapq
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from math import inf, isnan
+
+import numpy as np
+
+from zigzag_plus.cost.encoding import Encoding, fill
+from zigzag_plus.cost.kernels.records import Array, Record
+from zigzag_plus.search.kernels import spatial
+from zigzag_plus.search.kernels.records import TIE
+from zigzag_plus.search.kernels.temporal import search_temporal
+from zigzag_plus.search.ordering import order_automaton
+from zigzag_plus.search.problem import Problem
+from zigzag_plus.search.space import allow_unrollings, new_search
+from zigzag_plus.search.workspace import MAX_POINTS, WORKSPACE
+
+# Until so many steps, any gap above so much is worth closing. The search ends with the last row.
+Schedule = tuple[tuple[int, float], ...]
+SCHEDULE: Schedule = ((2_000_000, 0.0), (4_000_000, 0.001), (6_000_000, 0.004), (10_000_000, 0.01), (20_000_000, 0.02))
+ENERGY_SCHEDULE: Schedule = ((200_000_000, 0.0),)
+# Mappings that only tie with the best are explored for this long.
+TIE_STEPS = 100_000
+# The steps of the first search under a spatial mapping, and how they grow each time that it is taken up again.
+FIRST_STEPS = 3_000
+GROWTH = 4
+
+
+@dataclass(order=True)
+class _Unfinished:
+    """A spatial mapping whose search ran out of steps. The lowest `turn` goes next."""
+
+    turn: int
+    bound: float
+    serial: int
+    steps: int = field(compare=False)
+    factors: Array = field(compare=False)
+    least: tuple[float, float] = field(compare=False)
+    best: Record = field(compare=False)
+
+
+class Driver:
+    """One search. `search["best"]` holds its mapping, if it `found` one."""
+
+    def __init__(self, encoding: Encoding, problem: Problem) -> None:
+        self.encoding, self.problem, self.model = encoding, problem, encoding.model
+        self.search = new_search(encoding, problem)
+        self.lattice = WORKSPACE.lattice(*order_automaton(encoding, problem.constraints))
+        fill(self.search, phase_count=len(self.lattice.phases), set_aside=inf)
+        self.tried: set[bytes] = set()
+        self.unfinished: list[_Unfinished] = []
+
+    @property
+    def found(self) -> bool:
+        return bool(self.search["best"]["value"] < inf)
+
+    def run(self, *, lowering: bool) -> float:
+        """Search on from the best so far, and return the bound that was proved."""
+        schedule = ENERGY_SCHEDULE if self.problem.objective == "energy" else SCHEDULE
+        bound = self._run_space(schedule, mixed=False, lowering=lowering)
+        # Starting from the best with one loop per axis, the far larger mixed space can only improve on it.
+        if self.problem.constraints.mixed and len(self.problem.constraints.spatial) < len(self.encoding.axes):
+            bound = self._run_space(SCHEDULE, mixed=True, lowering=lowering)
+        return bound
+
+    def _run_space(self, schedule: Schedule, *, mixed: bool, lowering: bool) -> float:
+        search, boxes = self.search, WORKSPACE.boxes
+        allow_unrollings(self.encoding, self.problem, search, mixed=mixed, lowering=lowering)
+        fill(search, steps=0, visit=WORKSPACE.visits)
+        try:
+            self._share_work(schedule)
+        finally:
+            WORKSPACE.visits = int(search["visit"])
+        untried = np.concatenate(
+            [boxes.open["item"][: search["open_boxes"]], boxes.whole["item"][: search["whole_boxes"]]]
+        )
+        bounds = [search["best"]["value"], search["set_aside"], boxes.boxes["value"][untried].min(initial=inf)]
+        return float(min(*bounds, *(unfinished.bound for unfinished in self.unfinished)))
+
+    def _share_work(self, schedule: Schedule) -> None:
+        """Spend equally on new spatial mappings and on going deeper under those that were tried."""
+        search, untried, balance = self.search, True, 0
+        while untried or self.unfinished:
+            before = int(search["steps"])
+            tolerance = next(
+                (gap for limit, gap in (schedule if self.found else ENERGY_SCHEDULE) if before < limit), None
+            )
+            if tolerance is None:
+                return
+            fill(search, tolerance=tolerance, breaking_ties=before < TIE_STEPS)
+            if self.unfinished and (balance > 0 or not untried):
+                self._go_deeper(heapq.heappop(self.unfinished))
+                balance -= int(search["steps"]) - before
+            else:
+                untried = self._try_next_unrolling()
+                balance += int(search["steps"]) - before
+
+    def _try_next_unrolling(self) -> bool:
+        pause_at = int(self.search["steps"]) + TIE_STEPS
+        status = spatial.next_unrolling(self.model, self.search, WORKSPACE.boxes, pause_at)
+        if status == spatial.FOUND and (signature := self._signature()) not in self.tried:
+            self.tried.add(signature)
+            fill(self.search["local_best"], value=inf, tiebreak=inf)
+            self._search_under_unrolling(FIRST_STEPS, 0.0)
+        return status in (spatial.FOUND, spatial.PAUSED)
+
+    def _signature(self) -> bytes:
+        """Equal for spatial mappings that differ only in axes that the memories cannot tell apart."""
+        levels = self.model["levels"][: self.model["level_count"]]
+        parts = [levels[name] for name in ("average", "full", "copies", "split_sums")]
+        parts += [self.model["passes"], self.model["drain"]]
+        return blake2b(b"".join([part.tobytes() for part in parts]), digest_size=16).digest()
+
+    def _go_deeper(self, unfinished: _Unfinished) -> None:
+        search = self.search
+        margin = 1 - TIE if search["breaking_ties"] else 1 + TIE + search["tolerance"]
+        if unfinished.bound * margin >= search["best"]["value"]:
+            search["set_aside"] = min(search["set_aside"], unfinished.bound)
+            return
+        self.model["factors"] = unfinished.factors
+        spatial.resume_unrolling(self.model, search)
+        search["least_energy"], search["least_latency"] = unfinished.least
+        search["local_best"] = unfinished.best
+        self._search_under_unrolling(unfinished.steps * GROWTH, unfinished.bound)
+
+    def _search_under_unrolling(self, steps: int, known_bound: float) -> None:
+        search, bound, points = self.search, np.nan, MAX_POINTS
+        # A lattice that overflows the workspace is tried again with fewer points.
+        while isnan(bound) and points:
+            fill(search, most_points=points, screened=steps == FIRST_STEPS)
+            bound = search_temporal(self.model, search, self.lattice, WORKSPACE.frontier, steps)
+            points //= 4
+        if isnan(bound):
+            search["set_aside"] = min(search["set_aside"], search["least_value"])
+        elif bound < inf:
+            leads = search["local_best"]["value"] <= search["best"]["value"] * (1 + TIE)
+            unfinished = _Unfinished(
+                turn=steps * (1 if leads else GROWTH),
+                bound=max(bound, known_bound),
+                serial=int(search["steps"]),
+                steps=steps,
+                factors=self.model["factors"].copy(),
+                least=(float(search["least_energy"]), float(search["least_latency"])),
+                best=search["local_best"].copy(),
+            )
+            heapq.heappush(self.unfinished, unfinished)

@@ -1,0 +1,212 @@
+"""What each cut costs at each tile, in every channel."""
+
+import numpy as np
+
+from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.kernels.latency import window_of
+from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
+from zigzag_plus.cost.kernels.traffic import has, link_energy, place, round_up
+from zigzag_plus.search.kernels.records import (
+    CHANNELS,
+    ENDS_A,
+    ENDS_B,
+    ENERGY,
+    FIRST_PORT,
+    GUIDE,
+    MINIMIZE_EDP,
+    MINIMIZE_ENERGY,
+    NONE,
+    STALL,
+    TIE,
+    Lattice,
+)
+
+# How much the guide weighs the figure that only breaks ties.
+TIEBREAK_WEIGHT = 0.01
+
+
+@inner
+def stand_at(model: Record, node: Record) -> int:
+    """Put a node's extents under the cut, and return the loops that have run."""
+    begun = 0
+    for loop in range(model.loop_count):
+        model.below[loop] = node.extents[loop]
+        begun |= (node.extents[loop] > 1) << loop
+    return begun
+
+
+@inner
+def least_exposed(model: Record, search: Record, index: int) -> float:
+    """The cycles of a counted link that stay exposed, however much is hidden."""
+    low = model.levels[index]
+    first_index = model.operands[low.operand].bottom + 1
+    kept_bits = low.tile * low.bits
+    if index != first_index:
+        kept_bits = round_up(model.levels[first_index].lanes) * search.rules[index].least_bits
+    exposed = 0.0
+    for flow_index in range(low.first_flow, low.end_flow):
+        flow = model.flows[flow_index]
+        if not flow.returning:
+            keep = round_up(kept_bits / model.ports[flow.port].widest) if flow.count == 1 else flow.busy
+            exposed = max(exposed, min(flow.busy, keep))
+    return exposed
+
+
+@inner
+def price_link(model: Record, search: Record, index: int, costs: Array) -> float:
+    """Fill in the costs of a placed level's link, and return the least latency that it alone implies."""
+    low = model.levels[index]
+    for channel in range(CHANNELS):
+        costs[channel] = 0.0
+    costs[ENERGY] = link_energy(model, index)
+    window, load = window_of(low), 0.0
+    for flow_index in range(low.first_flow, low.end_flow):
+        flow = model.flows[flow_index]
+        if not flow.active:
+            continue
+        # Flows on one port: their excesses add up, and their windows are the same cycles.
+        busy = 0.0
+        for other_index in range(low.first_flow, low.end_flow):
+            other = model.flows[other_index]
+            if other.active and other.port == flow.port:
+                busy += other.busy
+        costs[STALL] = max(costs[STALL], (flow.busy - window) * (flow.count - 1), busy * (flow.count - 1) - model.total)
+        load = max(load, busy * flow.count)
+        if search.port_channels[flow.port] != NONE:
+            costs[search.port_channels[flow.port]] += flow.busy * flow.count
+    exposed = 0.0 if low.memory == MULTIPLIER else least_exposed(model, search, index)
+    costs[ENDS_A] = exposed if low.operand != 2 else 0.0
+    costs[ENDS_B] = exposed if low.operand != 1 else 0.0
+    costs[GUIDE] = search.energy_weight * costs[ENERGY] + costs[STALL] + exposed
+    return max(load, float(model.total + model.drain + costs[STALL] + exposed))
+
+
+@inner
+def choose_port_channels(model: Record, search: Record) -> None:
+    """Give the channels for ports to the busiest of those that serve several links."""
+    for index in range(model.port_count):
+        search.port_channels[index] = NONE
+    for channel in range(FIRST_PORT, CHANNELS):
+        busiest, most = NONE, -1.0
+        for port_index in range(model.port_count):
+            port, load = model.ports[port_index], 0.0
+            for index in range(port.first, port.end):
+                load += search.flow_bounds[model.port_flows[index]].load[0]
+            if search.port_channels[port_index] == NONE and load > most:
+                busiest, most = port_index, load
+        if busiest != NONE:
+            search.port_channels[busiest] = channel
+
+
+@inner
+def prepare_pricing(model: Record, search: Record) -> None:
+    """Price what no cut changes: the sums at the multipliers, and the room that whole operands take at the top."""
+    choose_port_channels(model, search)
+    search.energy_weight = search.least_latency / max(search.least_energy, 1e-30)
+    if search.objective != MINIMIZE_EDP:
+        search.energy_weight *= 1 / TIEBREAK_WEIGHT if search.objective == MINIMIZE_ENERGY else TIEBREAK_WEIGHT
+    for loop in range(model.loop_count):
+        model.below[loop] = 1.0
+    bottom = model.operands[OUTPUT].bottom
+    place(model, model.levels[bottom])
+    price_link(model, search, bottom, search.base_costs)
+    search.base_costs[ENERGY] += model.fixed_energy
+    search.base_costs[GUIDE] += search.energy_weight * model.fixed_energy + model.total + model.drain
+    for loop in range(model.loop_count):
+        model.below[loop] = model.passes[loop]
+    for index in range(model.memory_count):
+        model.memories[index].used = 0.0
+    for which in range(3):
+        index = model.operands[which].top
+        top = model.levels[index]
+        place(model, top)
+        model.memories[top.memory].used += top.held * search.rules[index].least_bits
+    for index in range(model.level_count):
+        if model.levels[index].memory != MULTIPLIER:
+            memory = model.memories[model.levels[index].memory]
+            rule = search.rules[index]
+            rule.room, rule.ample_room = memory.capacity - memory.used, 0.0
+            for which in range(3):
+                operand = model.operands[which]
+                if which == model.levels[index].operand or rule.sharers[which] != NONE:
+                    rule.ample_room += (
+                        (1 + memory.forces_double) * operand.whole * max(operand.bits, operand.final_bits)
+                    )
+
+
+@inner
+def compulsory_energy(model: Record, search: Record) -> float:
+    """The energy with every mark at its cheapest."""
+    energy: float = search.base_costs[ENERGY]
+    for index in range(model.operands[OUTPUT].bottom + 1, model.level_count):
+        energy += search.rules[index].least_energy
+    return energy
+
+
+@inner
+def limits(search: Record) -> tuple[float, float]:
+    """The most energy and latency that a mapping can have and still match the best."""
+    value = search.best.value * (1 + 4 * TIE)
+    if value == np.inf:
+        return np.inf, np.inf
+    if search.objective == MINIMIZE_EDP:
+        return value / search.least_latency, value / search.least_energy if search.least_energy > 0 else np.inf
+    return (value, np.inf) if search.objective == MINIMIZE_ENERGY else (np.inf, value)
+
+
+@inner
+def measure_mark(model: Record, search: Record, index: int, begun: int, mark: Record) -> bool:
+    """Place a level at `model.below`. False if neither this tile nor any larger one fits."""
+    level, rule = model.levels[index], search.rules[index]
+    operand = model.operands[level.operand]
+    touched = begun & operand.touching != 0
+    if level.memory == MULTIPLIER and touched:
+        return False
+    place(model, level)
+    mark.held, mark.bits, mark.least_bits, mark.allowed = level.held, 0.0, 0.0, True
+    if level.memory == MULTIPLIER:
+        return True
+    # Sums arrive partial if they still are at this level, or if the array splits them below it.
+    low = model.levels[index - 1]
+    partial = level.partial or low.split_sums or (level.operand == OUTPUT and low.memory == MULTIPLIER and low.partial)
+    bits = operand.bits if partial else rule.least_bits
+    mark.bits = level.held * bits
+    mark.allowed = mark.bits <= rule.room
+    always = low.memory == MULTIPLIER or low.split_sums
+    mark.least_bits = min(level.held, operand.whole) * (bits if always and partial else rule.least_bits)
+    level.top_reuse = level.period if low.memory == MULTIPLIER and not touched else 1.0
+    level.double_buffered = 2 * level.tile * bits <= model.memories[level.memory].capacity
+    return bool(mark.least_bits <= rule.room)
+
+
+@inner
+def price_marks(model: Record, search: Record, lattice: Lattice) -> bool:
+    """Price every mark that fits, and lay out the states. False if the arrays are too short."""
+    most_energy, most_latency = limits(search)
+    spare_energy = most_energy - compulsory_energy(model, search)
+    mark_count = state_count = 0
+    for node_index in range(search.node_count):
+        node = lattice.nodes[node_index]
+        if mark_count + model.level_count > len(lattice.marks):
+            return False
+        begun, states = stand_at(model, node), 1
+        for which in range(3):
+            node.first_mark[which], width = mark_count, 1
+            while width <= search.marks[which]:
+                index, mark = model.operands[which].top - width, lattice.marks[mark_count]
+                if not measure_mark(model, search, index, begun, mark):
+                    break
+                rule = search.rules[index]
+                due = width > lattice.phases[node.phase].settled[which] or not search.pinned[which]
+                mark.allowed &= due and (node.period == model.total or not rule.only_at_end)
+                if mark.allowed:
+                    latency = price_link(model, search, index, mark.costs)
+                    mark.allowed = latency <= most_latency and mark.costs[ENERGY] - rule.least_energy <= spare_energy
+                mark_count += 1
+                width += 1
+            node.width[which] = width
+            states *= width
+        node.first_state = state_count
+        state_count += states
+    search.steps += 3 * (mark_count + state_count)
+    return state_count <= len(lattice.to_go)

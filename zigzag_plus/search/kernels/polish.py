@@ -1,0 +1,124 @@
+"""Local search around a good mapping. Stalls that only a whole mapping shows can hide the optimum from the bounds."""
+
+import numpy as np
+
+from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.kernels.records import MULTIPLIER, Record
+from zigzag_plus.cost.kernels.score import score_temporal
+from zigzag_plus.cost.kernels.traffic import has
+from zigzag_plus.search.kernels.containers import mix
+from zigzag_plus.search.kernels.objective import keep, offer, promising, tiebreak_of, value_of
+from zigzag_plus.search.kernels.orders import STEPS_PER_SCORE
+
+# The setback that is accepted at first, as a share of the gap.
+HEAT = 0.3
+
+
+@inner
+def draw(search: Record, count: int) -> int:
+    """The next number below `count` of a fixed sequence."""
+    search.dice = mix(search.dice, 0.0)
+    return int(((search.dice >> np.uint64(32)) * np.uint64(count)) >> np.uint64(32))
+
+
+@inner
+def restore(model: Record, kept: Record) -> None:
+    model.temporal_count = kept.temporal_count
+    for index in range(kept.temporal_count):
+        model.temporal[index].loop = kept.temporal[index].loop
+        model.temporal[index].factor = kept.temporal[index].factor
+    for index in range(model.level_count):
+        model.levels[index].cut = kept.cuts[index]
+
+
+@inner
+def swap_loops(model: Record, first: int, second: int) -> None:
+    a, b = model.temporal[first], model.temporal[second]
+    a.loop, a.factor, b.loop, b.factor = b.loop, b.factor, a.loop, a.factor
+
+
+@inner
+def move_loop(model: Record, source: int, target: int, cuts_follow: bool) -> None:
+    """Move one loop. Where the cuts follow, the other loops stay in their levels."""
+    direction = 1 if target > source else -1
+    for index in range(source, target, direction):
+        swap_loops(model, index, index + direction)
+    for index in range(model.level_count * cuts_follow):
+        level = model.levels[index]
+        if min(source, target) < level.cut <= max(source, target):
+            level.cut -= direction
+
+
+@inner
+def move_cut(model: Record, search: Record) -> None:
+    index = draw(search, model.level_count)
+    while model.levels[index].memory == MULTIPLIER:
+        index = draw(search, model.level_count)
+    cut = draw(search, model.temporal_count + 1)
+    if draw(search, np.int64(2)):
+        cut = min(model.temporal_count, max(0, model.levels[index].cut + 2 * draw(search, np.int64(2)) - 1))
+    for other in range(model.level_count):
+        if other == index or has(search.rules[index].even_with, other):
+            model.levels[other].cut = cut
+            for upper in range(other, model.operands[model.levels[other].operand].top):
+                model.levels[upper].cut = max(cut, model.levels[upper].cut)
+
+
+@inner
+def settle_cuts(model: Record, search: Record) -> bool:
+    """Lower cuts until none lies above its upper level's or an even partner's. False if a last cut is then too low."""
+    for which in range(3):
+        model.levels[model.operands[which].top].cut = model.temporal_count
+    changed = True
+    while changed:
+        changed = False
+        for index in range(model.level_count - 1, -1, -1):
+            level = model.levels[index]
+            cut = level.cut
+            if index < model.operands[level.operand].top:
+                cut = min(cut, model.levels[index + 1].cut)
+            for other in range(model.level_count if search.rules[index].even_with else 0):
+                if has(search.rules[index].even_with, other):
+                    cut = min(cut, model.levels[other].cut)
+                    changed |= model.levels[other].cut != level.cut
+            level.cut = cut
+    complete = True
+    for which in range(3):
+        complete &= model.levels[model.operands[which].top].cut == model.temporal_count
+    return complete
+
+
+@inner
+def mutate(model: Record, search: Record) -> None:
+    kind = draw(search, np.int64(5))
+    first, second = draw(search, model.temporal_count), draw(search, model.temporal_count)
+    if kind == 0:
+        swap_loops(model, first, second)
+    elif kind <= 2:
+        move_loop(model, first, second, kind == 1)
+    else:
+        move_cut(model, search)
+
+
+@inner
+def polish(model: Record, search: Record, steps: int) -> None:
+    """Anneal from the best mapping under this spatial one, accepting ever smaller setbacks."""
+    current, end = search.current, search.steps + steps
+    restore(model, search.local_best)
+    score_temporal(model)
+    keep(model, search, current)
+    heat = HEAT * (current.value / value_of(search, search.least_energy, search.least_latency) - 1)
+    while search.steps < end and promising(search, search.least_energy, search.least_latency):
+        search.steps += STEPS_PER_SCORE
+        for _ in range(1 + draw(search, np.int64(2))):
+            mutate(model, search)
+        if settle_cuts(model, search):
+            score_temporal(model)
+            offer(model, search)
+            setback = value_of(search, model.energy, model.latency) / current.value - 1
+            setback += 1e-5 * (tiebreak_of(search, model.energy, model.latency) / current.tiebreak - 1)
+            luck = -np.log((1 + draw(search, np.int64(1 << 20))) / (1 << 20))
+            if model.fits and setback <= heat * luck * (end - search.steps) / steps:
+                keep(model, search, current)
+                continue
+        restore(model, current)

@@ -1,0 +1,154 @@
+"""A quick test of a spatial mapping: is there any chain of marks whose energy could beat the best mapping?
+
+It descends from the innermost tile and gives up on a chain once its marks have used up the energy to spare. Most
+spatial mappings fail among the small tiles, long before their whole lattice would have been priced.
+"""
+
+import numpy as np
+
+from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
+from zigzag_plus.cost.kernels.traffic import has, link_energy, place
+from zigzag_plus.search.kernels.containers import mix, remember
+from zigzag_plus.search.kernels.marks import compulsory_energy
+from zigzag_plus.search.kernels.objective import value_of
+from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_LATENCY, NONE, TIE
+
+STEPS_PER_TILE = 4
+# A screen that takes longer than this saves nothing, and lets the spatial mapping pass.
+MOST_STEPS = 400_000
+
+
+@inner
+def energy_to_beat(search: Record) -> float:
+    best, margin = search.best, 1 + TIE + search.tolerance
+    if search.objective == MINIMIZE_LATENCY:
+        return np.inf if search.least_latency * margin < best.value else float(best.tiebreak / margin)
+    value = best.value * (1 + TIE) if search.breaking_ties else best.value / margin
+    return float(value / search.least_latency if search.objective == MINIMIZE_EDP else value)
+
+
+@inner
+def price_next_marks(model: Record, search: Record, step: Record) -> bool:
+    """Price each operand's next mark at this tile. False if one of them fits neither here nor further out."""
+    for which in range(3):
+        step.mark_excess[which], step.mark_bits[which] = np.inf, 0.0
+        if step.left[which] == 0:
+            continue
+        operand = model.operands[which]
+        index = operand.top - step.left[which]
+        level = model.levels[index]
+        place(model, level)
+        if level.memory != MULTIPLIER:
+            memory, bits = model.memories[level.memory], step.sum_bits if which == OUTPUT else operand.bits
+            step.least_bits[which] = to_come = min(level.held, operand.whole) * bits
+            for other in range(which):
+                if (
+                    step.left[other]
+                    and search.rules[index].sharers[other] == model.operands[other].top - step.left[other]
+                ):
+                    to_come += step.least_bits[other]
+            if memory.used + to_come > memory.capacity:
+                return False
+            step.mark_bits[which] = level.held * bits
+            if memory.used + level.held * bits > memory.capacity:
+                continue
+        step.mark_excess[which] = link_energy(model, index) - search.rules[index].least_energy
+        if which == OUTPUT:
+            step.mark_sum_bits = level.bits
+    return True
+
+
+@inner
+def stored_signature(model: Record, search: Record, step: Record) -> np.uint64:
+    """What the marks so far mean for those to come: the width of the sums, and the room left in shared memories."""
+    signature = mix(np.uint64(0), step.sum_bits if step.left[OUTPUT] else 0.0)
+    for which in range(3):
+        operand = model.operands[which]
+        signature = mix(signature, float(step.left[which]))
+        for index in range(operand.top - step.left[which], operand.top):
+            if search.rules[index].shared:
+                memory = model.memories[model.levels[index].memory]
+                room = min(memory.capacity - memory.used, search.rules[index].ample_room)
+                signature = mix(signature, max(0.0, room))
+    return signature
+
+
+@inner
+def try_move(model: Record, search: Record, step: Record, onward: Record) -> bool:
+    """Make a step's next move, if it is allowed: grow the tile, or place a mark."""
+    move = step.next_move
+    step.next_move += 1
+    which = move - search.slot_count
+    if which < 0:
+        slot = search.slots[move]
+        if slot.power == slot.most or not has(search.free_loops[step.left[0], step.left[1], step.left[2]], slot.loop):
+            return False
+    elif step.mark_excess[which] > step.spare:
+        return False
+    onward.move, onward.next_move, onward.point, onward.spare = move, 0, step.point, step.spare
+    onward.sum_bits, onward.stored = step.sum_bits, step.stored
+    for operand in range(3):
+        onward.left[operand] = step.left[operand] - (operand == which)
+    if which < 0:
+        slot = search.slots[move]
+        slot.power += 1
+        model.below[slot.loop] *= slot.factor
+        onward.point += slot.stride
+        return True
+    memory = model.levels[model.operands[which].top - step.left[which]].memory
+    if memory != MULTIPLIER:
+        model.memories[memory].used += step.mark_bits[which]
+    if which == OUTPUT:
+        onward.sum_bits = step.mark_sum_bits
+    onward.spare -= step.mark_excess[which]
+    onward.stored = stored_signature(model, search, onward)
+    return True
+
+
+@inner
+def undo_move(model: Record, search: Record, step: Record, move: int) -> None:
+    which = move - search.slot_count
+    if which < 0:
+        slot = search.slots[move]
+        slot.power -= 1
+        model.below[slot.loop] /= slot.factor
+        return
+    memory = model.levels[model.operands[which].top - step.left[which]].memory
+    if memory != MULTIPLIER:
+        model.memories[memory].used -= step.mark_bits[which]
+
+
+@inner
+def passes_screen(model: Record, search: Record, seen: Array) -> bool:
+    """False if no temporal mapping under the model's spatial one is worth finding. Any loop order is allowed here."""
+    limit = energy_to_beat(search)
+    if limit == np.inf:
+        return True
+    search.visit += 1
+    step = search.descent[0]
+    step.point, step.next_move, step.move, step.spare = 0, 0, NONE, limit - compulsory_energy(model, search)
+    step.sum_bits = model.levels[model.operands[OUTPUT].bottom].bits
+    for which in range(3):
+        step.left[which] = search.marks[which]
+    for loop in range(model.loop_count):
+        model.below[loop] = 1.0
+    step.stored = stored_signature(model, search, step)
+    depth, give_up = 0 if step.spare >= 0 and price_next_marks(model, search, step) else -1, search.steps + MOST_STEPS
+    while depth >= 0:
+        step, onward = search.descent[depth], search.descent[depth + 1]
+        if step.next_move == search.slot_count + 3:
+            depth -= 1
+            if depth >= 0:
+                undo_move(model, search, search.descent[depth], step.move)
+        elif try_move(model, search, step, onward):
+            if onward.left[0] + onward.left[1] + onward.left[2] == 0 or search.steps > give_up:
+                return True
+            if remember(seen, mix(onward.stored, float(onward.point)), search.visit, -onward.spare) > -onward.spare:
+                search.steps += STEPS_PER_TILE
+                if price_next_marks(model, search, onward):
+                    depth += 1
+                    continue
+            undo_move(model, search, step, onward.move)
+    search.set_aside = min(search.set_aside, max(search.least_value, value_of(search, limit, search.least_latency)))
+    return False

@@ -1,0 +1,189 @@
+"""Branch and bound over the spatial mappings: first which loop lies on each axis, then by which factor."""
+
+import numpy as np
+
+from zigzag_plus.cost.jit import inner, kernel
+from zigzag_plus.cost.kernels.records import Array, Record
+from zigzag_plus.search.kernels.containers import pop, push
+from zigzag_plus.search.kernels.objective import tiebreak_of, worth_exploring
+from zigzag_plus.search.kernels.records import NONE, Boxes
+from zigzag_plus.search.kernels.spatial_bounds import bound_box, bound_unrolling
+
+FOUND, EXHAUSTED, PAUSED, FULL = range(4)
+
+STEPS_PER_BOX = 40
+# After so many boxes, the best whole one is tried although open ones have lower bounds: their bounds may be loose.
+PATIENCE = 4000
+
+
+@inner
+def open_box(model: Record, search: Record, boxes: Array, index: int) -> bool:
+    """Set `search.least` and `search.most` to a box's factors, and return whether it holds any mapping."""
+    least, most = search.least, search.most
+    for axis in range(model.axis_count):
+        for loop in range(model.loop_count):
+            least[axis, loop], most[axis, loop] = search.least_allowed[axis, loop], search.most_allowed[axis, loop]
+    while boxes[index].parent != NONE:
+        box = boxes[index]
+        if box.factor > 0:
+            least[box.axis, box.loop] = most[box.axis, box.loop] = box.factor
+        else:
+            for loop in range(model.loop_count):
+                if loop != box.loop:
+                    most[box.axis, loop] = 1
+                if loop < box.loop and search.most_allowed[box.axis, loop] > 1:
+                    # The unused axis belongs to the first loop's box alone.
+                    least[box.axis, box.loop] = max(2.0, least[box.axis, box.loop])
+        index = box.parent
+    for axis in range(model.axis_count):
+        room = search.axis_sizes[axis]
+        for loop in range(model.loop_count):
+            room /= least[axis, loop]
+        for loop in range(model.loop_count):
+            most[axis, loop] = min(most[axis, loop], np.floor(room * least[axis, loop] * (1 + 1e-13)))
+    holds_any = True
+    for loop in range(model.loop_count):
+        room = model.sizes[loop]
+        for axis in range(model.axis_count):
+            room /= least[axis, loop]
+        for axis in range(model.axis_count):
+            most[axis, loop] = min(most[axis, loop], np.floor(room * least[axis, loop] * (1 + 1e-13)))
+            holds_any &= least[axis, loop] <= most[axis, loop]
+    return holds_any
+
+
+@inner
+def next_choice(model: Record, search: Record) -> tuple[int, int]:
+    """An axis whose loop is open, with NONE; else an axis and loop whose factor is open; else NONE twice."""
+    for axis in range(model.axis_count):
+        rivals = 0
+        for loop in range(model.loop_count):
+            rivals += search.most[axis, loop] > 1
+        if search.one_loop[axis] and rivals > 1:
+            return axis, NONE
+    for axis in range(model.axis_count):
+        for loop in range(model.loop_count):
+            if search.least[axis, loop] < search.most[axis, loop]:
+                return axis, loop
+    return NONE, NONE
+
+
+@inner
+def wastes_lanes(model: Record, search: Record) -> bool:
+    """Whether a loop on a single axis would take the same passes with a smaller factor that is allowed."""
+    for loop in range(model.loop_count):
+        axes, last = 0, 0
+        for axis in range(model.axis_count):
+            if search.most[axis, loop] > 1:
+                axes, last = axes + 1, axis
+        factor, size = search.most[last, loop], model.sizes[loop]
+        if axes == 1 and factor == search.least[last, loop] and factor > search.least_allowed[last, loop]:
+            if np.ceil(size / (factor - 1)) == np.ceil(size / factor):
+                return True
+    return False
+
+
+@inner
+def take_factors(model: Record, search: Record) -> None:
+    for axis in range(model.axis_count):
+        for loop in range(model.loop_count):
+            model.factors[axis, loop] = search.most[axis, loop]
+
+
+@inner
+def box_is_worth(search: Record, box: Record) -> bool:
+    return worth_exploring(search, box.value, tiebreak_of(search, box.energy, box.latency))
+
+
+@inner
+def key_of(search: Record, box: Record) -> float:
+    """The bound, with near ties settled by the other figure."""
+    return float(np.log(box.value + 1e-300) + 1e-3 * np.log(tiebreak_of(search, box.energy, box.latency) + 1e-300))
+
+
+@inner
+def add_box(model: Record, search: Record, space: Boxes, parent: int, axis: int, loop: int, factor: int) -> int:
+    """Bound a new box. File it if it is whole; return it if it is open and promising, else NONE."""
+    index: int = search.box_count
+    box = space.boxes[index]
+    box.parent, box.axis, box.loop, box.factor = parent, axis, loop, factor
+    search.steps += STEPS_PER_BOX // 4
+    if not open_box(model, search, space.boxes, index) or wastes_lanes(model, search):
+        return NONE
+    search.steps += STEPS_PER_BOX
+    whole = next_choice(model, search)[0] == NONE
+    bound_box(model, search)
+    box.energy, box.latency, box.value = search.least_energy, search.least_latency, search.least_value
+    if whole and box_is_worth(search, box):
+        search.steps += STEPS_PER_BOX
+        take_factors(model, search)
+        bound_unrolling(model, search)
+        box.energy, box.latency, box.value = search.least_energy, search.least_latency, search.least_value
+    if not box_is_worth(search, box):
+        return NONE
+    search.box_count += 1
+    if not whole:
+        return index
+    search.whole_boxes = push(space.whole, search.whole_boxes, key_of(search, box), index)
+    return NONE
+
+
+@inner
+def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
+    """File a box's parts, all but the most promising open one, which is returned."""
+    open_box(model, search, space.boxes, index)
+    axis, loop = next_choice(model, search)
+    first, last = 0, model.loop_count - 1
+    if loop != NONE:
+        first, last = int(search.least[axis, loop]), int(search.most[axis, loop])
+    best = NONE
+    for choice in range(last, first - 1, -1):
+        if loop == NONE and search.most_allowed[axis, choice] == 1:
+            continue
+        part = add_box(model, search, space, index, axis, choice if loop == NONE else loop, choice * (loop != NONE))
+        if part != NONE and (best == NONE or key_of(search, space.boxes[part]) < key_of(search, space.boxes[best])):
+            best, part = part, best
+        if part != NONE:
+            search.open_boxes = push(space.open, search.open_boxes, key_of(search, space.boxes[part]), part)
+    return best
+
+
+@kernel
+def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int) -> int:
+    """Put the next promising spatial mapping into `model.factors`, lowest bound first."""
+    if search.box_count == 0:
+        none = np.int64(NONE)
+        if add_box(model, search, space, none, none, none, none) != NONE:
+            search.open_boxes = push(space.open, search.open_boxes, 0.0, np.int64(0))
+        search.box_count = 1
+    spare = model.loop_count + 1
+    for axis in range(model.axis_count):
+        spare = max(spare, int(search.axis_sizes[axis]) + 1)
+    impatient_at = search.steps + PATIENCE * STEPS_PER_BOX
+    while search.open_boxes + search.whole_boxes > 0:
+        ripe = search.open_boxes == 0 or space.whole[0].key <= space.open[0].key or search.steps > impatient_at
+        if search.whole_boxes > 0 and ripe:
+            index = pop(space.whole, search.whole_boxes)
+            search.whole_boxes -= 1
+            if box_is_worth(search, space.boxes[index]):
+                open_box(model, search, space.boxes, index)
+                take_factors(model, search)
+                bound_unrolling(model, search)
+                return FOUND
+            continue
+        if search.steps > step_limit:
+            return PAUSED
+        index = pop(space.open, search.open_boxes)
+        search.open_boxes -= 1
+        while index != NONE and box_is_worth(search, space.boxes[index]):
+            if search.box_count + spare > len(space.boxes):
+                search.open_boxes = push(space.open, search.open_boxes, key_of(search, space.boxes[index]), index)
+                return FULL
+            index = split_box(model, search, space, index)
+    return EXHAUSTED
+
+
+@kernel
+def resume_unrolling(model: Record, search: Record) -> None:
+    """Bound the spatial mapping in `model.factors` again, for another search under it."""
+    bound_unrolling(model, search)

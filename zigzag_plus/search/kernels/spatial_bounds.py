@@ -1,0 +1,211 @@
+"""Lower bounds for spatial mappings, from no more than the innermost temporal loop.
+
+A flow costs least with every temporal loop under its cut. But the innermost loop ends the reuse of each operand that
+it touches, at the multiplier and in every register that holds one element. Those flows then run in every cycle.
+"""
+
+import numpy as np
+
+from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
+from zigzag_plus.cost.kernels.traffic import has, link_energy, place, positions, unroll
+from zigzag_plus.search.kernels.objective import value_of
+
+AT_REST, EVERY_CYCLE = 0, 1
+
+
+@inner
+def ways(model: Record, search: Record, axes: int, loops: int) -> float:
+    """The most ways in which `loops` can be unrolled on `axes` within the box."""
+    by_axis, sizes = 1.0, 1.0
+    for axis in range(model.axis_count):
+        if has(axes, axis):
+            used = 1.0
+            for loop in range(model.loop_count):
+                if has(loops, loop):
+                    used *= search.most[axis, loop]
+            by_axis *= min(used, search.axis_sizes[axis])
+    for loop in range(model.loop_count):
+        if has(loops, loop):
+            sizes *= model.sizes[loop]
+    return min(by_axis, sizes)
+
+
+@inner
+def loop_ways(model: Record, search: Record, axes: int, loop: int) -> float:
+    product = 1.0
+    for axis in range(model.axis_count):
+        if has(axes, axis):
+            product *= search.most[axis, loop]
+    return float(min(product, model.sizes[loop]))
+
+
+@inner
+def elements_per_mac(model: Record, search: Record, operand: Record, axes: int) -> float:
+    share = 1 / ways(model, search, axes, ~operand.touching)
+    for index in range(operand.window_count):
+        window = operand.windows[index]
+        outer, taps = loop_ways(model, search, axes, window.outer), loop_ways(model, search, axes, window.inner)
+        share *= positions(window, outer, taps) / (outer * taps)
+    return share
+
+
+@inner
+def share_seen_above(model: Record, search: Record, operand: Record, low_axes: int, high_axes: int) -> float:
+    """The least share of an operand that a link's high end moves: its count by lanes can miss a window's positions."""
+    share = 1.0
+    for index in range(operand.window_count):
+        window = operand.windows[index]
+        if loop_ways(model, search, low_axes, window.outer) * loop_ways(model, search, low_axes, window.inner) > 1:
+            outer, taps = model.sizes[window.outer], model.sizes[window.inner]
+            share /= positions(window, outer, taps)
+            outer /= loop_ways(model, search, high_axes & ~low_axes, window.outer)
+            taps /= loop_ways(model, search, high_axes & ~low_axes, window.inner)
+            share *= positions(window, outer, taps)
+    return share
+
+
+@inner
+def find_narrow_levels(model: Record, search: Record, sums_return: bool) -> None:
+    for index in range(model.level_count):
+        rule = search.rules[index]
+        rule.narrow = rule.holds_one or (sums_return and rule.holds_one_sum)
+
+
+@inner
+def bound_link_of_box(model: Record, search: Record, index: int, sums_return: bool) -> None:
+    low, high = model.levels[index], model.levels[index + 1]
+    operand = model.operands[low.operand]
+    least_bits = min(operand.bits, operand.final_bits)
+    for flow_index in range(low.first_flow, low.end_flow):
+        flow, bound = model.flows[flow_index], search.flow_bounds[flow_index]
+        span = high.span if flow.at_high else low.span
+        at_rest = 0.0 if flow.returning else operand.whole * least_bits
+        if flow.at_high and low.span != 0:
+            at_rest *= share_seen_above(model, search, operand, low.span, high.span)
+        every_cycle = at_rest
+        if search.rules[index].narrow and (sums_return or not flow.returning):
+            bits = operand.bits if sums_return else least_bits
+            every_cycle = model.macs * elements_per_mac(model, search, operand, span) * bits
+        widest, copies = model.ports[flow.port].widest, ways(model, search, ~span, ~np.int64(0))
+        for case in range(2):
+            words = (every_cycle if case == EVERY_CYCLE else at_rest) / widest
+            bound.energy[case], bound.load[case] = np.floor(words * (1 + 1e-14)) * flow.word_energy, words / copies
+
+
+@inner
+def bound_links_exactly(model: Record, search: Record) -> None:
+    """The two cases of every flow under the model's own spatial mapping, with all its rounding."""
+    output = model.operands[OUTPUT]
+    final_bits = output.final_bits
+    output.final_bits = min(final_bits, output.bits)
+    for case in range(2):
+        for loop in range(model.loop_count):
+            model.below[loop] = 1.0 if case == EVERY_CYCLE else model.passes[loop]
+        for index in range(model.level_count):
+            level, rule = model.levels[index], search.rules[index]
+            if case == EVERY_CYCLE and not rule.narrow:
+                continue
+            place(model, level)
+            energy = link_energy(model, index)
+            if case == AT_REST:
+                rule.least_energy = energy
+            for flow_index in range(level.first_flow, level.end_flow):
+                flow, bound = model.flows[flow_index], search.flow_bounds[flow_index]
+                bound.energy[case] = flow.words * flow.word_energy if flow.active else 0.0
+                bound.load[case] = flow.busy * flow.count if flow.active else 0.0
+    output.final_bits = final_bits
+
+
+@inner
+def operands_grown_by(model: Record, loop: int) -> int:
+    grown = 0
+    for which in range(3):
+        operand = model.operands[which]
+        grows = has(operand.touching, loop)
+        for index in range(operand.window_count):
+            window = operand.windows[index]
+            if loop in (window.outer, window.inner) and window.positions < 2:
+                grows = False
+        if grows:
+            grown |= 1 << which
+    return grown
+
+
+@inner
+def combine_flow_bounds(model: Record, search: Record, cycles: float, innermost: int) -> None:
+    """Set the least energy, latency and objective over the loops that may be `innermost`."""
+    search.least_energy = search.least_latency = search.least_value = np.inf
+    tried = 0
+    for loop in range(model.loop_count):
+        grown = operands_grown_by(model, loop)
+        if not has(innermost, loop) or has(tried, grown):
+            continue
+        tried |= 1 << grown
+        energy, latency = model.fixed_energy, cycles
+        for port_index in range(model.port_count):
+            port, load = model.ports[port_index], 0.0
+            for index in range(port.first, port.end):
+                low = model.flows[model.port_flows[index]].low
+                restless = has(grown, model.levels[low].operand) or low == model.operands[OUTPUT].bottom
+                case = EVERY_CYCLE if restless and search.rules[low].narrow else AT_REST
+                energy += search.flow_bounds[model.port_flows[index]].energy[case]
+                load += search.flow_bounds[model.port_flows[index]].load[case]
+            latency = max(latency, load)
+        search.least_energy = min(search.least_energy, energy)
+        search.least_latency = min(search.least_latency, latency)
+        search.least_value = min(search.least_value, value_of(search, energy, latency))
+
+
+@inner
+def bound_box(model: Record, search: Record) -> None:
+    """Bound every spatial mapping between `search.least` and `search.most`."""
+    every = ~np.int64(0)
+    total, innermost, sums_return = 1.0, 0, False
+    for loop in range(model.loop_count):
+        passes = np.ceil(model.sizes[loop] / loop_ways(model, search, every, loop))
+        total *= passes
+        sums_return |= passes > 1 and not has(model.operands[OUTPUT].touching, loop)
+        if model.sizes[loop] > 1:
+            innermost |= 1 << loop
+    drain = 0.0
+    for axis in range(model.axis_count):
+        if has(model.systolic, axis):
+            used = 1.0
+            for loop in range(model.loop_count):
+                used *= search.least[axis, loop]
+            drain += used - 1
+    find_narrow_levels(model, search, sums_return)
+    for index in range(model.level_count - 1):
+        bound_link_of_box(model, search, index, sums_return)
+    total = max(total, model.macs / ways(model, search, every, every))
+    combine_flow_bounds(model, search, total + drain, innermost if innermost else every)
+    output = model.operands[OUTPUT]
+    accumulator = model.levels[output.bottom + 1]
+    if sums_return and output.bits > model.memories[accumulator.memory].capacity:
+        search.least_energy = search.least_latency = search.least_value = np.inf
+
+
+@inner
+def bound_unrolling(model: Record, search: Record) -> None:
+    """Unroll the model's spatial mapping and bound it. The bounds are infinite if it allows no temporal mapping."""
+    unroll(model)
+    innermost, possible = 0, True
+    for loop in range(model.loop_count):
+        model.below[loop] = 1.0
+        passes, fixed = model.passes[loop], search.fixed_passes[loop]
+        possible &= passes == fixed if has(search.only_fixed, loop) else passes == fixed * np.floor(passes / fixed)
+        if passes > 1:
+            innermost |= 1 << loop
+    multiplier = model.operands[OUTPUT].bottom
+    place(model, model.levels[multiplier])
+    for index in range(model.level_count):
+        level = model.levels[index]
+        bits = model.levels[multiplier].bits if index == multiplier + 1 else search.rules[index].least_bits
+        if level.memory != MULTIPLIER:
+            possible &= level.lanes * bits <= model.memories[level.memory].capacity * (1 + 1e-9)
+    find_narrow_levels(model, search, innermost & ~model.operands[OUTPUT].touching != 0)
+    bound_links_exactly(model, search)
+    combine_flow_bounds(model, search, model.total + model.drain, innermost if innermost else ~np.int64(0))
+    if not possible:
+        search.least_energy = search.least_latency = search.least_value = np.inf

@@ -1,0 +1,249 @@
+"""Best-first search over chains of marks, diving to a whole chain from every label that it takes up."""
+
+import numpy as np
+
+from zigzag_plus.cost.jit import inner, kernel
+from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
+from zigzag_plus.cost.kernels.traffic import has
+from zigzag_plus.search.kernels.backward import (
+    Left,
+    after_mark,
+    backward_pass,
+    bits_to_come,
+    loops_allowed,
+    state_of,
+)
+from zigzag_plus.search.kernels.chains import least_latency, place_chain
+from zigzag_plus.search.kernels.containers import mix, pop, push, remember
+from zigzag_plus.search.kernels.lattice import build_graph, count_points, lay_out_points
+from zigzag_plus.search.kernels.marks import prepare_pricing, price_marks
+from zigzag_plus.search.kernels.objective import promising, value_of
+from zigzag_plus.search.kernels.orders import loops_that_keep_cuts, order_chain
+from zigzag_plus.search.kernels.records import (
+    CHANNELS,
+    ENDS_A,
+    ENDS_B,
+    ENERGY,
+    FIRST_PORT,
+    GUIDE,
+    MINIMIZE_ENERGY,
+    NONE,
+    STALL,
+    TIE,
+    Frontier,
+    Lattice,
+)
+from zigzag_plus.search.kernels.polish import polish
+from zigzag_plus.search.kernels.screen import passes_screen
+
+STEPS_PER_LABEL = 25
+
+
+@inner
+def bounds(model: Record, costs: Array, to_go: Array, state: int) -> tuple[float, float]:
+    """The least energy and latency of any chain that has spent `costs` and is in `state`."""
+    ends = max(costs[ENDS_A] + to_go[state, ENDS_A], costs[ENDS_B] + to_go[state, ENDS_B])
+    latency = model.total + model.drain + max(costs[STALL], to_go[state, STALL]) + ends
+    for channel in range(FIRST_PORT, CHANNELS):
+        latency = max(latency, costs[channel] + to_go[state, channel])
+    return costs[ENERGY] + to_go[state, ENERGY], latency
+
+
+@inner
+def key_of(search: Record, label: Record, guide_weight: float) -> float:
+    guide_scale = search.least_latency + search.energy_weight * search.least_energy
+    relative = value_of(search, label.energy, label.latency) / max(search.least_value, 1e-300)
+    return float(relative + guide_weight * label.guide / guide_scale)
+
+
+@inner
+def left_of(label: Record) -> Left:
+    return np.int64(label.left[0]), np.int64(label.left[1]), np.int64(label.left[2])
+
+
+@inner
+def add_marks(model: Record, search: Record, lattice: Lattice, labels: Array, parent: int, node_index: int) -> None:
+    """Add a label for each promising mark at a node."""
+    start, node = labels[parent], lattice.nodes[node_index]
+    left = left_of(start)
+    # Marks at one node are placed in the order of the operands.
+    for which in range(start.operand if node_index == start.node else 0, 3):
+        if left[which] == 0:
+            continue
+        mark = lattice.marks[node.first_mark[which] + left[which] - 1]
+        if not mark.allowed:
+            continue
+        index = model.operands[which].top - left[which]
+        if model.levels[index].memory != MULTIPLIER:
+            memory = model.memories[model.levels[index].memory]
+            bits = mark.held * model.levels[index - 1].bits + memory.used
+            if bits + bits_to_come(model, search.rules[index], node, lattice.marks, left) > memory.capacity:
+                continue
+        label, rest = labels[search.label_count], after_mark(left, which)
+        for channel in range(CHANNELS):
+            label.costs[channel] = start.costs[channel] + mark.costs[channel]
+        label.costs[STALL] = max(start.costs[STALL], mark.costs[STALL])
+        state = state_of(node, rest)
+        energy, latency = bounds(model, label.costs, lattice.to_go, state)
+        label.energy, label.latency = max(energy, start.energy), max(latency, start.latency)
+        search.steps += 1
+        if promising(search, label.energy, label.latency):
+            label.guide = label.costs[GUIDE] + lattice.to_go[state, GUIDE]
+            label.parent, label.node, label.operand = parent, node_index, which
+            label.cut_here = 1 << which | (start.cut_here if node.period == lattice.nodes[start.node].period else 0)
+            label.left[0], label.left[1], label.left[2] = rest
+            search.label_count += 1
+
+
+@inner
+def add_children(model: Record, search: Record, lattice: Lattice, frontier: Frontier, parent: int) -> None:
+    """Flood the promising tiles beyond a label, and add their marks."""
+    start, nodes, queue = frontier.labels[parent], lattice.nodes, frontier.queue
+    left, first_loops = left_of(start), loops_that_keep_cuts(model, np.int64(start.cut_here))
+    search.visit += 1
+    queue[0], done, count = start.node, 0, 1
+    while done < count:
+        node_index = np.int64(queue[done])
+        node = nodes[node_index]
+        done += 1
+        add_marks(model, search, lattice, frontier.labels, parent, node_index)
+        allowed = loops_allowed(model, search, lattice.phases[node.phase], left)
+        if node.period == nodes[start.node].period:
+            allowed &= first_loops
+        for index in range(node.first_edge, node.end_edge):
+            edge = lattice.edges[index]
+            if edge.target == NONE or (edge.loop != NONE and not has(allowed, edge.loop)):
+                continue
+            target = nodes[edge.target]
+            if target.visit != search.visit:
+                target.visit, state = search.visit, state_of(target, left)
+                search.steps += 1
+                if state != NONE:
+                    energy, latency = bounds(model, start.costs, lattice.to_go, state)
+                    if promising(search, max(energy, start.energy), max(latency, start.latency)):
+                        queue[count] = edge.target
+                        count += 1
+
+
+@inner
+def is_dominated(model: Record, search: Record, seen: Array, label: Record, visit: int) -> bool:
+    """For energy: whether a chain that leaves the same choices has come this far on less."""
+    signature = mix(np.uint64(label.node), float(label.cut_here * 4 + label.operand))
+    for which in range(3):
+        top = model.operands[which].top
+        signature = mix(signature, float(label.left[which]))
+        if label.left[which] > 0:
+            if which == OUTPUT:
+                signature = mix(signature, model.levels[top - label.left[which] - 1].bits)
+            for index in range(top - label.left[which], top + 1):
+                if model.levels[index].memory != MULTIPLIER:
+                    signature = mix(signature, model.memories[model.levels[index].memory].used)
+    energy = label.costs[ENERGY]
+    earlier = remember(seen, signature, visit, energy)
+    return bool(earlier * (1 + TIE) < energy if search.breaking_ties else earlier <= energy * (1 + TIE))
+
+
+@inner
+def tighten(model: Record, search: Record, lattice: Lattice, frontier: Frontier, index: int) -> bool:
+    """Place a label's chain and raise its bounds by what that shows. False if it is no longer promising."""
+    label = frontier.labels[index]
+    search.steps += STEPS_PER_LABEL
+    if not place_chain(model, search, frontier.labels, lattice.nodes, index):
+        return False
+    left = left_of(label)
+    if left[0] + left[1] + left[2] == 0:
+        label.latency = max(label.latency, least_latency(model, search, frontier.labels, lattice.nodes))
+    else:
+        for port in range(model.port_count):
+            label.costs[STALL] = max(label.costs[STALL], model.ports[port].excess)
+        state = state_of(lattice.nodes[label.node], left)
+        label.latency = max(label.latency, bounds(model, label.costs, lattice.to_go, state)[1])
+    return promising(search, label.energy, label.latency)
+
+
+@inner
+def file_children(search: Record, frontier: Frontier, first: int) -> int:
+    """Put the labels from `first` on into the heap, all but the one to dive into, which is returned."""
+    best, best_key = NONE, np.inf
+    for index in range(first, search.label_count):
+        key = key_of(search, frontier.labels[index], 1.0)
+        if best == NONE or key < best_key:
+            best, best_key = index, key
+    for index in range(first, search.label_count):
+        if index != best:
+            search.open_labels = push(
+                frontier.heap, search.open_labels, key_of(search, frontier.labels[index], 0.05), index
+            )
+    search.steps += search.label_count - first
+    return best
+
+
+@inner
+def add_root(model: Record, search: Record, lattice: Lattice, frontier: Frontier) -> None:
+    root = frontier.labels[0]
+    root.parent, root.node, root.operand, root.cut_here = NONE, 0, 0, 0
+    for which in range(3):
+        root.left[which] = search.marks[which]
+    for channel in range(CHANNELS):
+        root.costs[channel] = search.base_costs[channel]
+    search.label_count, search.open_labels = 1, 0
+    state = state_of(lattice.nodes[0], left_of(root)) if search.node_count else NONE
+    if state != NONE:
+        energy, latency = bounds(model, root.costs, lattice.to_go, state)
+        search.least_energy = root.energy = max(energy, search.least_energy)
+        search.least_latency = root.latency = max(latency, search.least_latency)
+        search.open_labels = push(frontier.heap, search.open_labels, 0.0, np.int64(0))
+
+
+@inner
+def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier, steps: int) -> float:
+    """Search for some steps. Return the lowest bound of what is left and promising; infinity if nothing is."""
+    labels, limit, unresolved = frontier.labels, search.steps + steps, np.inf
+    search.visit += 1
+    visit = search.visit
+    while search.open_labels > 0 and search.steps < limit:
+        index = pop(frontier.heap, search.open_labels)
+        search.open_labels -= 1
+        while index != NONE:
+            label = labels[index]
+            if not promising(search, label.energy, label.latency):
+                break
+            if not tighten(model, search, lattice, frontier, index):
+                break
+            if label.left[0] + label.left[1] + label.left[2] == 0:
+                if not order_chain(model, search, lattice, frontier, label, steps // 16):
+                    unresolved = min(unresolved, value_of(search, label.energy, label.latency))
+                break
+            if search.objective == MINIMIZE_ENERGY and is_dominated(model, search, frontier.seen, label, visit):
+                break
+            first = search.label_count
+            if first + 3 * search.node_count >= len(labels):
+                unresolved, limit = min(unresolved, value_of(search, label.energy, label.latency)), 0
+                break
+            add_children(model, search, lattice, frontier, index)
+            index = file_children(search, frontier, first)
+    for place in range(search.open_labels):
+        label = labels[frontier.heap[place].item]
+        if promising(search, label.energy, label.latency):
+            unresolved = min(unresolved, value_of(search, label.energy, label.latency))
+    return unresolved
+
+
+@kernel
+def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: Frontier, steps: int) -> float:
+    """Search under the spatial mapping that was last bounded; see `explore`. NaN if the arrays are too short."""
+    points = lay_out_points(model, search)
+    if search.coarse:
+        search.set_aside = min(search.set_aside, search.least_value)
+    prepare_pricing(model, search)
+    if search.screened and not passes_screen(model, search, frontier.seen):
+        return np.inf
+    count_points(search)
+    if not build_graph(model, search, lattice, points) or not price_marks(model, search, lattice):
+        return np.nan
+    backward_pass(model, search, lattice)
+    add_root(model, search, lattice, frontier)
+    unresolved = explore(model, search, lattice, frontier, steps)
+    if unresolved < np.inf and search.local_best.value < np.inf and search.phase_count == 1:
+        polish(model, search, 2 * steps)
+    return unresolved

@@ -1,0 +1,80 @@
+"""Why a problem has no mapping, in the user's terms."""
+
+from math import prod
+
+from zigzag_plus.core.units import format_bits
+from zigzag_plus.cost.breakdown import LayerCost
+from zigzag_plus.cost.encoding import Encoding
+from zigzag_plus.search.ordering import fixed_passes, wholly_fixed
+from zigzag_plus.search.problem import NoMappingError, Problem
+from zigzag_plus.search.space import given_unrolling
+
+
+def check_given_sizes(problem: Problem) -> None:
+    """Refuse sizes in a required order that no allowed unrolling leaves of their loop."""
+    given, hints = dict(given_unrolling(problem)), dict(problem.constraints.hints)
+    ordering = problem.constraints.ordering
+    for loop, fixed in fixed_passes(ordering).items():
+        size = problem.layer.nest.sizes[loop]
+        ways = prod(dict(loops).get(loop, 1) for loops in given.values())
+        may_unroll = any(
+            axis not in given and loop in hints.get(axis, (loop,)) for axis, _ in problem.accelerator.array.axes
+        )
+        passes = -(-size // ways)
+        possible = passes == fixed if loop in wholly_fixed(ordering) else passes % fixed == 0
+        if not (possible or (may_unroll and fixed < passes)):
+            raise NoMappingError(
+                f"the sizes of {loop} in temporal_ordering multiply to {fixed}, but a loop of {size} that is unrolled "
+                f'{ways} ways takes {passes} passes. Make them multiply to {passes}, or leave a size open with "*".',
+                problem,
+            )
+
+
+def impossible_order(problem: Problem) -> NoMappingError:
+    sizes = problem.layer.nest.sizes
+    given = [f"{loop}: {fixed} of {sizes[loop]}" for loop, fixed in fixed_passes(problem.constraints.ordering).items()]
+    return NoMappingError(
+        f"no unrolling on the array leaves the sizes of temporal_ordering ({', '.join(given)}). "
+        'Give the spatial_mapping that they were meant for, or leave sizes open with "*".',
+        problem,
+    )
+
+
+def check_least_room(encoding: Encoding, problem: Problem) -> None:
+    """Refuse at once if whole operands overflow their top memories, or single elements the others."""
+    nest, precision = problem.layer.nest, problem.layer.precision
+    needs: dict[str, dict[str, int]] = {memory.name: {} for memory in problem.accelerator.memories}
+    for operand in nest.operands:
+        levels = encoding.levels[operand.name]
+        bits = min(precision.O, precision.O_final) if operand.name == "O" else getattr(precision, operand.name)
+        for level in levels:
+            count = nest.elements(operand) if level == levels[-1] else 1
+            needs[encoding.memory_of(level).name][operand.name] = count * bits
+    for memory in problem.accelerator.memories:
+        if sum(needs[memory.name].values()) + encoding.reserved_bits.get(memory.name, 0) > memory.size:
+            raise _too_small(problem, memory.name, memory.size, needs[memory.name], "at least ")
+
+
+def overflow(problem: Problem, cost: LayerCost) -> NoMappingError | None:
+    """The refusal for the innermost memory that a mapping overfills, if there is one."""
+    for fill in cost.memory_fill:
+        if fill.used_bits > fill.size_bits:
+            needs = {tile.operand: tile.stored_bits for tile in cost.tiles if tile.memory == fill.memory}
+            return _too_small(problem, fill.memory, fill.size_bits, needs, "")
+    return None
+
+
+def _too_small(problem: Problem, memory: str, size: int, needs: dict[str, int], qualifier: str) -> NoMappingError:
+    reserved, needed = dict(problem.reserved_bits).get(memory, 0), sum(needs.values())
+    parts = ", ".join(f"{operand}: {format_bits(bits)}" for operand, bits in needs.items())
+    constraints = problem.constraints
+    mends = ["Enlarge it", "lower the precision"]
+    if any(problem.accelerator.levels(held)[-1].name == memory for _, held in constraints.links):
+        mends.append("add a larger memory above it, since a top memory holds its operands whole")
+    if constraints.ordering or constraints.cuts:
+        mends.append("loosen the mapping's memory_cuts and temporal_ordering")
+    return NoMappingError(
+        f"nothing fits: memory {memory} needs {qualifier}{needed} bits ({parts}) and has {size - reserved} bits"
+        f"{f' beside the {reserved} reserved' if reserved else ''}. {', '.join(mends[:-1])}, or {mends[-1]}.",
+        problem,
+    )

@@ -1,0 +1,122 @@
+"""The mappings that a problem allows, written into the search's record."""
+
+from itertools import product
+
+import numpy as np
+
+from zigzag_plus.cost.encoding import Encoding, fill, mask
+from zigzag_plus.cost.kernels.records import Record
+from zigzag_plus.hardware.accelerator import Unrolling
+from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.search.kernels import records
+from zigzag_plus.search.ordering import fixed_passes, wholly_fixed
+from zigzag_plus.search.problem import Problem
+
+_OBJECTIVES = {"energy": records.MINIMIZE_ENERGY, "latency": records.MINIMIZE_LATENCY, "edp": records.MINIMIZE_EDP}
+
+
+def given_unrolling(problem: Problem) -> Unrolling:
+    """The given axes, with each factor lowered to what is left of its loop and its axis."""
+    loop_room, axis_sizes = problem.layer.nest.sizes, dict(problem.accelerator.array.axes)
+    unrolling = []
+    for axis, loops in problem.constraints.spatial:
+        room, kept = axis_sizes[axis], dict[str, int]()
+        for loop, wanted in loops:
+            factor = min(wanted, room, loop_room[loop])
+            if factor > 1:
+                kept[loop] = kept.get(loop, 1) * factor
+                room //= factor
+                loop_room[loop] //= factor
+        unrolling.append((axis, tuple(kept.items())))
+    return tuple(unrolling)
+
+
+def new_search(encoding: Encoding, problem: Problem) -> Record:
+    search: Record = np.zeros(1, records.SEARCH)[0]
+    constraints = problem.constraints
+    fill(search["best"], value=np.inf, tiebreak=np.inf)
+    fill(
+        search,
+        objective=_OBJECTIVES[problem.objective],
+        fixed_passes=1,
+        only_fixed=mask([encoding.loops[loop] for loop in wholly_fixed(constraints.ordering)]),
+        pinned=[operand in dict(constraints.cuts) for operand in encoding.levels],
+        # The sums' cut at the multiplier never moves, so it is no mark.
+        marks=[len(levels) - (operand == "O") for operand, levels in encoding.levels.items()],
+    )
+    for loop, passes in fixed_passes(constraints.ordering).items():
+        search["fixed_passes"][encoding.loops[loop]] = passes
+    _describe_levels(encoding, constraints, search)
+    _restrict_loops(encoding, constraints, search)
+    return search
+
+
+def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mixed: bool, lowering: bool) -> None:
+    """Start on the spatial mappings; with `lowering`, those with any factors up to the given ones."""
+    given, hints = dict(given_unrolling(problem)), dict(problem.constraints.hints)
+    fill(search, least_allowed=1, most_allowed=1, box_count=0, open_boxes=0, whole_boxes=0)
+    for index, (axis, axis_size) in enumerate(problem.accelerator.array.axes):
+        search["axis_sizes"][index] = axis_size
+        search["one_loop"][index] = not mixed and axis not in given
+        for loop, factor in given.get(axis, ()):
+            search["most_allowed"][index, encoding.loops[loop]] = factor
+            search["least_allowed"][index, encoding.loops[loop]] = 1 if lowering else factor
+        for loop, size in () if axis in given else problem.layer.nest.loops:
+            if loop in hints.get(axis, encoding.loops):
+                search["most_allowed"][index, encoding.loops[loop]] = min(size, axis_size)
+
+
+def even_groups(encoding: Encoding, constraints: Constraints) -> list[list[int]]:
+    """The sets of levels that must be cut at one place. Cuts that the mapping file gives are exempt."""
+    groups: dict[str, list[int]] = {}
+    for operand, levels in encoding.levels.items() if constraints.even else ():
+        for level in () if operand in dict(constraints.cuts) else levels:
+            groups.setdefault(encoding.memory_of(level).name, []).append(level)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _describe_levels(encoding: Encoding, constraints: Constraints, search: Record) -> None:
+    model, rules = encoding.model, search["rules"]
+    tops = {levels[-1] for levels in encoding.levels.values()}
+    memories = model["levels"]["memory"].tolist()
+    under_cut = [(which, level) for which, levels in enumerate(encoding.levels.values()) for level in levels[:-1]]
+    rules["sharers"] = records.NONE
+    for which, levels in enumerate(encoding.levels.values()):
+        least_bits = min(model["operands"][which]["bits"], model["operands"][which]["final_bits"])
+        rules["least_bits"][levels.start - 1 : levels.stop] = least_bits
+        rules["holds_one"][levels.start - 1] = True
+        for level in levels:
+            if model["memories"][memories[level]]["capacity"] < 2 * least_bits:
+                rules["holds_one"][levels.start : level + 1] = True
+            for other, other_level in under_cut:
+                if other != which and memories[other_level] == memories[level]:
+                    rules["sharers"][level, other], rules["shared"][level] = other_level, True
+    first = encoding.levels["O"].start
+    rules["holds_one_sum"][first] = model["memories"][memories[first]]["capacity"] < 2 * encoding.layer.precision.O
+    for group in even_groups(encoding, constraints):
+        rules["only_at_end"][group] = not tops.isdisjoint(group)
+        rules["even_with"][group] = mask(group)
+
+
+def _restrict_loops(encoding: Encoding, constraints: Constraints, search: Record) -> None:
+    """Per state, bar the loops that touch an operand whose cut is due, and can only move up past the others.
+
+    An input's cut at the multiplier is due from the start; an even cut, once another of its group is placed.
+    """
+    touching = encoding.model["operands"]["touching"].tolist()
+    levels, marks = list(encoding.levels.values()), search["marks"].tolist()
+    search["free_loops"] = -1
+    search["free_loops"][:, marks[1], :] &= ~touching[1]
+    search["free_loops"][:, :, marks[2]] &= ~touching[2]
+    groups = even_groups(encoding, constraints)
+    if not groups:
+        return
+    for left in product(*(range(count + 1) for count in marks)):
+        placed = {level for own, count in zip(levels, left, strict=True) for level in own if level < own[-1] - count}
+        due = set(placed)
+        for _ in groups:
+            due.update(level for group in groups if not due.isdisjoint(group) for level in group)
+            due.update([level for own in levels for level in own if not due.isdisjoint(range(level, own.stop))])
+        for which, own in enumerate(levels):
+            if not (due - placed).isdisjoint(own[:-1]):
+                search["free_loops"][left] &= ~touching[which]
