@@ -26,9 +26,10 @@ def place_levels(model: Record, which: int) -> None:
     for index in range(operand.bottom, operand.top + 1):
         level = model.levels[index]
         moves = which != OUTPUT or level.memory != MULTIPLIER
+        given = 0 if level.memory == MULTIPLIER else level.cut
         while moves and cut < model.temporal_count:
             step = model.temporal[cut]
-            if cut >= level.cut and has(operand.touching, step.loop):
+            if cut >= given and has(operand.touching, step.loop):
                 break
             model.below[step.loop] *= step.factor
             cut += 1
