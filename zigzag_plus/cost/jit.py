@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -35,16 +35,23 @@ def kernel(function: Function) -> Function:
         settings.CACHE_DIR = users_folder
 
 
+def load(compiled: Any, *arguments: object) -> None:
+    """Make a kernel ready for arguments like these, without running it."""
+    if not compiled.signatures:
+        compiled.compile(tuple(numba.typeof(argument) for argument in arguments))
+
+
 @cache
 def cache_folder() -> Path | None:
     """A folder named after all kernel sources: Numba itself notices a change only in a kernel's own file."""
-    sources = sorted(_PACKAGE.glob("*/kernels/*.py")) + [Path(__file__)]
+    sources = [*sorted(_PACKAGE.glob("*/kernels/*.py")), Path(__file__)]
     name = "kernels-" + hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
-    for parent in (os.environ.get("NUMBA_CACHE_DIR"), _PACKAGE / "__pycache__", Path(user_cache, "zigzag-plus")):
-        if parent and Path(parent) != Path("~/.cache/zigzag-plus") and _is_writable(Path(parent, name)):
-            return Path(parent, name)
-    return None
+    parents = [os.environ.get("NUMBA_CACHE_DIR"), _PACKAGE / "__pycache__"]
+    with suppress(RuntimeError):  # raised for an account with no home
+        user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
+        parents.append(Path(user_cache, "zigzag-plus"))
+    folders = (Path(parent, name).absolute() for parent in parents if parent)
+    return next(filter(_is_writable, folders), None)
 
 
 def _is_writable(folder: Path) -> bool:

@@ -40,6 +40,14 @@ def impossible_order(problem: Problem) -> NoMappingError:
     )
 
 
+def out_of_steps(problem: Problem) -> NoMappingError:
+    return NoMappingError(
+        "the search reached its limit of work before it found a mapping that fits. "
+        "Give a spatial_mapping, or loosen temporal_ordering and memory_cuts.",
+        problem,
+    )
+
+
 def check_least_room(encoding: Encoding, problem: Problem) -> None:
     """Refuse at once if whole operands overflow their top memories, or single elements the others."""
     nest, precision = problem.layer.nest, problem.layer.precision
@@ -47,8 +55,10 @@ def check_least_room(encoding: Encoding, problem: Problem) -> None:
     for operand in nest.operands:
         levels = encoding.levels[operand.name]
         bits = min(precision.O, precision.O_final) if operand.name == "O" else getattr(precision, operand.name)
+        spanned = {axis for level in levels for axis in encoding.memory_of(level).served_dimensions}
+        copies = prod(size for axis, size in problem.accelerator.array.axes if axis not in spanned)
         for level in levels:
-            count = nest.elements(operand) if level == levels[-1] else 1
+            count = -(-nest.elements(operand) // copies) if level == levels[-1] else 1
             needs[encoding.memory_of(level).name][operand.name] = count * bits
     for memory in problem.accelerator.memories:
         if sum(needs[memory.name].values()) + encoding.reserved_bits.get(memory.name, 0) > memory.size:
@@ -73,6 +83,8 @@ def _too_small(problem: Problem, memory: str, size: int, needs: dict[str, int], 
         mends.append("add a larger memory above it, since a top memory holds its operands whole")
     if constraints.ordering or constraints.cuts:
         mends.append("loosen the mapping's memory_cuts and temporal_ordering")
+    if constraints.even:
+        mends.append("drop --even")
     return NoMappingError(
         f"nothing fits: memory {memory} needs {qualifier}{needed} bits ({parts}) and has {size - reserved} bits"
         f"{f' beside the {reserved} reserved' if reserved else ''}. {', '.join(mends[:-1])}, or {mends[-1]}.",

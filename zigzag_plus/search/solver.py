@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
-from math import prod
+from math import inf, prod
 
 from zigzag_plus.cost.breakdown import LayerCost
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.evaluation import evaluate
-from zigzag_plus.cost.jit import announcing_compilation
 from zigzag_plus.mapping.mapping import Mapping
 from zigzag_plus.search import refusals
+from zigzag_plus.search.compilation import load_kernels
 from zigzag_plus.search.driver import Driver
 from zigzag_plus.search.kernels.records import TIE
 from zigzag_plus.search.problem import NoMappingError, Problem, Solution
@@ -33,14 +33,13 @@ def solve_all(
     """Solve each distinct problem once. Results, and the first refusal, do not depend on `jobs`."""
     distinct, solutions = list(dict.fromkeys(problems)), {}
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with announcing_compilation(on_compile), ThreadPoolExecutor(jobs or min(cores, MOST_DEFAULT_JOBS)) as pool:
+    load_kernels(on_compile)
+    with ThreadPoolExecutor(jobs or min(cores, MOST_DEFAULT_JOBS)) as pool:
         try:
-            # The first is solved on this thread, where Ctrl-C can interrupt a compilation.
-            for batch, apply in ((distinct[:1], map), (distinct[1:], pool.map)):
-                for problem, solution in zip(batch, apply(solve, batch), strict=True):
-                    solutions[problem] = solution
-                    if on_solved:
-                        on_solved(problem)
+            for problem, solution in zip(distinct, pool.map(solve, distinct), strict=True):
+                solutions[problem] = solution
+                if on_solved:
+                    on_solved(problem)
         finally:
             pool.shutdown(cancel_futures=True)
     return solutions
@@ -91,14 +90,13 @@ def _pinned_mapping(encoding: Encoding, problem: Problem) -> Mapping | None:
 def _search(encoding: Encoding, problem: Problem) -> tuple[Mapping, float, tuple[str, ...]]:
     driver = Driver(encoding, problem)
     bound = driver.run(lowering=False)
-    if driver.found:
-        return best_mapping(encoding, problem.constraints, driver.search), bound, ()
-    if any(loops for _, loops in given_unrolling(problem)):
+    notes: tuple[str, ...] = ()
+    if bound == inf and any(loops for _, loops in given_unrolling(problem)):
         bound = driver.run(lowering=True)
+        notes = ("no mapping fits with the given spatial factors, so they were lowered",)
     if not driver.found:
-        raise _explain(encoding, problem)
-    note = "no mapping fits with the given spatial factors, so they were lowered"
-    return best_mapping(encoding, problem.constraints, driver.search), bound, (note,)
+        raise _explain(encoding, problem) if bound == inf else refusals.out_of_steps(problem)
+    return best_mapping(encoding, problem.constraints, driver.search), bound, notes
 
 
 def _explain(encoding: Encoding, problem: Problem) -> NoMappingError:
@@ -117,8 +115,5 @@ def _explain(encoding: Encoding, problem: Problem) -> NoMappingError:
         (name, cuts if name in dict(constraints.cuts) else (*[0] * (len(cuts) - 1), cuts[-1]))
         for name, cuts in mapping.cuts
     )
-    return refusals.overflow(problem, evaluate(encoding, replace(mapping, cuts=least_cuts))) or NoMappingError(
-        "the search reached its limit of work before it found a mapping that fits. "
-        "Give a spatial_mapping, or loosen temporal_ordering and memory_cuts.",
-        problem,
-    )
+    causes = (refusals.overflow(problem, evaluate(encoding, tried)) for tried in (replace(mapping, cuts=least_cuts), mapping))
+    return next(filter(None, causes), refusals.out_of_steps(problem))

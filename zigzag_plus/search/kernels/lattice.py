@@ -62,12 +62,10 @@ def fuse_factors(search: Record) -> bool:
 
 
 @inner
-def lay_out_points(model: Record, search: Record) -> int:
-    """Past `most_points`, factors are fused: the lattice is then `coarse`, and proves nothing."""
-    factorize(model, search)
-    search.coarse = False
+def lay_out_points(search: Record) -> int:
+    """Past `most_points`, factors are fused. Such a lattice lacks mappings, so it proves no more than was known."""
     while count_points(search) > search.most_points and fuse_factors(search):
-        search.coarse = True
+        search.set_aside = min(search.set_aside, search.least_value)
     return count_points(search)
 
 

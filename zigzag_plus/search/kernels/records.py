@@ -165,7 +165,6 @@ SEARCH = record(
     slot_count=int,
     slots=(SLOT, MAX_TEMPORAL),
     most_points=int,
-    coarse=bool,
     screened=bool,
     node_count=int,
     base_costs=(float, CHANNELS),

@@ -10,13 +10,14 @@ from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place
 from zigzag_plus.search.kernels.containers import mix, remember
+from zigzag_plus.search.kernels.lattice import count_points
 from zigzag_plus.search.kernels.marks import compulsory_energy
 from zigzag_plus.search.kernels.objective import value_of
 from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_LATENCY, NONE, TIE
 
 STEPS_PER_TILE = 4
-# A screen that takes longer than this saves nothing, and lets the spatial mapping pass.
-MOST_STEPS = 400_000
+# A screen that takes longer than the backward pass would saves nothing, and lets the spatial mapping pass.
+MOST_STEPS_PER_POINT = 40
 
 
 @inner
@@ -134,7 +135,8 @@ def passes_screen(model: Record, search: Record, seen: Array) -> bool:
     for loop in range(model.loop_count):
         model.below[loop] = 1.0
     step.stored = stored_signature(model, search, step)
-    depth, give_up = 0 if step.spare >= 0 and price_next_marks(model, search, step) else -1, search.steps + MOST_STEPS
+    give_up = search.steps + MOST_STEPS_PER_POINT * min(count_points(search), search.most_points) + 20_000
+    depth = 0 if step.spare >= 0 and price_next_marks(model, search, step) else -1
     while depth >= 0:
         step, onward = search.descent[depth], search.descent[depth + 1]
         if step.next_move == search.slot_count + 3:

@@ -1,0 +1,41 @@
+import random
+
+import pytest
+
+from tests.oracles import execution, plain_model
+from tests.oracles.random_cases import random_accelerator, random_layer, random_mapping
+from zigzag_plus.cost.encoding import Encoding
+from zigzag_plus.cost.evaluation import evaluate
+from zigzag_plus.mapping.mapping import DEFAULT_LINKS
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_traffic_is_what_executing_the_loop_nest_moves(seed):
+    rng = random.Random(seed)
+    for _ in range(40):
+        layer, accelerator = random_layer(rng, 7, padded=False), random_accelerator(rng, 4, 3)
+        mapping = random_mapping(rng, layer, accelerator, dividing=True)
+        cost = evaluate(Encoding(layer, accelerator, DEFAULT_LINKS), mapping)
+        modelled = {(flow.memory, flow.operand, flow.direction): flow.elements for flow in cost.traffic}
+        counted = execution.traffic(layer, accelerator, mapping)
+        assert modelled.keys() == counted.keys(), (layer, mapping)
+        exact = {flow: count for flow, count in counted.items() if count is not None}
+        assert {flow: modelled[flow] for flow in exact} == exact, (layer, mapping)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_kernel_follows_the_written_model(seed):
+    rng = random.Random(seed)
+    for _ in range(100):
+        layer, accelerator = random_layer(rng, 9), random_accelerator(rng, 5, 3)
+        reserved = (("memory_0", rng.choice([0, 4])),)
+        # One encoding serves many mappings, as in the search: nothing may be left over from the last.
+        encoding = Encoding(layer, accelerator, DEFAULT_LINKS, reserved_bits=reserved)
+        for _ in range(3):
+            mapping = random_mapping(rng, layer, accelerator)
+            cost, expected = evaluate(encoding, mapping), plain_model.score(layer, accelerator, mapping, reserved)
+            assert cost.energy_pj == pytest.approx(expected.energy, rel=1e-12)
+            assert cost.latency_cycles == pytest.approx(expected.latency, rel=1e-12)
+            assert all(fill.used_bits <= fill.size_bits for fill in cost.memory_fill) == expected.fits
+            assert cost.mac_energy_pj + sum(flow.energy_pj for flow in cost.traffic) == pytest.approx(cost.energy_pj)
+            assert sum(vars(cost.latency).values()) == pytest.approx(cost.latency_cycles)

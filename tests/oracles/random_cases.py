@@ -1,0 +1,91 @@
+"""Seeded small layers, accelerators and mappings, stranger than real ones."""
+
+from math import ceil, prod
+
+from zigzag_plus.hardware.accelerator import Accelerator, Memory, OperationalArray, Port
+from zigzag_plus.mapping.mapping import DEFAULT_LINKS, Mapping
+from zigzag_plus.workload.layer import Layer, LoopNest, Operand, Precision, Window
+
+
+def primes(number):
+    for prime in range(2, number + 1):
+        if number % prime == 0:
+            return [prime, *primes(number // prime)]
+    return []
+
+
+def random_layer(rng, most_primes, padded=True):
+    convolution = rng.random() < 0.6
+    names = ["G", "K", "C", "OX", "FX"] if convolution else ["B", "D", "C", "K"]
+    while True:
+        sizes = {name: rng.choice([1, 1, 2, 2, 3, 4, 5, 6, 8]) for name in names}
+        if most_primes - 2 <= len(primes(prod(sizes.values()))) <= most_primes:
+            break
+    if convolution:
+        stride, dilation = rng.choice([1, 1, 2, 3]), rng.choice([1, 1, 2])
+        span = stride * (sizes["OX"] - 1) + dilation * (sizes["FX"] - 1) + 1
+        window = Window("IX", "OX", "FX", stride, dilation, max(1, span - padded * rng.choice([0, 1, 2])))
+        indices = {"O": ("G", "K", "OX"), "W": ("G", "K", "C", "FX"), "I": ("G", "C", window)}
+    else:
+        indices = {"O": ("B", "D", "K"), "W": rng.choice([("C", "K"), ("B", "C", "K")]), "I": ("B", "D", "C")}
+    operands = tuple(Operand(name, indices[name]) for name in rng.choice(["OWI", "OIW"]))
+    precision = rng.choice([(8, 8, 16, 8)] * 3 + [(4, 8, 24, 8), (8, 4, 8, 8), (8, 8, 8, 16), (0, 8, 16, 8)])
+    return Layer(LoopNest(tuple(sizes.items()), operands), Precision(*precision))
+
+
+def random_ports(rng, operands):
+    flows = [(op, way) for op in operands for way in (("tl", "fh", "fl", "th") if op == "O" else ("tl", "fh"))]
+    allocations = [[] for _ in range(rng.choice([1, 1, 2, 3]))]
+    for flow in flows:
+        rng.choice(allocations).append(flow)
+    widths = [rng.choice([(8, 8), (4, 4), (8, 32), (16, 16), (24, 24), (16, 64)]) for _ in allocations]
+    return tuple(
+        Port(f"rw_port_{number}", "read_write", *widths[number], tuple(allocation))
+        for number, allocation in enumerate(allocations)
+    )
+
+
+def random_accelerator(rng, most_memories=3, most_axes=2):
+    axes = tuple((f"D{number + 1}", rng.choice([2, 3, 4])) for number in range(rng.randint(1, most_axes)))
+    names = [name for name, _ in axes]
+    memories, count = [], rng.randint(1, most_memories)
+    for number in range(count + 1):
+        top = number == count
+        operands = ("I1", "I2", "O") if top else tuple(rng.sample(["I1", "I2", "O"], rng.choice([1, 1, 2, 3])))
+        served = names if top and rng.random() < 0.9 else [name for name in names if rng.random() < 0.5]
+        memories.append(
+            Memory(
+                name=f"memory_{number}",
+                size=rng.choice([600, 10**6, 10**6]) if top else rng.choice([8, 16, 24, 48, 100, 200]) * len(operands),
+                r_cost=round(rng.uniform(0.5, 2) * 4**number, 2),
+                w_cost=round(rng.uniform(0.5, 2) * 4**number, 2),
+                operands=operands,
+                ports=random_ports(rng, operands),
+                served_dimensions=tuple(served),
+                force_double_buffering=rng.random() < 0.2,
+            )
+        )
+    systolic = tuple(name for name in names if rng.random() < 0.3)
+    return Accelerator("random", OperationalArray(axes, 0.1, systolic_dimensions=systolic), tuple(memories))
+
+
+def random_mapping(rng, layer, accelerator, dividing=False):
+    """Well formed, but not bound to fit."""
+    sizes = layer.nest.sizes
+    ways, spatial = dict.fromkeys(sizes, 1), []
+    for axis, room in accelerator.array.axes:
+        loops = []
+        for loop in rng.sample(list(sizes), 3):
+            factor = rng.randint(1, min(room, sizes[loop] // ways[loop]))
+            if factor > 1 and not (dividing and sizes[loop] % (ways[loop] * factor)):
+                loops.append((loop, factor))
+                ways[loop] *= factor
+                room //= factor
+        spatial.append((axis, tuple(loops)))
+    temporal = [(loop, prime) for loop in sizes for prime in primes(ceil(sizes[loop] / ways[loop]))]
+    rng.shuffle(temporal)
+    cuts = tuple(
+        (operand, (*sorted(rng.randint(0, len(temporal)) for _ in accelerator.levels(held)[1:]), len(temporal)))
+        for operand, held in DEFAULT_LINKS
+    )
+    return Mapping(tuple(spatial), tuple(temporal), cuts)

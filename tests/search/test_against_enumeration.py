@@ -1,0 +1,92 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from tests.oracles import plain_model
+from tests.oracles.enumeration import all_figures
+from tests.oracles.random_cases import primes, random_accelerator, random_layer, random_mapping
+from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
+from zigzag_plus.mapping.mapping import DEFAULT_LINKS
+from zigzag_plus.search.problem import NoMappingError, Problem
+from zigzag_plus.search.solver import solve
+
+RANKINGS = {
+    "energy": lambda energy, latency: (energy, latency),
+    "latency": lambda energy, latency: (latency, energy),
+    "edp": lambda energy, latency: (energy * latency, energy),
+}
+
+
+def random_ordering(rng, layer):
+    ordering = []
+    for _ in range(rng.randint(1, 4)):
+        loop, size = rng.choice(layer.nest.loops)
+        fixed = OrderedLoop(loop, rng.choice([size, *primes(size)]))
+        ordering.append(rng.choice([OrderedLoop(), OrderedLoop(loop), OrderedLoop(loop), fixed]))
+    return tuple(ordering)
+
+
+def random_problem(rng, kind):
+    layer, accelerator = random_layer(rng, 5 if kind in ("given", "even", "resident") else 4), random_accelerator(rng)
+    # Each level multiplies the mappings to list by about three.
+    while sum(len(memory.operands) for memory in accelerator.memories[:-1]) > 4:
+        accelerator = random_accelerator(rng)
+    problem = Problem(layer, accelerator)
+    if kind in ("open", "mixed"):
+        hints = (("D1", tuple(rng.sample(list(layer.nest.sizes), 2))),) * (rng.random() < 0.3)
+        return replace(problem, constraints=Constraints(hints=hints, mixed=kind == "mixed"))
+    spatial = random_mapping(rng, layer, accelerator).spatial
+    constraints = Constraints(spatial=spatial, even=kind == "even" or rng.random() < 0.15)
+    if kind in ("ordering", "cuts"):
+        constraints = replace(constraints, spatial=spatial[rng.randint(0, 1) :], ordering=random_ordering(rng, layer))
+    if kind == "cuts":
+        count = len(constraints.ordering)
+        cuts = tuple(
+            (operand, (*sorted(rng.randint(0, count) for _ in accelerator.levels(held)[1:]), count))
+            for operand, held in rng.sample(DEFAULT_LINKS, rng.randint(1, 3))
+        )
+        constraints = replace(constraints, cuts=cuts)
+    if kind == "resident":
+        operand, held = rng.choice(DEFAULT_LINKS)
+        roomy = tuple(replace(memory, size=4 * memory.size) for memory in accelerator.memories)
+        problem = replace(
+            problem,
+            accelerator=replace(accelerator, memories=roomy),
+            top_levels=((operand, rng.choice(accelerator.levels(held)[-2:]).name),),
+            reserved_bits=((rng.choice(accelerator.memories).name, rng.choice([8, 24])),),
+        )
+    return replace(problem, constraints=constraints)
+
+
+def check_against_enumeration(problem):
+    """Whether any mapping fits; if so, the search must find the best for each objective and prove it."""
+    figures = all_figures(problem)
+    if not figures:
+        try:
+            assert solve(problem).notes, "a mapping was found outside the space"
+        except NoMappingError as refusal:
+            if "limit of work" in str(refusal):
+                raise
+        return False
+    for objective, rank in RANKINGS.items():
+        solution = solve(replace(problem, objective=objective))
+        best = min(rank(*pair)[0] for pair in figures)
+        tiebreak = min(rank(*pair)[1] for pair in figures if rank(*pair)[0] <= best * (1 + 1e-12))
+        rescored = plain_model.score(problem.layer, problem.accelerator, solution.mapping, problem.reserved_bits)
+        assert rescored.fits
+        value, other = rank(rescored.energy, rescored.latency)
+        assert value == pytest.approx(best, rel=1e-9), objective
+        # Open stretches reach each mapping by many paths, which can use up the steps that ties are given.
+        assert other == pytest.approx(tiebreak, rel=1e-9) or OrderedLoop() in problem.constraints.ordering, objective
+        assert solution.lower_bound == pytest.approx(best, rel=1e-9), objective
+        assert solution.gap == 0
+    return True
+
+
+@pytest.mark.parametrize("kind", ["given", "open", "mixed", "even", "ordering", "cuts", "resident"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_finds_and_proves_the_optimum(kind, seed):
+    rng, feasible = random.Random(f"{kind} {seed}"), 0
+    while feasible < 12:
+        feasible += check_against_enumeration(random_problem(rng, kind))

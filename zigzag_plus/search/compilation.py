@@ -1,0 +1,52 @@
+"""Loads the kernels, or compiles them on the first run. Run as a module, it compiles the largest one alone."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import numpy as np
+
+from zigzag_plus.cost.jit import announcing_compilation, cache_folder, load
+from zigzag_plus.cost.kernels.records import MODEL
+from zigzag_plus.cost.kernels.score import score
+from zigzag_plus.search.kernels.records import MOVE, PHASE, SEARCH
+from zigzag_plus.search.kernels.spatial import next_unrolling, resume_unrolling
+from zigzag_plus.search.kernels.temporal import search_temporal
+from zigzag_plus.search.workspace import WORKSPACE
+
+_MODEL, _SEARCH = np.zeros(1, MODEL)[0], np.zeros(1, SEARCH)[0]
+
+
+def load_kernels(on_compile: Callable[[], None] | None = None) -> None:
+    """Numba compiles on one core, so a second process takes the largest kernel and hands it over in the cache."""
+    helpers: list[subprocess.Popen[bytes]] = []
+
+    def start_compiling() -> None:
+        if on_compile:
+            on_compile()
+        # Without the helper, or if it fails, this process compiles that kernel too.
+        with suppress(OSError):
+            if cache_folder() and sys.executable and not getattr(sys, "frozen", False):
+                command, quiet = [sys.executable, "-m", __name__], subprocess.DEVNULL
+                root = Path(__file__).parents[2]
+                helpers.append(subprocess.Popen(command, cwd=root, stdin=quiet, stdout=quiet, stderr=quiet))
+                cleanup.callback(helpers[0].kill)
+
+    with ExitStack() as cleanup, announcing_compilation(start_compiling):
+        load(score, _MODEL)
+        load(resume_unrolling, _MODEL, _SEARCH)
+        load(next_unrolling, _MODEL, _SEARCH, WORKSPACE.boxes, 0)
+        for helper in helpers:
+            helper.wait()
+        _load_temporal_search()
+
+
+def _load_temporal_search() -> None:
+    lattice = WORKSPACE.lattice(np.zeros(1, PHASE), np.zeros(1, MOVE))
+    load(search_temporal, _MODEL, _SEARCH, lattice, WORKSPACE.frontier, 0)
+
+
+if __name__ == "__main__":
+    _load_temporal_search()
