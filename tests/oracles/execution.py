@@ -10,7 +10,9 @@ def element_at(operand, digits, values):
     for (loop, size), value in zip(digits, values, strict=True):
         index[loop] += value * weight[loop]
         weight[loop] *= size
-    windows = (window.stride * index[window.outer] + window.dilation * index[window.inner] for window in operand.windows)
+    windows = (
+        window.stride * index[window.outer] + window.dilation * index[window.inner] for window in operand.windows
+    )
     return (*(index[loop] for loop in operand.direct_loops), *windows)
 
 

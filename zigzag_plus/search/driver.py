@@ -11,7 +11,7 @@ from zigzag_plus.cost.encoding import Encoding, fill
 from zigzag_plus.cost.kernels.records import Array, Record
 from zigzag_plus.search.kernels import spatial
 from zigzag_plus.search.kernels.records import TIE
-from zigzag_plus.search.kernels.temporal import search_temporal
+from zigzag_plus.search.kernels.temporal import NODES_PER_SHARE, search_temporal
 from zigzag_plus.search.ordering import order_automaton
 from zigzag_plus.search.problem import Problem
 from zigzag_plus.search.space import allow_unrollings, new_search
@@ -21,6 +21,7 @@ from zigzag_plus.search.workspace import MAX_POINTS, WORKSPACE
 Schedule = tuple[tuple[int, float], ...]
 SCHEDULE: Schedule = ((2_000_000, 0.0), (4_000_000, 0.001), (6_000_000, 0.004), (10_000_000, 0.01), (20_000_000, 0.02))
 ENERGY_SCHEDULE: Schedule = ((200_000_000, 0.0),)
+MIXED_ENERGY_SCHEDULE: Schedule = ((30_000_000, 0.0),)
 # Mappings that only tie with the best are explored for this long.
 TIE_STEPS = 100_000
 # The steps of the first search under a spatial mapping, and how they grow each time that it is taken up again.
@@ -36,6 +37,7 @@ class _Unfinished:
     bound: float
     serial: int
     steps: int = field(compare=False)
+    shares: int = field(compare=False)
     factors: Array = field(compare=False)
     least: tuple[float, float] = field(compare=False)
     best: Record = field(compare=False)
@@ -58,11 +60,11 @@ class Driver:
 
     def run(self, *, lowering: bool) -> float:
         """Search on from the best so far, and return the bound that was proved."""
-        schedule = ENERGY_SCHEDULE if self.problem.objective == "energy" else SCHEDULE
-        bound = self._run_space(schedule, mixed=False, lowering=lowering)
+        for_energy = self.problem.objective == "energy"
+        bound = self._run_space(ENERGY_SCHEDULE if for_energy else SCHEDULE, mixed=False, lowering=lowering)
         # Starting from the best with one loop per axis, the far larger mixed space can only improve on it.
         if self.problem.constraints.mixed and len(self.problem.constraints.spatial) < len(self.encoding.axes):
-            bound = self._run_space(SCHEDULE, mixed=True, lowering=lowering)
+            bound = self._run_space(MIXED_ENERGY_SCHEDULE if for_energy else SCHEDULE, mixed=True, lowering=lowering)
         return bound
 
     def _run_space(self, schedule: Schedule, *, mixed: bool, lowering: bool) -> float:
@@ -84,14 +86,12 @@ class Driver:
         search, untried, balance = self.search, True, 0
         while untried or self.unfinished:
             before = int(search["steps"])
-            tolerance = next(
-                (gap for limit, gap in (schedule if self.found else ENERGY_SCHEDULE) if before < limit), None
-            )
-            if tolerance is None:
+            ahead = [row for row in (schedule if self.found else ENERGY_SCHEDULE) if before < row[0]]
+            if not ahead:
                 return
-            fill(search, tolerance=tolerance, breaking_ties=before < TIE_STEPS)
+            fill(search, tolerance=ahead[0][1], breaking_ties=before < TIE_STEPS)
             if self.unfinished and (balance > 0 or not untried):
-                self._go_deeper(heapq.heappop(self.unfinished))
+                self._go_deeper(heapq.heappop(self.unfinished), ahead[-1][0] - before)
                 balance -= int(search["steps"]) - before
             else:
                 untried = self._try_next_unrolling()
@@ -113,7 +113,7 @@ class Driver:
         parts += [self.model["passes"], self.model["drain"]]
         return blake2b(b"".join([part.tobytes() for part in parts]), digest_size=16).digest()
 
-    def _go_deeper(self, unfinished: _Unfinished) -> None:
+    def _go_deeper(self, unfinished: _Unfinished, steps_left: int) -> None:
         search = self.search
         margin = 1 - TIE if search["breaking_ties"] else 1 + TIE + search["tolerance"]
         if unfinished.bound * margin >= search["best"]["value"]:
@@ -123,7 +123,8 @@ class Driver:
         spatial.resume_unrolling(self.model, search)
         search["least_energy"], search["least_latency"] = unfinished.least
         search["local_best"] = unfinished.best
-        self._search_under_unrolling(unfinished.steps * GROWTH, unfinished.bound)
+        steps = min(unfinished.steps * GROWTH, steps_left // (3 * unfinished.shares) + 2 * FIRST_STEPS)
+        self._search_under_unrolling(steps, unfinished.bound)
 
     def _search_under_unrolling(self, steps: int, known_bound: float) -> None:
         search, bound, points = self.search, np.nan, MAX_POINTS
@@ -141,6 +142,7 @@ class Driver:
                 bound=max(bound, known_bound),
                 serial=int(search["steps"]),
                 steps=steps,
+                shares=1 + int(search["node_count"]) // NODES_PER_SHARE,
                 factors=self.model["factors"].copy(),
                 least=(float(search["least_energy"]), float(search["least_latency"])),
                 best=search["local_best"].copy(),

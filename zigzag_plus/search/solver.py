@@ -115,5 +115,7 @@ def _explain(encoding: Encoding, problem: Problem) -> NoMappingError:
         (name, cuts if name in dict(constraints.cuts) else (*[0] * (len(cuts) - 1), cuts[-1]))
         for name, cuts in mapping.cuts
     )
-    causes = (refusals.overflow(problem, evaluate(encoding, tried)) for tried in (replace(mapping, cuts=least_cuts), mapping))
+    causes = (
+        refusals.overflow(problem, evaluate(encoding, tried)) for tried in (replace(mapping, cuts=least_cuts), mapping)
+    )
     return next(filter(None, causes), refusals.out_of_steps(problem))

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from zigzag_plus.cost.encoding import Encoding, fill, mask
-from zigzag_plus.cost.kernels.records import Record
+from zigzag_plus.cost.kernels.records import OUTPUT, Record
 from zigzag_plus.hardware.accelerator import Unrolling
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.search.kernels import records
@@ -86,13 +86,11 @@ def _describe_levels(encoding: Encoding, constraints: Constraints, search: Recor
         rules["least_bits"][levels.start - 1 : levels.stop] = least_bits
         rules["holds_one"][levels.start - 1] = True
         for level in levels:
-            if model["memories"][memories[level]]["capacity"] < 2 * least_bits:
+            if which != OUTPUT and model["memories"][memories[level]]["capacity"] < 2 * least_bits:
                 rules["holds_one"][levels.start : level + 1] = True
             for other, other_level in under_cut:
                 if other != which and memories[other_level] == memories[level]:
                     rules["sharers"][level, other], rules["shared"][level] = other_level, True
-    first = encoding.levels["O"].start
-    rules["holds_one_sum"][first] = model["memories"][memories[first]]["capacity"] < 2 * encoding.layer.precision.O
     for group in even_groups(encoding, constraints):
         rules["only_at_end"][group] = not tops.isdisjoint(group)
         rules["even_with"][group] = mask(group)

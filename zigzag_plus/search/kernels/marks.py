@@ -16,6 +16,7 @@ from zigzag_plus.search.kernels.records import (
     MINIMIZE_EDP,
     MINIMIZE_ENERGY,
     NONE,
+    RENTED,
     STALL,
     TIE,
     Lattice,
@@ -23,6 +24,8 @@ from zigzag_plus.search.kernels.records import (
 
 # How much the guide weighs the figure that only breaks ties.
 TIEBREAK_WEIGHT = 0.01
+# Any rent gives a true bound. Traffic falls with about the square root of the room, which puts the best near this.
+RENT_SHARE = 0.7
 
 
 @inner
@@ -58,7 +61,7 @@ def price_link(model: Record, search: Record, index: int, costs: Array) -> float
     low = model.levels[index]
     for channel in range(CHANNELS):
         costs[channel] = 0.0
-    costs[ENERGY] = link_energy(model, index)
+    costs[ENERGY] = costs[RENTED] = link_energy(model, index)
     window, load = window_of(low), 0.0
     for flow_index in range(low.first_flow, low.end_flow):
         flow = model.flows[flow_index]
@@ -111,6 +114,7 @@ def prepare_pricing(model: Record, search: Record) -> None:
     place(model, model.levels[bottom])
     price_link(model, search, bottom, search.base_costs)
     search.base_costs[ENERGY] += model.fixed_energy
+    search.base_costs[RENTED] += model.fixed_energy
     search.base_costs[GUIDE] += search.energy_weight * model.fixed_energy + model.total + model.drain
     for loop in range(model.loop_count):
         model.below[loop] = model.passes[loop]
@@ -141,6 +145,23 @@ def compulsory_energy(model: Record, search: Record) -> float:
     for index in range(model.operands[OUTPUT].bottom + 1, model.level_count):
         energy += search.rules[index].least_energy
     return energy
+
+
+@inner
+def set_rents(model: Record, search: Record) -> None:
+    """Price a crowded memory's bits by the energy that a good mapping spends beyond the compulsory."""
+    kept = search.local_best if search.local_best.value < np.inf else search.best
+    energy = kept.value if search.objective == MINIMIZE_ENERGY else kept.tiebreak
+    excess = max(0.0, energy - compulsory_energy(model, search)) if energy < np.inf else 0.0
+    rented = 0
+    for index in range(model.level_count):
+        level, rule = model.levels[index], search.rules[index]
+        rule.rent = 0.0
+        if rule.shared and index != model.operands[level.operand].top and 0 < rule.room < rule.ample_room:
+            rule.rent = RENT_SHARE * excess / rule.room
+            if not has(rented, level.memory):
+                rented |= 1 << level.memory
+                search.base_costs[RENTED] -= rule.rent * rule.room
 
 
 @inner
@@ -182,6 +203,7 @@ def measure_mark(model: Record, search: Record, index: int, begun: int, mark: Re
 @inner
 def price_marks(model: Record, search: Record, lattice: Lattice) -> bool:
     """Price every mark that fits, and lay out the states. False if the arrays are too short."""
+    set_rents(model, search)
     most_energy, most_latency = limits(search)
     spare_energy = most_energy - compulsory_energy(model, search)
     mark_count = state_count = 0
@@ -201,6 +223,8 @@ def price_marks(model: Record, search: Record, lattice: Lattice) -> bool:
                 mark.allowed &= due and (node.period == model.total or not rule.only_at_end)
                 if mark.allowed:
                     latency = price_link(model, search, index, mark.costs)
+                    mark.costs[RENTED] += rule.rent * mark.bits
+                    mark.costs[GUIDE] += rule.rent * mark.bits * search.energy_weight
                     mark.allowed = latency <= most_latency and mark.costs[ENERGY] - rule.least_energy <= spare_energy
                 mark_count += 1
                 width += 1

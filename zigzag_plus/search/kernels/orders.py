@@ -52,7 +52,7 @@ def next_edge(model: Record, search: Record, lattice: Lattice, labels: Array, st
     goal = lattice.nodes[search.node_count - 1 if last else labels[search.chain[step.segment]].node]
     left = (np.int64(start.left[0]), np.int64(start.left[1]), np.int64(start.left[2]))
     allowed = loops_allowed(model, search, lattice.phases[node.phase], left)
-    if step.fresh:
+    if step.fresh and not search.cuts_may_move:
         allowed &= loops_that_keep_cuts(model, np.int64(start.cut_here))
     best, best_rank = NONE, 0
     for index in range(node.first_edge, node.end_edge):
@@ -152,8 +152,15 @@ def order_chain(
     model: Record, search: Record, lattice: Lattice, frontier: Frontier, label: Record, extra_steps: int
 ) -> bool:
     """Try the order that suits all operands and those that favour one each, then search on from the last."""
+    settled = False
     for favoured in range(3, -1, -1):
         rank_loops(model, search, frontier.labels, favoured)
-        if walk_orders(model, search, lattice, frontier, label, extra_steps * (favoured == 0)):
-            return True
-    return False
+        settled = walk_orders(model, search, lattice, frontier, label, extra_steps * (favoured == 0))
+        if settled:
+            break
+    if search.local_best.value == np.inf:
+        # No order keeps these cuts in place. One that moves them is another chain's, but gives a first mapping.
+        search.cuts_may_move = True
+        walk_orders(model, search, lattice, frontier, label, np.int64(0))
+        search.cuts_may_move = False
+    return settled

@@ -24,7 +24,9 @@ MINIMIZE_ENERGY, MINIMIZE_LATENCY, MINIMIZE_EDP = range(3)
 
 # The channels: costs that each have their own shortest path. `STALL` is the largest along a chain, the others are
 # sums. `ENDS_A` and `ENDS_B` are the last store plus one input's first load. `GUIDE` is an estimate, and no bound.
-ENERGY, STALL, ENDS_A, ENDS_B, GUIDE, FIRST_PORT = range(6)
+# `RENTED` is the energy plus a rent for each bit taken of a crowded memory, less the rent of all its bits: no more
+# than the energy of any chain that fits, and unlike `ENERGY` it sees what one operand's tile takes from another's.
+ENERGY, RENTED, STALL, ENDS_A, ENDS_B, GUIDE, FIRST_PORT = range(7)
 CHANNELS = 8
 
 # Values this close are equal: sums of the same terms in another order differ by less.
@@ -74,19 +76,18 @@ LABEL = record(
 ENTRY = record(key=float, item=int)
 SEEN = record(signature=np.uint64, visit=int, value=float)
 
-# Per level. `sharers` are the other operands' levels under a cut in the same memory. A level `holds_one` element at
-# any precision, or `holds_one_sum` while sums are partial; it is `narrow` if either applies.
+# Per level. `sharers` are the other operands' levels under a cut in the same memory. A level `holds_one` if it, or
+# one above it, has room for just one element.
 LEVEL_RULE = record(
     sharers=(int, 3),
     shared=bool,
     even_with=int,
     only_at_end=bool,
     holds_one=bool,
-    holds_one_sum=bool,
-    narrow=bool,
     least_bits=float,
     room=float,
     ample_room=float,
+    rent=float,
     least_energy=float,
     node=int,
 )
@@ -175,6 +176,7 @@ SEARCH = record(
     dice=np.uint64,
     label_count=int,
     open_labels=int,
+    cuts_may_move=bool,
     chain_length=int,
     chain=(int, MAX_LEVELS + 1),
     descent=(DESCENT, MAX_TEMPORAL + MAX_LEVELS),

@@ -2,6 +2,8 @@
 
 A flow costs least with every temporal loop under its cut. But the innermost loop ends the reuse of each operand that
 it touches, at the multiplier and in every register that holds one element. Those flows then run in every cycle.
+And the loops that reuse an input all add outputs: either that run is no longer than the first level has sums, or
+the sums leave it with no reuse at all.
 """
 
 import numpy as np
@@ -12,6 +14,20 @@ from zigzag_plus.cost.kernels.traffic import has, link_energy, place, positions,
 from zigzag_plus.search.kernels.objective import value_of
 
 AT_REST, EVERY_CYCLE = 0, 1
+
+
+@inner
+def accumulator(model: Record) -> int:
+    """The outputs' first level."""
+    return int(model.operands[OUTPUT].bottom + 1)
+
+
+@inner
+def sums_held(model: Record, lanes: float, sums_return: bool) -> float:
+    """The most outputs per lane that the first level can hold."""
+    output = model.operands[OUTPUT]
+    bits = output.bits if sums_return else min(output.bits, output.final_bits)
+    return float(np.floor(model.memories[model.levels[accumulator(model)].memory].capacity / (bits * lanes) + 1e-9))
 
 
 @inner
@@ -66,13 +82,6 @@ def share_seen_above(model: Record, search: Record, operand: Record, low_axes: i
 
 
 @inner
-def find_narrow_levels(model: Record, search: Record, sums_return: bool) -> None:
-    for index in range(model.level_count):
-        rule = search.rules[index]
-        rule.narrow = rule.holds_one or (sums_return and rule.holds_one_sum)
-
-
-@inner
 def bound_link_of_box(model: Record, search: Record, index: int, sums_return: bool) -> None:
     low, high = model.levels[index], model.levels[index + 1]
     operand = model.operands[low.operand]
@@ -84,7 +93,7 @@ def bound_link_of_box(model: Record, search: Record, index: int, sums_return: bo
         if flow.at_high and low.span != 0:
             at_rest *= share_seen_above(model, search, operand, low.span, high.span)
         every_cycle = at_rest
-        if search.rules[index].narrow and (sums_return or not flow.returning):
+        if (search.rules[index].holds_one or index == accumulator(model)) and (sums_return or not flow.returning):
             bits = operand.bits if sums_return else least_bits
             every_cycle = model.macs * elements_per_mac(model, search, operand, span) * bits
         widest, copies = model.ports[flow.port].widest, ways(model, search, ~span, ~np.int64(0))
@@ -104,7 +113,7 @@ def bound_links_exactly(model: Record, search: Record) -> None:
             model.below[loop] = 1.0 if case == EVERY_CYCLE else model.passes[loop]
         for index in range(model.level_count):
             level, rule = model.levels[index], search.rules[index]
-            if case == EVERY_CYCLE and not rule.narrow:
+            if case == EVERY_CYCLE and not rule.holds_one and index != accumulator(model):
                 continue
             place(model, level)
             energy = link_energy(model, index)
@@ -115,6 +124,20 @@ def bound_links_exactly(model: Record, search: Record) -> None:
                 bound.energy[case] = flow.words * flow.word_energy if flow.active else 0.0
                 bound.load[case] = flow.busy * flow.count if flow.active else 0.0
     output.final_bits = final_bits
+
+
+@inner
+def bound_accumulator_unrounded(model: Record, search: Record, sums_return: bool) -> None:
+    """Several sums without reuse can still share a word, so their flows are not rounded up in every cycle."""
+    low, high = model.levels[accumulator(model)], model.levels[accumulator(model) + 1]
+    output = model.operands[OUTPUT]
+    bits = low.lanes * model.total * (output.bits if sums_return else min(output.bits, output.final_bits))
+    for index in range(low.first_flow, low.end_flow):
+        flow, bound = model.flows[index], search.flow_bounds[index]
+        load = bits * (low.spread if flow.at_high else 1.0) / model.ports[flow.port].widest
+        bound.load[EVERY_CYCLE] = load if sums_return or not flow.returning else 0.0
+        words = bound.load[EVERY_CYCLE] * (high.copies if flow.at_high else low.copies)
+        bound.energy[EVERY_CYCLE] = np.floor(words * (1 + 1e-14)) * flow.word_energy
 
 
 @inner
@@ -133,28 +156,44 @@ def operands_grown_by(model: Record, loop: int) -> int:
 
 
 @inner
-def combine_flow_bounds(model: Record, search: Record, cycles: float, innermost: int) -> None:
+def add_scenario(model: Record, search: Record, cycles: float, restless: int, brief: int, longest_run: float) -> None:
+    """Lower the bounds to those of one case: `restless` operands have no reuse, and `brief` ones a short run of it."""
+    energy, latency = model.fixed_energy, cycles
+    for port_index in range(model.port_count):
+        port, load = model.ports[port_index], 0.0
+        for index in range(port.first, port.end):
+            bound, low = search.flow_bounds[model.port_flows[index]], model.flows[model.port_flows[index]].low
+            share, which = 0.0, model.levels[low].operand
+            if low == model.operands[OUTPUT].bottom:
+                share = 1.0
+            elif search.rules[low].holds_one or low == accumulator(model):
+                share = 1.0 if has(restless, which) else has(brief, which) / longest_run
+            # Words are rounded down once per flow.
+            word = model.flows[model.port_flows[index]].word_energy * (share < 1)
+            energy += max(bound.energy[AT_REST], share * bound.energy[EVERY_CYCLE] - word)
+            load += max(bound.load[AT_REST], share * bound.load[EVERY_CYCLE])
+        latency = max(latency, load)
+    search.least_energy = min(search.least_energy, energy)
+    search.least_latency = min(search.least_latency, latency)
+    search.least_value = min(search.least_value, value_of(search, energy, latency))
+
+
+@inner
+def combine_flow_bounds(model: Record, search: Record, cycles: float, innermost: int, sums: float) -> None:
     """Set the least energy, latency and objective over the loops that may be `innermost`."""
     search.least_energy = search.least_latency = search.least_value = np.inf
-    tried = 0
-    for loop in range(model.loop_count):
+    brief = tried = 0
+    for which in range(1, 3):
+        if innermost & ~model.operands[which].touching & ~model.operands[OUTPUT].direct == 0:
+            brief |= 1 << which
+    for loop in range(model.loop_count if sums >= 1 else 0):
         grown = operands_grown_by(model, loop)
-        if not has(innermost, loop) or has(tried, grown):
+        if (innermost and not has(innermost, loop)) or has(tried, grown):
             continue
         tried |= 1 << grown
-        energy, latency = model.fixed_energy, cycles
-        for port_index in range(model.port_count):
-            port, load = model.ports[port_index], 0.0
-            for index in range(port.first, port.end):
-                low = model.flows[model.port_flows[index]].low
-                restless = has(grown, model.levels[low].operand) or low == model.operands[OUTPUT].bottom
-                case = EVERY_CYCLE if restless and search.rules[low].narrow else AT_REST
-                energy += search.flow_bounds[model.port_flows[index]].energy[case]
-                load += search.flow_bounds[model.port_flows[index]].load[case]
-            latency = max(latency, load)
-        search.least_energy = min(search.least_energy, energy)
-        search.least_latency = min(search.least_latency, latency)
-        search.least_value = min(search.least_value, value_of(search, energy, latency))
+        add_scenario(model, search, cycles, grown, np.int64(0), sums)
+        if has(grown, OUTPUT) and sums >= 2:
+            add_scenario(model, search, cycles, grown & ~(1 << OUTPUT), brief, sums)
 
 
 @inner
@@ -175,15 +214,10 @@ def bound_box(model: Record, search: Record) -> None:
             for loop in range(model.loop_count):
                 used *= search.least[axis, loop]
             drain += used - 1
-    find_narrow_levels(model, search, sums_return)
     for index in range(model.level_count - 1):
         bound_link_of_box(model, search, index, sums_return)
     total = max(total, model.macs / ways(model, search, every, every))
-    combine_flow_bounds(model, search, total + drain, innermost if innermost else every)
-    output = model.operands[OUTPUT]
-    accumulator = model.levels[output.bottom + 1]
-    if sums_return and output.bits > model.memories[accumulator.memory].capacity:
-        search.least_energy = search.least_latency = search.least_value = np.inf
+    combine_flow_bounds(model, search, total + drain, innermost, sums_held(model, 1.0, sums_return))
 
 
 @inner
@@ -204,8 +238,11 @@ def bound_unrolling(model: Record, search: Record) -> None:
         bits = model.levels[multiplier].bits if index == multiplier + 1 else search.rules[index].least_bits
         if level.memory != MULTIPLIER:
             possible &= level.lanes * bits <= model.memories[level.memory].capacity * (1 + 1e-9)
-    find_narrow_levels(model, search, innermost & ~model.operands[OUTPUT].touching != 0)
+    sums_return = innermost & ~model.operands[OUTPUT].touching != 0
+    sums = sums_held(model, model.levels[accumulator(model)].lanes, sums_return)
     bound_links_exactly(model, search)
-    combine_flow_bounds(model, search, model.total + model.drain, innermost if innermost else ~np.int64(0))
+    if sums >= 2:
+        bound_accumulator_unrounded(model, search, sums_return)
+    combine_flow_bounds(model, search, model.total + model.drain, innermost, sums)
     if not possible:
         search.least_energy = search.least_latency = search.least_value = np.inf

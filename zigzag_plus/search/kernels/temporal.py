@@ -28,6 +28,7 @@ from zigzag_plus.search.kernels.records import (
     GUIDE,
     MINIMIZE_ENERGY,
     NONE,
+    RENTED,
     STALL,
     TIE,
     Frontier,
@@ -37,6 +38,7 @@ from zigzag_plus.search.kernels.polish import polish
 from zigzag_plus.search.kernels.screen import passes_screen
 
 STEPS_PER_LABEL = 25
+NODES_PER_SHARE = 2000
 
 
 @inner
@@ -46,7 +48,7 @@ def bounds(model: Record, costs: Array, to_go: Array, state: int) -> tuple[float
     latency = model.total + model.drain + max(costs[STALL], to_go[state, STALL]) + ends
     for channel in range(FIRST_PORT, CHANNELS):
         latency = max(latency, costs[channel] + to_go[state, channel])
-    return costs[ENERGY] + to_go[state, ENERGY], latency
+    return max(costs[ENERGY] + to_go[state, ENERGY], costs[RENTED] + to_go[state, RENTED]), latency
 
 
 @inner
@@ -59,6 +61,16 @@ def key_of(search: Record, label: Record, guide_weight: float) -> float:
 @inner
 def left_of(label: Record) -> Left:
     return np.int64(label.left[0]), np.int64(label.left[1]), np.int64(label.left[2])
+
+
+@inner
+def wider_sums(model: Record, search: Record, node: Record, marks: Array, left: Left, index: int) -> float:
+    """What `bits_to_come` misses if the outputs are next to enter a level's memory, and so of a known width."""
+    sums, output = search.rules[index].sharers[OUTPUT], model.operands[OUTPUT]
+    if sums == NONE or sums != output.top - left[OUTPUT]:
+        return 0.0
+    mark = marks[node.first_mark[OUTPUT] + left[OUTPUT] - 1]
+    return float(min(mark.held, output.whole) * model.levels[sums - 1].bits - mark.least_bits)
 
 
 @inner
@@ -77,6 +89,7 @@ def add_marks(model: Record, search: Record, lattice: Lattice, labels: Array, pa
         if model.levels[index].memory != MULTIPLIER:
             memory = model.memories[model.levels[index].memory]
             bits = mark.held * model.levels[index - 1].bits + memory.used
+            bits += wider_sums(model, search, node, lattice.marks, left, index)
             if bits + bits_to_come(model, search.rules[index], node, lattice.marks, left) > memory.capacity:
                 continue
         label, rest = labels[search.label_count], after_mark(left, which)
@@ -241,6 +254,8 @@ def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: F
         return np.nan
     backward_pass(model, search, lattice)
     add_root(model, search, lattice, frontier)
+    # A dive floods more tiles in a larger lattice, and the backward pass should not be repeated for a single dive.
+    steps *= 1 + search.node_count // NODES_PER_SHARE
     unresolved = explore(model, search, lattice, frontier, steps)
     if unresolved < np.inf and search.local_best.value < np.inf and search.phase_count == 1:
         polish(model, search, 2 * steps)
