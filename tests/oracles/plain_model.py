@@ -1,6 +1,7 @@
 """docs/cost-model.md in plain Python, sharing no code with the kernels."""
 
 from collections import defaultdict
+from itertools import pairwise
 from math import ceil, gcd, prod
 from types import SimpleNamespace
 
@@ -55,7 +56,8 @@ def levels_of(layer, accelerator, mapping, operand):
     for memory in memories[1:]:
         spans.append(spans[-1] | set(memory.served_dimensions))
     levels = []
-    for index, (memory, cut) in enumerate(zip(memories, [0, *cuts], strict=True)):
+    for index, memory in enumerate(memories):
+        cut = [0, *cuts][index]
         while (memory or operand.name != "O") and cut < len(temporal) and temporal[cut][0] not in operand.loops:
             cut += 1
         inside = [entry[1:] for entry in average if entry[0] in spans[index]]
@@ -82,7 +84,7 @@ def levels_of(layer, accelerator, mapping, operand):
 
 
 def flows_of(levels, memory_operand, total):
-    for low, high in zip(levels, levels[1:], strict=False):
+    for low, high in pairwise(levels):
         is_output = low.operand.name == "O"
         directions = ["tl", "fh"] * (not is_output or low.partial) + ["fl", "th"] * is_output
         for direction in directions:

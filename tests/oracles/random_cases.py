@@ -73,8 +73,8 @@ def random_mapping(rng, layer, accelerator, dividing=False):
     """Well formed, but not bound to fit."""
     sizes = layer.nest.sizes
     ways, spatial = dict.fromkeys(sizes, 1), []
-    for axis, room in accelerator.array.axes:
-        loops = []
+    for axis, size in accelerator.array.axes:
+        loops, room = [], size
         for loop in rng.sample(list(sizes), 3):
             factor = rng.randint(1, min(room, sizes[loop] // ways[loop]))
             if factor > 1 and not (dividing and sizes[loop] % (ways[loop] * factor)):

@@ -13,9 +13,12 @@ def evaluate(encoding: Encoding, mapping: Mapping) -> LayerCost:
     model = encoding.model
     encoding.set_mapping(mapping)
     score(model)
-    parts = [float(model[part]) for part in ("total", "stall", "onload", "offload", "drain")]
+    total, stall, onload, offload, drain = (
+        float(model[part]) for part in ("total", "stall", "onload", "offload", "drain")
+    )
     cycles = float(model["latency"])
-    latency = Latency(*parts, max(0.0, round(cycles - sum(parts), 6)))  # type: ignore[call-arg]
+    # Summed as the kernel does, so that no wait is left over from rounding.
+    latency = Latency(total, stall, onload, offload, drain, cycles - (total + stall + (onload + offload) + drain))
     cycles_if_full = encoding.layer.nest.macs / prod(size for _, size in encoding.accelerator.array.axes)
     return LayerCost(
         energy_pj=float(model["energy"]),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import config, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,11 +18,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parents[1]
 # Kernels work in memory that their caller owns, so they need no reference counts, which would dominate small calls.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_numba: Any = numba  # its type stubs lack some of these options
+
+# Numba compiles a function anew for each literal or narrow integer that it is passed, unless that is widened first.
+widen = cast("Callable[[int], int]", np.int64)
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. Python must not: it has no wrapper, which halves its compile time."""
-    return cast("Function", numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast("Function", _numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def kernel(function: Function) -> Function:
@@ -30,7 +35,7 @@ def kernel(function: Function) -> Function:
     settings: Any = config
     users_folder, settings.CACHE_DIR = settings.CACHE_DIR, str(folder)
     try:
-        return cast("Function", numba.njit(cache=folder is not None, **_OPTIONS)(function))
+        return cast("Function", _numba.njit(cache=folder is not None, **_OPTIONS)(function))
     finally:
         settings.CACHE_DIR = users_folder
 
@@ -38,7 +43,7 @@ def kernel(function: Function) -> Function:
 def load(compiled: Any, *arguments: object) -> None:
     """Make a kernel ready for arguments like these, without running it."""
     if not compiled.signatures:
-        compiled.compile(tuple(numba.typeof(argument) for argument in arguments))
+        compiled.compile(tuple(_numba.typeof(argument) for argument in arguments))
 
 
 @cache

@@ -5,7 +5,7 @@ It forgets what a shared memory already holds and lets cuts stay unmoved, so its
 
 import numpy as np
 
-from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import Array, Record
 from zigzag_plus.cost.kernels.traffic import has
 from zigzag_plus.search.kernels.records import CHANNELS, ENERGY, NONE, STALL, Lattice
@@ -76,7 +76,7 @@ def backward_pass(model: Record, search: Record, lattice: Lattice) -> None:
         for left_0 in range(node.width[0]):
             for left_1 in range(node.width[1]):
                 for left_2 in range(node.width[2]):
-                    left = (np.int64(left_0), np.int64(left_1), np.int64(left_2))
+                    left = (widen(left_0), widen(left_1), widen(left_2))
                     finished = node_index == search.node_count - 1 and state == node.first_state
                     for channel in range(CHANNELS):
                         to_go[state, channel] = 0.0 if finished else np.inf

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.latency import find_stalls, highest_floor, load_and_store
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place
+from zigzag_plus.search.kernels.backward import Left
 from zigzag_plus.search.kernels.marks import stand_at
 from zigzag_plus.search.kernels.records import NONE
 
@@ -16,6 +17,11 @@ def loops_between(model: Record, inner_node: Record, outer_node: Record) -> int:
     for loop in range(model.loop_count):
         loops |= (inner_node.extents[loop] != outer_node.extents[loop]) << loop
     return loops
+
+
+@inner
+def left_of(label: Record) -> Left:
+    return widen(label.left[0]), widen(label.left[1]), widen(label.left[2])
 
 
 @inner
@@ -81,8 +87,8 @@ def place_chain(model: Record, search: Record, labels: Array, nodes: Array, inde
             stand_at(model, nodes[label.node])
             place(model, model.levels[level_index])
         else:
-            reuse = least_reuse(model, search, labels, nodes, position, np.int64(label.operand))
-            store(model, search, nodes, level_index, np.int64(label.node), reuse)
+            reuse = least_reuse(model, search, labels, nodes, position, widen(label.operand))
+            store(model, search, nodes, level_index, widen(label.node), reuse)
         link_energy(model, level_index)
     for which in range(3):
         if labels[index].left[which] == 0:

@@ -86,7 +86,7 @@ def price_link(model: Record, search: Record, index: int, costs: Array) -> float
 
 @inner
 def choose_port_channels(model: Record, search: Record) -> None:
-    """Give the channels for ports to the busiest of those that serve several links."""
+    """Give the channels for ports to the busiest of them."""
     for index in range(model.port_count):
         search.port_channels[index] = NONE
     for channel in range(FIRST_PORT, CHANNELS):

@@ -1,10 +1,10 @@
 """The objective, the best mapping so far, and what is still worth exploring."""
 
+import numpy as np
+
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.records import Record
 from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_ENERGY, TIE
-
-import numpy as np
 
 
 @inner
@@ -27,9 +27,9 @@ def worth_exploring(search: Record, value: float, tiebreak: float) -> bool:
     best, margin = search.best, 1 + TIE + search.tolerance
     if value * margin < best.value:
         return True
-    if search.breaking_ties and value < np.inf and value <= best.value * (1 + TIE):
-        if tiebreak * margin < best.tiebreak:
-            return True
+    may_tie = value < np.inf and value <= best.value * (1 + TIE)
+    if search.breaking_ties and may_tie and tiebreak * margin < best.tiebreak:
+        return True
     search.set_aside = min(search.set_aside, value)
     return False
 

@@ -5,12 +5,12 @@ The order matters only through the runs of loops directly under each cut, so wal
 
 import numpy as np
 
-from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import MULTIPLIER, Array, Record
 from zigzag_plus.cost.kernels.score import score_temporal
 from zigzag_plus.cost.kernels.traffic import has
 from zigzag_plus.search.kernels.backward import loops_allowed
-from zigzag_plus.search.kernels.chains import level_of
+from zigzag_plus.search.kernels.chains import left_of, level_of
 from zigzag_plus.search.kernels.containers import mix, remember
 from zigzag_plus.search.kernels.objective import offer, promising
 from zigzag_plus.search.kernels.records import NONE, Frontier, Lattice
@@ -50,10 +50,9 @@ def next_edge(model: Record, search: Record, lattice: Lattice, labels: Array, st
     node, start = lattice.nodes[step.node], labels[search.chain[step.segment - 1]]
     last = step.segment == search.chain_length
     goal = lattice.nodes[search.node_count - 1 if last else labels[search.chain[step.segment]].node]
-    left = (np.int64(start.left[0]), np.int64(start.left[1]), np.int64(start.left[2]))
-    allowed = loops_allowed(model, search, lattice.phases[node.phase], left)
+    allowed = loops_allowed(model, search, lattice.phases[node.phase], left_of(start))
     if step.fresh and not search.cuts_may_move:
-        allowed &= loops_that_keep_cuts(model, np.int64(start.cut_here))
+        allowed &= loops_that_keep_cuts(model, widen(start.cut_here))
     best, best_rank = NONE, 0
     for index in range(node.first_edge, node.end_edge):
         edge = lattice.edges[index]
@@ -161,6 +160,6 @@ def order_chain(
     if search.local_best.value == np.inf:
         # No order keeps these cuts in place. One that moves them is another chain's, but gives a first mapping.
         search.cuts_may_move = True
-        walk_orders(model, search, lattice, frontier, label, np.int64(0))
+        walk_orders(model, search, lattice, frontier, label, widen(0))
         search.cuts_may_move = False
     return settled

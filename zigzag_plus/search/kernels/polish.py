@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import MULTIPLIER, Record
 from zigzag_plus.cost.kernels.score import score_temporal
 from zigzag_plus.cost.kernels.traffic import has
@@ -55,8 +55,8 @@ def move_cut(model: Record, search: Record) -> None:
     while model.levels[index].memory == MULTIPLIER:
         index = draw(search, model.level_count)
     cut = draw(search, model.temporal_count + 1)
-    if draw(search, np.int64(2)):
-        cut = min(model.temporal_count, max(0, model.levels[index].cut + 2 * draw(search, np.int64(2)) - 1))
+    if draw(search, widen(2)):
+        cut = min(model.temporal_count, max(0, model.levels[index].cut + 2 * draw(search, widen(2)) - 1))
     for other in range(model.level_count):
         if other == index or has(search.rules[index].even_with, other):
             model.levels[other].cut = cut
@@ -90,7 +90,7 @@ def settle_cuts(model: Record, search: Record) -> bool:
 
 @inner
 def mutate(model: Record, search: Record) -> None:
-    kind = draw(search, np.int64(5))
+    kind = draw(search, widen(5))
     first, second = draw(search, model.temporal_count), draw(search, model.temporal_count)
     if kind == 0:
         swap_loops(model, first, second)
@@ -110,14 +110,14 @@ def polish(model: Record, search: Record, steps: int) -> None:
     heat = HEAT * (current.value / value_of(search, search.least_energy, search.least_latency) - 1)
     while search.steps < end and promising(search, search.least_energy, search.least_latency):
         search.steps += STEPS_PER_SCORE
-        for _ in range(1 + draw(search, np.int64(2))):
+        for _ in range(1 + draw(search, widen(2))):
             mutate(model, search)
         if settle_cuts(model, search):
             score_temporal(model)
             offer(model, search)
             setback = value_of(search, model.energy, model.latency) / current.value - 1
             setback += 1e-5 * (tiebreak_of(search, model.energy, model.latency) / current.tiebreak - 1)
-            luck = -np.log((1 + draw(search, np.int64(1 << 20))) / (1 << 20))
+            luck = -np.log((1 + draw(search, widen(1 << 20))) / (1 << 20))
             if model.fits and setback <= heat * luck * (end - search.steps) / steps:
                 keep(model, search, current)
                 continue

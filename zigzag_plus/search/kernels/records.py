@@ -19,6 +19,7 @@ from zigzag_plus.cost.kernels.records import (
     Array,
     record,
 )
+from zigzag_plus.mapping.schema import MAX_ORDERED_LOOPS
 
 MINIMIZE_ENERGY, MINIMIZE_LATENCY, MINIMIZE_EDP = range(3)
 
@@ -99,7 +100,8 @@ FLOW_BOUND = record(energy=(float, 2), load=(float, 2))
 WALK = record(
     node=int, segment=int, tried=int, fresh=bool, loops=int, closed=np.uint64, reuse=(float, 3), stream=(float, 3)
 )
-MAX_WALK = 512
+# A step per prime factor, and one per entry of the longest order that a mapping file may give.
+MAX_WALK = MAX_TEMPORAL + MAX_ORDERED_LOOPS + 2
 
 # One step of the screen's descent. It came by `move`, a slot or an operand's mark, and tries `next_move` next.
 DESCENT = record(

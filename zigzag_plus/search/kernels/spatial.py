@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zigzag_plus.cost.jit import inner, kernel
+from zigzag_plus.cost.jit import inner, kernel, widen
 from zigzag_plus.cost.kernels.records import Array, Record
 from zigzag_plus.search.kernels.containers import pop, push
 from zigzag_plus.search.kernels.objective import tiebreak_of, worth_exploring
@@ -77,9 +77,9 @@ def wastes_lanes(model: Record, search: Record) -> bool:
             if search.most[axis, loop] > 1:
                 axes, last = axes + 1, axis
         factor, size = search.most[last, loop], model.sizes[loop]
-        if axes == 1 and factor == search.least[last, loop] and factor > search.least_allowed[last, loop]:
-            if np.ceil(size / (factor - 1)) == np.ceil(size / factor):
-                return True
+        chosen = factor == search.least[last, loop] and factor > search.least_allowed[last, loop]
+        if axes == 1 and chosen and np.ceil(size / (factor - 1)) == np.ceil(size / factor):
+            return True
     return False
 
 
@@ -152,13 +152,14 @@ def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
 def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int) -> int:
     """Put the next promising spatial mapping into `model.factors`, lowest bound first."""
     if search.box_count == 0:
-        none = np.int64(NONE)
+        none = widen(NONE)
         if add_box(model, search, space, none, none, none, none) != NONE:
-            search.open_boxes = push(space.open, search.open_boxes, 0.0, np.int64(0))
+            search.open_boxes = push(space.open, search.open_boxes, 0.0, widen(0))
         search.box_count = 1
     spare = model.loop_count + 1
     for axis in range(model.axis_count):
-        spare = max(spare, int(search.axis_sizes[axis]) + 1)
+        for loop in range(model.loop_count):
+            spare = max(spare, int(search.most_allowed[axis, loop]) + 1)
     impatient_at = search.steps + PATIENCE * STEPS_PER_BOX
     while search.open_boxes + search.whole_boxes > 0:
         ripe = search.open_boxes == 0 or space.whole[0].key <= space.open[0].key or search.steps > impatient_at

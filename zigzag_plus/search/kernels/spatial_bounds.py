@@ -8,7 +8,7 @@ the sums leave it with no reuse at all.
 
 import numpy as np
 
-from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place, positions, unroll
 from zigzag_plus.search.kernels.objective import value_of
@@ -96,7 +96,7 @@ def bound_link_of_box(model: Record, search: Record, index: int, sums_return: bo
         if (search.rules[index].holds_one or index == accumulator(model)) and (sums_return or not flow.returning):
             bits = operand.bits if sums_return else least_bits
             every_cycle = model.macs * elements_per_mac(model, search, operand, span) * bits
-        widest, copies = model.ports[flow.port].widest, ways(model, search, ~span, ~np.int64(0))
+        widest, copies = model.ports[flow.port].widest, ways(model, search, ~span, ~widen(0))
         for case in range(2):
             words = (every_cycle if case == EVERY_CYCLE else at_rest) / widest
             bound.energy[case], bound.load[case] = np.floor(words * (1 + 1e-14)) * flow.word_energy, words / copies
@@ -191,7 +191,7 @@ def combine_flow_bounds(model: Record, search: Record, cycles: float, innermost:
         if (innermost and not has(innermost, loop)) or has(tried, grown):
             continue
         tried |= 1 << grown
-        add_scenario(model, search, cycles, grown, np.int64(0), sums)
+        add_scenario(model, search, cycles, grown, widen(0), sums)
         if has(grown, OUTPUT) and sums >= 2:
             add_scenario(model, search, cycles, grown & ~(1 << OUTPUT), brief, sums)
 
@@ -199,7 +199,7 @@ def combine_flow_bounds(model: Record, search: Record, cycles: float, innermost:
 @inner
 def bound_box(model: Record, search: Record) -> None:
     """Bound every spatial mapping between `search.least` and `search.most`."""
-    every = ~np.int64(0)
+    every = ~widen(0)
     total, innermost, sums_return = 1.0, 0, False
     for loop in range(model.loop_count):
         passes = np.ceil(model.sizes[loop] / loop_ways(model, search, every, loop))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zigzag_plus.cost.jit import inner, kernel
+from zigzag_plus.cost.jit import inner, kernel, widen
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 from zigzag_plus.cost.kernels.traffic import has
 from zigzag_plus.search.kernels.backward import (
@@ -13,12 +13,13 @@ from zigzag_plus.search.kernels.backward import (
     loops_allowed,
     state_of,
 )
-from zigzag_plus.search.kernels.chains import least_latency, place_chain
+from zigzag_plus.search.kernels.chains import least_latency, left_of, place_chain
 from zigzag_plus.search.kernels.containers import mix, pop, push, remember
 from zigzag_plus.search.kernels.lattice import build_graph, factorize, lay_out_points
 from zigzag_plus.search.kernels.marks import prepare_pricing, price_marks
 from zigzag_plus.search.kernels.objective import promising, value_of
 from zigzag_plus.search.kernels.orders import loops_that_keep_cuts, order_chain
+from zigzag_plus.search.kernels.polish import polish
 from zigzag_plus.search.kernels.records import (
     CHANNELS,
     ENDS_A,
@@ -34,7 +35,6 @@ from zigzag_plus.search.kernels.records import (
     Frontier,
     Lattice,
 )
-from zigzag_plus.search.kernels.polish import polish
 from zigzag_plus.search.kernels.screen import passes_screen
 
 STEPS_PER_LABEL = 25
@@ -56,11 +56,6 @@ def key_of(search: Record, label: Record, guide_weight: float) -> float:
     guide_scale = search.least_latency + search.energy_weight * search.least_energy
     relative = value_of(search, label.energy, label.latency) / max(search.least_value, 1e-300)
     return float(relative + guide_weight * label.guide / guide_scale)
-
-
-@inner
-def left_of(label: Record) -> Left:
-    return np.int64(label.left[0]), np.int64(label.left[1]), np.int64(label.left[2])
 
 
 @inner
@@ -112,11 +107,11 @@ def add_marks(model: Record, search: Record, lattice: Lattice, labels: Array, pa
 def add_children(model: Record, search: Record, lattice: Lattice, frontier: Frontier, parent: int) -> None:
     """Flood the promising tiles beyond a label, and add their marks."""
     start, nodes, queue = frontier.labels[parent], lattice.nodes, frontier.queue
-    left, first_loops = left_of(start), loops_that_keep_cuts(model, np.int64(start.cut_here))
+    left, first_loops = left_of(start), loops_that_keep_cuts(model, widen(start.cut_here))
     search.visit += 1
     queue[0], done, count = start.node, 0, 1
     while done < count:
-        node_index = np.int64(queue[done])
+        node_index = widen(queue[done])
         node = nodes[node_index]
         done += 1
         add_marks(model, search, lattice, frontier.labels, parent, node_index)
@@ -205,7 +200,7 @@ def add_root(model: Record, search: Record, lattice: Lattice, frontier: Frontier
         energy, latency = bounds(model, root.costs, lattice.to_go, state)
         search.least_energy = root.energy = max(energy, search.least_energy)
         search.least_latency = root.latency = max(latency, search.least_latency)
-        search.open_labels = push(frontier.heap, search.open_labels, 0.0, np.int64(0))
+        search.open_labels = push(frontier.heap, search.open_labels, 0.0, widen(0))
 
 
 @inner

@@ -1,0 +1,21 @@
+import pytest
+
+from tests.known_cases import read_cases, shipped_accelerator
+from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
+from zigzag_plus.mapping.mapping import Mapping
+from zigzag_plus.search.problem import Problem
+from zigzag_plus.search.solver import solve
+from zigzag_plus.workload.entry import layer_from_entry
+
+
+def test_pinned_mappings_have_their_known_figures(shared_data, zigzag_inputs):
+    cases = read_cases(shared_data / "conformance.jsonl")
+    assert cases
+    for number, case in enumerate(cases, 1):
+        mapping = Mapping.from_dict(case["mapping"])
+        pinned = Constraints(mapping.spatial, (), tuple(OrderedLoop(*loop) for loop in mapping.temporal), mapping.cuts)
+        accelerator = shipped_accelerator(zigzag_inputs, case["accelerator"])
+        solution = solve(Problem(layer_from_entry(case["layer"]), accelerator, pinned))
+        assert solution.mapping == mapping, number
+        assert solution.cost.energy_pj == pytest.approx(case["energy_pj"], rel=1e-9), number
+        assert solution.cost.latency_cycles == pytest.approx(case["latency_cycles"], rel=1e-9), number
