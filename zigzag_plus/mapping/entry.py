@@ -19,6 +19,7 @@ class MappingEntry:
     name: str
     location: str
     written: Constraints
+    stated_bits: tuple[tuple[str, int], ...] = ()
 
 
 def narrow(written: Constraints, loops: Collection[str]) -> Constraints:

@@ -26,6 +26,11 @@ class MappingFile:
         spatial = tuple((axis, given[axis]) for axis, _ in self.accelerator.array.axes if axis in given)
         return narrow(replace(written, spatial=spatial, mixed=mixed, even=even), nest.sizes)
 
+    def precision_for(self, name: str, op_types: Sequence[str]) -> dict[str, int]:
+        """The widths that the layer's entry states."""
+        entry = self._entry(name, op_types)
+        return dict(entry.stated_bits) if entry else {}
+
     def location_for(self, name: str, op_types: Sequence[str]) -> str | None:
         """Where the layer's entry stands, if it has one."""
         entry = self._entry(name, op_types)

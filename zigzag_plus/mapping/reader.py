@@ -25,7 +25,8 @@ def load_mapping_file(source: object, accelerator: Accelerator) -> tuple[Mapping
     for position, value in enumerate(document.data):
         if section := document.parse(EntrySection, value, (position,)):
             written = _constraints(document, position, section, accelerator)
-            entry = MappingEntry(section.name, document.location((position,)), written)
+            bits = section.operand_precision.model_dump(exclude_none=True) if section.operand_precision else {}
+            entry = MappingEntry(section.name, document.location((position,)), written, tuple(bits.items()))
             if (first := entries.setdefault(entry.name, entry)) is not entry:
                 document.error((position, "name"), f"`{entry.name}` has an entry at {first.location} too. Keep one.")
     return MappingFile(entries, accelerator), document.finish()

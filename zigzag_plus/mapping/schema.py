@@ -37,6 +37,7 @@ def _ordered_loop(value: object) -> OrderedLoop:
 
 
 _Ordering = Annotated[list[Annotated[OrderedLoop, BeforeValidator(_ordered_loop)]], Field(max_length=MAX_ORDERED_LOOPS)]
+_Width = Annotated[int, whole(1, 1024)]
 _Cuts = list[Annotated[int, whole(0, MAX_ORDERED_LOOPS)]]
 
 
@@ -52,6 +53,13 @@ class CutsSection(Section):
     I: _Cuts | None = None  # noqa: E741
 
 
+class PrecisionSection(Section):
+    W: _Width | None = None
+    I: _Width | None = None  # noqa: E741
+    O: _Width | None = None  # noqa: E741
+    O_final: _Width | None = None
+
+
 class EntrySection(Section):
     name: Text = Field(description="a layer's name, an operator type such as Conv, or `default`")
     spatial_mapping: PerAxis[UnrolledLoops] | None = None
@@ -59,3 +67,4 @@ class EntrySection(Section):
     temporal_ordering: _Ordering | None = None
     memory_cuts: CutsSection | None = None
     memory_operand_links: LinksSection | None = None
+    operand_precision: PrecisionSection | None = None

@@ -10,12 +10,16 @@ from zigzag_plus.mapping.mapping import DEFAULT_LINKS, Mapping
 _HEADER = "# Each entry pins the mapping of one layer. Loops and cuts are innermost first.\n"
 
 
-def mapping_file_text(entries: Sequence[tuple[str, Mapping]]) -> str:
-    """YAML that pins each named layer to its mapping. A mapping must list every axis, the unused ones too."""
-    return _HEADER + ("\n".join(_entry_text(name, mapping) for name, mapping in entries) or "[]\n")
+def mapping_file_text(entries: Sequence[tuple[str, Mapping]], widths: dict[str, dict[str, int]] | None = None) -> str:
+    """YAML that pins each named layer to its mapping. A mapping must list every axis, the unused ones too.
+
+    `widths` has, by layer, the bits that came from a mapping file, and would be lost with it.
+    """
+    texts = (_entry_text(name, mapping, (widths or {}).get(name)) for name, mapping in entries)
+    return _HEADER + ("\n".join(texts) or "[]\n")
 
 
-def _entry_text(name: str, mapping: Mapping) -> str:
+def _entry_text(name: str, mapping: Mapping, widths: dict[str, int] | None) -> str:
     keys: dict[str, Any] = {
         "spatial_mapping": {axis: [f"{loop}, {factor}" for loop, factor in pairs] for axis, pairs in mapping.spatial},
         "temporal_ordering": [[loop, int(size)] for loop, size in mapping.temporal],
@@ -23,6 +27,8 @@ def _entry_text(name: str, mapping: Mapping) -> str:
     }
     if dict(mapping.links) != dict(DEFAULT_LINKS):
         keys["memory_operand_links"] = dict(mapping.links)
+    if widths:
+        keys["operand_precision"] = widths
     # In double quotes any name stays text, and on one line.
     lines = ["- name: " + _one_line(name, style='"')]
     return "\n".join(lines + [f"  {key}: {_one_line(value)}" for key, value in keys.items()]) + "\n"
