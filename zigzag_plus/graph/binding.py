@@ -1,18 +1,19 @@
-"""Gives every dimension of a model's inputs a size."""
+"""Gives every dimension of a model's inputs a size, and some inputs a value."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
-from zigzag_plus.graph.nodes import fed_inputs
+from zigzag_plus.graph.constants import Array
+from zigzag_plus.graph.dims import ANONYMOUS, as_dim, substitute, symbol, to_ir
+from zigzag_plus.graph.input_values import implied_shape, shaped_numbers, typed_numbers
+from zigzag_plus.graph.nodes import fed_inputs, static_shape
 
-# Exporters write these for a dimension with no name; two of them need not be equal.
-_ANONYMOUS = ("", "?", "None")
 _NOT_A_BATCH = re.compile(r"seq|len|time|token|frame|step|sample|height|width|^[stlhw]$", re.IGNORECASE)
 
 # A size, a name, or neither.
@@ -26,20 +27,70 @@ class Binding:
     sizes: Mapping[str, int]
     resized: bool
     notes: tuple[Diagnostic, ...]
+    values: Mapping[str, Array] = field(default_factory=dict)
 
 
 def bind_inputs(
-    model: ir.Model, dims: Mapping[str, int], input_shapes: Mapping[str, Sequence[int]], label: str
+    model: ir.Model,
+    dims: Mapping[str, int],
+    input_shapes: Mapping[str, Sequence[int]],
+    label: str,
+    input_values: Mapping[str, object] | None = None,
+    *,
+    symbolic: bool = False,
 ) -> Binding:
-    """Set the shapes of the model's inputs, in place."""
+    """Set the shapes of the model's inputs, in place. With `symbolic`, what is not given stays a symbol."""
     inputs = {str(value.name): value for value in fed_inputs(model.graph) if _is_tensor(value)}
     declared = {name: _declared_dims(value) for name, value in inputs.items()}
     _check_names(declared, dims, input_shapes, label)
+    numbers = _given_numbers(model.graph, input_values or {}, label)
     sizes = dict(dims)
+    shapes = {name: list(shape) for name, shape in input_shapes.items()}
     notes: list[Diagnostic] = []
-    for name, shape in input_shapes.items():
+    for name, shape in shapes.items():
         notes += _learn_from_shape(name, declared[name], shape, sizes, label)
-    open_inputs = {name: shape for name, shape in declared.items() if name not in input_shapes}
+    for name in [name for name in numbers if name in declared and name not in shapes]:
+        known = None if declared[name] is None else [_size_of(dim, sizes) for dim in declared[name] or ()]
+        if (implied := implied_shape(numbers[name], known)) is not None:
+            shapes[name] = implied
+            notes += _learn_from_shape(name, declared[name], implied, sizes, label)
+    open_inputs = {name: shape for name, shape in declared.items() if name not in shapes}
+    if symbolic:
+        for name, open_shape in open_inputs.items():
+            inputs[name].shape = _symbolic_shape(name, open_shape, sizes)
+    else:
+        notes += _default_batches(declared, open_inputs, sizes, shapes, label)
+    for name, shape in shapes.items():
+        inputs[name].shape = ir.Shape(shape)
+    _refuse_contradictions(declared, sizes, label)
+    values = {
+        name: shaped_numbers(name, numbers[name], static_shape(value), label)
+        for value in model.graph.inputs
+        if (name := str(value.name)) in numbers
+    }
+    resized = any(_declared_dims(value) != declared[name] for name, value in inputs.items())
+    return Binding(sizes, resized, tuple(notes), values)
+
+
+def _given_numbers(graph: ir.Graph, input_values: Mapping[str, object], label: str) -> dict[str, Array]:
+    """An input that has an initializer can be given a value too: the initializer is only its default."""
+    inputs = {str(value.name): value for value in graph.inputs if _is_tensor(value)}
+    for name in input_values:
+        if name not in inputs:
+            fed = [str(value.name) for value in fed_inputs(graph)]
+            raise ZigzagPlusError(f"{label}: --input-value: there is no tensor input `{name}`. {suggest(name, fed)}")
+    return {name: typed_numbers(inputs[name], given, label) for name, given in input_values.items()}
+
+
+def _default_batches(
+    declared: Mapping[str, list[_Dim] | None],
+    open_inputs: Mapping[str, list[_Dim] | None],
+    sizes: dict[str, int],
+    shapes: dict[str, list[int]],
+    label: str,
+) -> list[Diagnostic]:
+    """Complete `sizes` and `shapes` with a batch of 1, and refuse whatever else is open."""
+    notes = []
     batches = _batch_names(declared)
     for batch in batches:
         if batch not in sizes:
@@ -47,7 +98,6 @@ def bind_inputs(
             message = f"the batch dimension `{batch}` is taken as 1. Set it with --dim {batch}=N."
             notes.append(Diagnostic("BIND001", "info", label, message))
     _refuse_unbound(open_inputs, sizes, all(sizes[batch] == 1 for batch in batches), label)
-    shapes = {name: list(shape) for name, shape in input_shapes.items()}
     for name, open_shape in open_inputs.items():
         found = [_size_of(dim, sizes) for dim in open_shape or ()]
         shapes[name] = [1 if size is None else size for size in found]
@@ -57,9 +107,30 @@ def bind_inputs(
                 f"Set it with --input-shape {name}={_written(['N', *shapes[name][1:]])}."
             )
             notes.append(Diagnostic("BIND001", "info", label, message))
-    for name, shape in shapes.items():
-        inputs[name].shape = ir.Shape(shape)
-    return Binding(sizes, any(shapes[name] != declared[name] for name in inputs), tuple(notes))
+    return notes
+
+
+def _symbolic_shape(name: str, declared: list[_Dim] | None, sizes: dict[str, int]) -> ir.Shape | None:
+    """A dimension with no name is called after its input and axis."""
+    if declared is None:
+        return None
+    dims = [
+        symbol(f"{name}_{axis}") if dim is None else substitute(as_dim(sizes.get(str(dim), dim)), sizes)
+        for axis, dim in enumerate(declared)
+    ]
+    return ir.Shape([to_ir(dim) for dim in dims])
+
+
+def _refuse_contradictions(declared: Mapping[str, list[_Dim] | None], sizes: Mapping[str, int], label: str) -> None:
+    """A dimension such as `past + new` that is given one size, while its names give it another."""
+    for name in _names(declared):
+        if name in sizes and _symbols(name) != [name]:
+            follows = _size_of(name, {part: size for part, size in sizes.items() if part != name})
+            if follows not in (None, sizes[name]):
+                raise ZigzagPlusError(
+                    f"{label}: dimension `{name}` is given as {sizes[name]}, but its names make it {follows}. "
+                    "Give sizes that agree."
+                )
 
 
 def _is_tensor(value: ir.Value) -> bool:
@@ -75,7 +146,7 @@ def _declared_dims(value: ir.Value) -> list[_Dim] | None:
             # Some converters write -1 for any open dimension, or 0 for an open batch.
             dims.append(None if dim < 0 or (dim == 0 and axis == 0) else dim)
         else:
-            dims.append(None if dim.value in _ANONYMOUS else dim.value)
+            dims.append(None if dim.value in ANONYMOUS else dim.value)
     return dims
 
 
@@ -93,7 +164,7 @@ def _check_names(
         if name not in declared:
             raise ZigzagPlusError(f"{label}: --input-shape: there is no input `{name}`. {suggest(name, declared)}")
     known = _names(declared)
-    known += [symbol for name in known for symbol in _symbols(name) if symbol not in known]
+    known += [part for name in known for part in _symbols(name) if part not in known]
     for name in dims:
         if name not in known:
             mend = suggest(name, known) if known else "No dimension of an input has a name; use --input-shape."
@@ -115,7 +186,7 @@ def _size_of(dim: _Dim, sizes: Mapping[str, int]) -> int | None:
         return dim
     if dim in sizes:
         return sizes[dim]
-    if any(symbol not in sizes for symbol in _symbols(dim)):
+    if any(part not in sizes for part in _symbols(dim)):
         return None
     size = ir.SymbolicDim(dim).evaluate(sizes)
     return size if isinstance(size, int) and size >= 0 else None
@@ -171,8 +242,8 @@ def _refuse_unbound(
                 template = _written([size if isinstance(size, int) else "N" for size in shape])
                 missing.setdefault(f"--input-shape {name}={template}", f"axis {axis} of input `{name}`")
                 continue
-            for symbol in [symbol for symbol in _symbols(str(dim)) if symbol not in sizes] or [str(dim)]:
-                missing.setdefault(f"--dim {symbol}=N", f"dimension `{symbol}` of input `{name}`")
+            for part in [part for part in _symbols(str(dim)) if part not in sizes] or [str(dim)]:
+                missing.setdefault(f"--dim {part}=N", f"dimension `{part}` of input `{name}`")
     if missing:
         raise ZigzagPlusError(f"{label}: no size is known for {', '.join(missing.values())}. Give {' '.join(missing)}")
 

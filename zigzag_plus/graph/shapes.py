@@ -17,12 +17,19 @@ from zigzag_plus.graph.node_rules import ShapeError, find_schema, output_types, 
 from zigzag_plus.graph.nodes import is_standard, node_names, static_shape, subgraphs
 
 _CAUSE = "zigzag_plus.unknown_shape_cause"
+_VALUE = "zigzag_plus.known_value"
+_TRIPS = "zigzag_plus.trip_count"
 
 
 def infer_shapes(model: ir.Model, binding: Binding, label: str) -> list[Diagnostic]:
     """Set the shape of every value, in place. Where a node fails, what does not depend on it is still inferred."""
     inference = _Inference(model, binding)
+    inference.values |= {
+        value: binding.values[value.name] for value in model.graph.inputs if value.name in binding.values
+    }
     inference.visit(model.graph)
+    for value, array in inference.values.items():
+        value.meta[_VALUE] = array
     if not inference.taken_from_file:
         return []
     names = ", ".join(f"`{name}`" for name in inference.taken_from_file[:3])
@@ -34,6 +41,16 @@ def infer_shapes(model: ir.Model, binding: Binding, label: str) -> list[Diagnost
 def why_unknown(value: ir.Value) -> str:
     """The first cause, however many nodes earlier, of this value's unknown shape."""
     return str(value.meta.get(_CAUSE, f"the model gives no shape for `{value.name}`"))
+
+
+def known_value(value: ir.Value) -> Array | None:
+    """The content of a small tensor, if inference found it."""
+    return value.meta.get(_VALUE)
+
+
+def trip_count(node: ir.Node) -> int | None:
+    """How often a `Loop` or `Scan` runs its body, if inference found it."""
+    return node.meta.get(_TRIPS)
 
 
 class _Inference:

@@ -1,0 +1,147 @@
+"""Arithmetic on dimensions, each an integer or a SymPy expression. Integers never touch SymPy, which is slow."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import onnx_ir as ir
+import sympy  # type: ignore[import-untyped, unused-ignore]
+
+# `int | sympy.Expr`; SymPy has no type annotations.
+Dim: TypeAlias = Any
+
+# Exporters write these for a dimension with no name; two of them need not be equal.
+ANONYMOUS = ("", "?", "None")
+_CACHED = 4096
+
+
+def symbol(name: str) -> Dim:
+    """A dimension of an input. As in `onnx_ir`, expressions are simplified for sizes from 1."""
+    plain = re.sub(r"[^\w.]", "_", name)
+    return sympy.Symbol(plain if re.match(r"[^\W\d]", plain) else f"_{plain}", integer=True, positive=True)
+
+
+def unknown_symbol(number: int) -> Dim:
+    """A size that does not follow from the inputs' shapes, and that can be 0."""
+    return sympy.Symbol(f"unknown_{number}", integer=True, nonnegative=True)
+
+
+def is_unknown(dim: Dim) -> bool:
+    """Whether the size stays open even when every dimension of the inputs is bound."""
+    return dim is None or (not isinstance(dim, int) and any(not part.is_positive for part in dim.free_symbols))
+
+
+def as_dim(given: object) -> Dim:
+    """From an integer, an expression, its text or an `ir.SymbolicDim`. None for a dimension with no name."""
+    if type(given) is int or given is None:
+        return given
+    if isinstance(given, ir.SymbolicDim):
+        return as_dim(given.value)
+    if isinstance(given, str):
+        return None if given in ANONYMOUS else _parse(given)
+    if isinstance(given, sympy.Expr):
+        return int(given) if given.is_Integer else given
+    return int(given)  # type: ignore[call-overload]
+
+
+@lru_cache(_CACHED)
+def _parse(text: str) -> Dim:
+    if numbered := re.fullmatch(r"unknown_(\d+)", text):
+        return unknown_symbol(int(numbered[1]))
+    if text.isidentifier():
+        return symbol(text)
+    try:
+        # `onnx_ir` has a parser that runs no code, unlike SymPy's, but gives no public access to its result.
+        expression = ir.SymbolicDim(text)._expr
+    except (ValueError, TypeError, RecursionError):
+        return symbol(text)
+    assert expression is not None
+    return as_dim(
+        expression.xreplace({part: _parse(part.name) for part in expression.free_symbols if part.name != text})
+    )
+
+
+@lru_cache(_CACHED)
+def written(dim: Dim) -> str:
+    return str(dim)
+
+
+def to_ir(dim: Dim) -> int | ir.SymbolicDim:
+    return dim if isinstance(dim, int) else ir.SymbolicDim(None if dim is None else written(dim))
+
+
+def all_fixed(dims: Iterable[Dim]) -> bool:
+    return all(isinstance(dim, int) for dim in dims)
+
+
+def floor_div(a: Dim, b: Dim) -> Dim:
+    return a // b if isinstance(a, int) and isinstance(b, int) else a if b == 1 else _floor_div(a, b)
+
+
+@lru_cache(_CACHED)
+def _floor_div(a: Dim, b: Dim) -> Dim:
+    if b == 0:
+        raise ZeroDivisionError("a size is divided by zero")
+    quotient = a / b if isinstance(b, int) else sympy.cancel(sympy.sympify(a) / b)
+    return as_dim(sympy.floor(quotient))
+
+
+def ceil_div(a: Dim, b: Dim) -> Dim:
+    """For a positive `b`. Written with `floor`, as `onnx_ir` cannot parse `ceiling`."""
+    return floor_div(a + b - 1, b)
+
+
+def exact_div(a: Dim, b: Dim) -> Dim:
+    """Where the model is only valid if `b` divides `a`."""
+    return a // b if isinstance(a, int) and isinstance(b, int) else _exact_div(a, b)
+
+
+@lru_cache(_CACHED)
+def _exact_div(a: Dim, b: Dim) -> Dim:
+    quotient = sympy.sympify(a) / b
+    return as_dim(quotient) if quotient.is_integer else _floor_div(a, b)
+
+
+def least(a: Dim, b: Dim) -> Dim:
+    return min(a, b) if isinstance(a, int) and isinstance(b, int) else _extreme(sympy.Min, a, b)
+
+
+def most(a: Dim, b: Dim) -> Dim:
+    return max(a, b) if isinstance(a, int) and isinstance(b, int) else _extreme(sympy.Max, a, b)
+
+
+@lru_cache(_CACHED)
+def _extreme(choose: Any, a: Dim, b: Dim) -> Dim:
+    return as_dim(choose(a, b))
+
+
+def is_negative(dim: Dim) -> bool | None:
+    """None where that depends on the sizes."""
+    return dim < 0 if isinstance(dim, int) else dim.is_negative  # type: ignore[no-any-return, unused-ignore]
+
+
+def is_less(a: Dim, b: Dim) -> bool | None:
+    """None where that depends on the sizes. Here a size can be 0: models do test for an empty cache."""
+    return is_negative(_from_zero(as_dim(a - b)))
+
+
+def is_equal(a: Dim, b: Dim) -> bool | None:
+    difference = _from_zero(as_dim(a - b))
+    return difference == 0 if isinstance(difference, int) else difference.is_zero  # type: ignore[no-any-return, unused-ignore]
+
+
+@lru_cache(_CACHED)
+def _from_zero(dim: Dim) -> Dim:
+    if isinstance(dim, int):
+        return dim
+    loose = {part: sympy.Symbol(part.name, integer=True, nonnegative=True) for part in dim.free_symbols}
+    return as_dim(dim.xreplace(loose))
+
+
+def substitute(dim: Dim, sizes: dict[str, int]) -> Dim:
+    if dim is None or isinstance(dim, int):
+        return dim
+    return as_dim(
+        dim.xreplace({part: sympy.Integer(sizes[part.name]) for part in dim.free_symbols if part.name in sizes})
+    )
