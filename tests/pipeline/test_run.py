@@ -95,8 +95,10 @@ def test_operands_that_share_an_innermost_memory_must_fit_together():
 
 def test_a_layer_that_cannot_fit_is_named_with_its_files(tmp_path):
     (tmp_path / "mine.yaml").write_text("- name: default\n")
+    accelerator = tpu_like()
+    accelerator["memories"]["accumulators"]["size"] = "64 B"
     with pytest.raises(ZigzagPlusError, match=r"chain: layer `a` on tpu_like, under the entry at .*mine.yaml:1.*bits"):
-        run(product_chain(["a"]), "tpu_like", tmp_path / "mine.yaml", precision={"O": 1024})
+        run(product_chain(["a"]), accelerator, tmp_path / "mine.yaml", precision={"O": 1024})
 
 
 @pytest.mark.parametrize(
