@@ -1,0 +1,179 @@
+"""Unrolls `If` nodes into the graph around them, and tells in which arm a node stands."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Literal
+
+import onnx_ir as ir
+
+from zigzag_plus.core.branch import Branch
+from zigzag_plus.graph.hoisting import Names, hoist, replace_node
+from zigzag_plus.graph.nodes import is_standard, subgraphs
+
+BRANCH = "branch"
+DOMAIN = "zigzag_plus"
+MERGE = "Merge"
+REPEATS = "zigzag_plus.repeats"
+ARMS: tuple[Literal["then", "else"], ...] = ("then", "else")
+
+
+def unroll_branches(model: ir.Model) -> list[Branch]:
+    """Replace each `If` by the nodes of both its arms and a merge node, in place, and return the table of the arms.
+
+    Every node gets the attribute `branch`: 0 at the top, then a new number for each arm in the order met, depth first
+    and `then` first. Where shape inference has found the condition constant, only the live arm is kept, in the branch
+    of its `If`. A `Loop` or `Scan` keeps its body, in which the same is done.
+
+    A merge node has the name and the outputs of its `If`. It reads the condition, the results of `then` and those of
+    `else`, and has the arms' numbers as `then_arm` and `else_arm`. With a constant condition it reads the live results.
+    """
+    restore_ifs(model)
+    if any(any(subgraphs(node)) for node in model.graph):
+        names = Names(model.graph)
+        names.separate_values()
+        _Unroller(model, names).visit(model.graph, 0, "")
+    else:
+        for node in model.graph:
+            set_branch(node, 0)
+    return _table(model.graph.all_nodes())
+
+
+def branch_of(node: ir.Node) -> int:
+    """From the attribute, or from where saving has put it."""
+    attribute = node.attributes.get(BRANCH)
+    if attribute is not None and attribute.type == ir.AttributeType.INT:
+        return attribute.as_int()
+    saved = node.metadata_props.get(BRANCH, "")
+    return int(saved) if saved.isdecimal() and len(saved) < 19 else 0
+
+
+def set_branch(node: ir.Node, branch: int) -> None:
+    node.attributes[BRANCH] = ir.AttrInt64(BRANCH, branch)
+
+
+def repeats_of(node: ir.Node) -> int:
+    """The product of the trip counts of the loops that `loops.flatten_loops` has taken the node out of."""
+    return int(node.meta.get(REPEATS, 1))
+
+
+def is_merge(node: ir.Node) -> bool:
+    """Whether the node is ours, and only hands values on where an `If` or the edge of a loop was. It costs nothing."""
+    return node.domain == DOMAIN
+
+
+def branches_of(model: ir.Model) -> list[Branch]:
+    """The arms in the main graph of an unrolled model, by number."""
+    return _table(iter(model.graph))
+
+
+def arms_of(node: ir.Node) -> list[int]:
+    """The numbers of the two arms that the node merges, or none."""
+    if not is_merge(node):
+        return []
+    return [number for arm in ARMS if (number := node.attributes.get_int(f"{arm}_arm")) is not None]
+
+
+def _table(nodes: Iterator[ir.Node]) -> list[Branch]:
+    branches = [
+        Branch(number, branch_of(node), str(node.name), arm)
+        for node in nodes
+        for arm, number in zip(ARMS, arms_of(node), strict=False)
+    ]
+    return sorted(branches, key=lambda branch: branch.id)
+
+
+class _Unroller:
+    def __init__(self, model: ir.Model, names: Names) -> None:
+        self.model = model
+        self.names = names
+        self.numbers = count(1)
+
+    def visit(self, graph: ir.Graph, branch: int, scope: str) -> None:
+        self.names.name_nodes(graph, scope)
+        for node in list(graph):
+            if arms := _live_arms(node):
+                self._unroll(graph, node, arms, branch)
+                continue
+            set_branch(node, branch)
+            for body in subgraphs(node):
+                self.visit(body, branch, f"{node.name}/")
+
+    def _unroll(self, graph: ir.Graph, node: ir.Node, arms: dict[str, ir.Graph], branch: int) -> None:
+        inputs = [node.inputs[0]] if len(arms) == 2 else []
+        attributes = [ir.AttrInt64(BRANCH, branch)]
+        for arm, body in arms.items():
+            number = next(self.numbers) if len(arms) == 2 else branch
+            if number != branch:
+                attributes.append(ir.AttrInt64(f"{arm}_arm", number))
+            self.visit(body, number, f"{node.name}/{arm}/")
+            inputs += hoist(body, graph, node)
+        self.model.opset_imports[DOMAIN] = 1
+        replace_node(node, DOMAIN, MERGE, inputs, attributes)
+
+
+def _live_arms(node: ir.Node) -> dict[str, ir.Graph]:
+    """Empty for any other node, and for a damaged `If`, which stays as it is and is reported as not costed."""
+    from zigzag_plus.graph import shapes
+
+    if node.op_type != "If" or not is_standard(node) or len(node.inputs) != 1 or node.inputs[0] is None:
+        return {}
+    arms: dict[str, ir.Graph] = {}
+    for arm in ARMS:
+        body = getattr(node.attributes.get(f"{arm}_branch"), "value", None)
+        if not isinstance(body, ir.Graph) or len(body.outputs) != len(node.outputs):
+            return {}
+        if any(value.name not in body.initializers for value in body.inputs):
+            return {}
+        arms[arm] = body
+    condition = shapes.known_value(node.inputs[0])
+    if condition is not None and condition.size == 1:
+        del arms["else" if condition.item() else "then"]
+    return arms
+
+
+def restore_ifs(model: ir.Model) -> None:
+    """Undo `unroll_branches`, so that a model that was unrolled, and perhaps saved, is bound and costed as before."""
+    if DOMAIN not in model.opset_imports:
+        return
+    for graph in list(model.graphs()):
+        nodes_of: dict[int, list[ir.Node]] = {}
+        for node in list(graph):
+            branch = branch_of(node)
+            restored = _restore(graph, node, nodes_of) if is_merge(node) and node.op_type == MERGE else [node]
+            nodes_of.setdefault(branch, []).extend(restored)
+    for node in model.graph.all_nodes():
+        node.attributes.pop(BRANCH, None)
+        node.metadata_props.pop(BRANCH, None)
+    for key in [key for key in model.functions if key[:2] == (DOMAIN, MERGE)]:
+        del model.functions[key]
+
+
+def _restore(graph: ir.Graph, merge: ir.Node, nodes_of: dict[int, list[ir.Node]]) -> list[ir.Node]:
+    numbers, width = arms_of(merge), len(merge.outputs)
+    if (len(numbers), len(merge.inputs)) not in ((0, width), (2, 1 + 2 * width)):
+        raise ValueError(f"the merge node `{merge.name}` has lost an input or an arm")
+    if not numbers:
+        copies = [ir.Node("", "Identity", [value]) for value in merge.inputs]
+        for position, copy in enumerate(copies):
+            copy.name = f"{merge.name}/{position}" if position else merge.name
+        ir.convenience.replace_nodes_and_values(
+            graph, merge, [merge], copies, merge.outputs, [copy.outputs[0] for copy in copies]
+        )
+        return copies
+    attributes = []
+    for position, (arm, number) in enumerate(zip(ARMS, numbers, strict=True)):
+        nodes = nodes_of.pop(number, [])
+        inside = {*nodes, merge}
+        if any(value.is_graph_output() for node in nodes for value in node.outputs):
+            raise ValueError(f"an output of the graph is made in only one arm of `{merge.name}`")
+        graph.remove(nodes)
+        results = []
+        for index, value in enumerate(merge.inputs[1 + position * width :][:width]):
+            if value is None or value.producer() not in inside or value in results:
+                nodes.append(ir.Node("", "Identity", [value]))
+                nodes[-1].outputs[0].name = f"{merge.name}/{arm}/result{index}"
+                results.append(nodes[-1].outputs[0])
+            else:
+                results.append(value)
+        attributes.append(ir.AttrGraph(f"{arm}_branch", ir.Graph([], results, nodes=nodes, name=arm)))
+    return [replace_node(merge, "", "If", merge.inputs[:1], attributes)]

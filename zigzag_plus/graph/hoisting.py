@@ -1,0 +1,116 @@
+"""Moves the nodes of a subgraph into the graph around it, with no two names clashing."""
+
+import copy
+from collections.abc import Iterable, Sequence
+
+import onnx
+import onnx_ir as ir
+
+
+class UniqueNames:
+    def __init__(self, taken: Iterable[str | None] = ()) -> None:
+        self._taken = set(taken)
+        self._last_number: dict[str, int] = {}
+
+    def __contains__(self, name: str | None) -> bool:
+        return name in self._taken
+
+    def claim(self, wanted: str) -> str:
+        """`wanted`, or if that is taken, `wanted#2` and so on."""
+        name = wanted
+        while name in self._taken:
+            number = self._last_number[wanted] = self._last_number.get(wanted, 1) + 1
+            name = f"{wanted}#{number}"
+        self._taken.add(name)
+        return name
+
+
+class Names:
+    """Sibling subgraphs may use the same names. Those of the main graph are kept."""
+
+    def __init__(self, main: ir.Graph) -> None:
+        self._main = main
+        self._nodes = UniqueNames()
+
+    def separate_values(self) -> None:
+        names = UniqueNames(value.name for value in _values_made_in(self._main))
+        for graph in self._main.subgraphs():
+            # Renaming an initializer to the name of a sibling that is not renamed yet would be refused.
+            initializers = list(graph.initializers.values())
+            values = _values_made_in(graph)
+            graph.initializers.clear()
+            for value in values:
+                if value.name:
+                    _rename(value, names.claim(value.name))
+            for value in initializers:
+                graph.initializers.add(value)
+
+    def name_nodes(self, graph: ir.Graph, scope: str) -> None:
+        """A node with no name is called after its position; in a subgraph, it and one that clashes get `scope` too."""
+        for position, node in enumerate(graph):
+            name = own_name(node, position)
+            if not own_name(node, None) or name in self._nodes:
+                name = scope + name
+            unique = self._nodes.claim(name)
+            # The workload graph tells apart the main graph's layers itself, so that a mapping entry applies to all.
+            node.name = unique if scope or node.op_type == "If" else name
+
+
+def own_name(node: ir.Node, position: int | None) -> str:
+    """As `nodes.node_names` has it. With no position, empty for a node with no name."""
+    return str(node.name or ("" if position is None else f"Op{position}"))
+
+
+def _values_made_in(graph: ir.Graph) -> list[ir.Value]:
+    made = (*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs))
+    return list(dict.fromkeys(made))
+
+
+def _rename(value: ir.Value, name: str) -> None:
+    if name == value.name:
+        return
+    # The name goes to the tensor too, which is shared with the caller's model.
+    if isinstance(value.const_value, ir.TensorProtoTensor):
+        proto = onnx.TensorProto()
+        proto.CopyFrom(value.const_value.raw)
+        value.const_value = ir.TensorProtoTensor(proto)
+    elif value.const_value is not None:
+        value.const_value = copy.copy(value.const_value)
+    value.name = name
+
+
+def hoist(body: ir.Graph, graph: ir.Graph, before: ir.Node) -> list[ir.Value]:
+    """Move the nodes and initializers of `body` into `graph`, and return what were its outputs."""
+    results, nodes, initializers = list(body.outputs), list(body), list(body.initializers.values())
+    body.outputs.clear()
+    body.inputs.clear()
+    body.initializers.clear()
+    body.remove(nodes)
+    for value in initializers:
+        graph.initializers.add(value)
+    graph.insert_before(before, nodes)
+    return results
+
+
+def replace_node(
+    old: ir.Node, domain: str, op_type: str, inputs: Sequence[ir.Value | None], attributes: Sequence[ir.Attr]
+) -> ir.Node:
+    """The node keeps its place, its name and its outputs, with all that is known of them."""
+    for attribute in old.attributes.values():
+        if isinstance(attribute.value, ir.Graph):
+            _release(attribute.value)
+    old.domain, old.op_type, old.overload, old.version = domain, op_type, "", None
+    old.attributes.clear()
+    for attribute in attributes:
+        old.attributes.add(attribute)
+    old.resize_inputs(len(inputs))
+    for position, value in enumerate(inputs):
+        old.replace_input_with(position, value)
+    return old
+
+
+def _release(body: ir.Graph) -> None:
+    """The nodes of a dropped subgraph must not stay among the users of the values that they read."""
+    for node in body.all_nodes():
+        for position in range(len(node.inputs)):
+            node.replace_input_with(position, None)

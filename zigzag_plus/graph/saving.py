@@ -1,0 +1,94 @@
+"""Saves a model, unrolled or not, as valid ONNX."""
+
+import contextlib
+import os
+import uuid
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import EncodeError  # type: ignore[import-untyped, unused-ignore]
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.branches import ARMS, BRANCH, DOMAIN, MERGE, arms_of, branch_of, is_merge
+from zigzag_plus.graph.hoisting import UniqueNames
+
+# The first with metadata on nodes, and with overloaded functions.
+_IR_VERSION = 10
+
+
+def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
+    """Write `model`, which is not changed, to `path` in one step.
+
+    ONNX's checker rejects the attribute `branch`, so it goes to the node's `metadata_props`. Merge nodes are defined as
+    local functions, so that any runtime can execute the file. External weights are neither read nor copied: the file
+    refers to them as the model does, relative to its folder.
+    """
+    target = Path(path)
+    try:
+        content = _valid_proto(model).SerializeToString()
+    except (EncodeError, ValueError, ir.serde.SerdeError) as error:
+        raise ZigzagPlusError(f"{target}: the model cannot be saved: {error}") from None
+    draft = target.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content)
+        draft.replace(target)
+    except OSError as error:
+        raise ZigzagPlusError(
+            f"{target}: cannot be written ({error.strerror}). Choose a folder that you can write to."
+        ) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _valid_proto(original: ir.Model) -> onnx.ModelProto:
+    model = original.clone()
+    names = UniqueNames()
+    merges: dict[str, onnx.FunctionProto] = {}
+    for node in model.graph.all_nodes():
+        if node.name:
+            node.name = names.claim(node.name)
+        if BRANCH in node.attributes:
+            node.metadata_props[BRANCH] = str(branch_of(node))
+            del node.attributes[BRANCH]
+            model.ir_version = max(model.ir_version, _IR_VERSION)
+        if not is_merge(node):
+            continue
+        if node.op_type != MERGE:
+            raise ValueError("its loops are flattened for costing. Save it before the stage `workload`.")
+        function = _merge_function(len(node.outputs), bool(arms_of(node)), model.opset_imports.get("", 1))
+        node.overload = function.overload
+        merges[function.overload] = function
+    proto = ir.serde.serialize_model(model)
+    proto.functions.extend(item for key, item in merges.items() if (DOMAIN, MERGE, key) not in model.functions)
+    return proto
+
+
+def _merge_function(width: int, has_condition: bool, opset: int) -> onnx.FunctionProto:
+    """`Where` would not do: it broadcasts, and the arms' results may differ in shape or be sequences."""
+    outputs = [f"merged{index}" for index in range(width)]
+
+    def copies(arm: str, targets: list[str]) -> list[onnx.NodeProto]:
+        return [onnx.helper.make_node("Identity", [f"{arm}{index}"], [name]) for index, name in enumerate(targets)]
+
+    def body(arm: str) -> onnx.GraphProto:
+        results = [f"{arm}_result{index}" for index in range(width)]
+        return onnx.helper.make_graph(copies(arm, results), arm, [], [onnx.ValueInfoProto(name=n) for n in results])
+
+    if has_condition:
+        inputs = ["condition", *(f"{arm}{index}" for arm in ARMS for index in range(width))]
+        nodes = [onnx.helper.make_node("If", inputs[:1], outputs, then_branch=body("then"), else_branch=body("else"))]
+    else:
+        inputs, nodes = [f"live{index}" for index in range(width)], copies("live", outputs)
+    return onnx.helper.make_function(
+        DOMAIN,
+        MERGE,
+        inputs,
+        outputs,
+        nodes,
+        [onnx.helper.make_opsetid("", opset)],
+        attributes=[f"{arm}_arm" for arm in ARMS if has_condition],
+        overload=f"{'either' if has_condition else 'live'}{width}",
+    )
