@@ -1,53 +1,60 @@
-"""Conv in one, two and three dimensions."""
+"""Conv in one, two and three dimensions, and its quantized and fused forms."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import onnx_ir as ir
 
 from zigzag_plus.workload.layer import LoopNest, Operand, Window
-from zigzag_plus.workload.lowering.operands import LoweringError, operand_shapes
+from zigzag_plus.workload.lowering.operands import (
+    LoweringError,
+    Shape,
+    input_shape,
+    int_attribute,
+    ints_attribute,
+    optional_input,
+    output_of,
+    shape_of,
+    text_attribute,
+)
+from zigzag_plus.workload.lowering.parts import Part, Product, Remainder, fused_activation
 
 
-def lower_conv(node: ir.Node) -> LoopNest:
-    """`X` is the last axis. A 1D convolution is a 2D one of height 1, so that the same mapping files apply."""
-    (batch, channels, *image), (filters, group_channels, *kernel), (_, _, *output) = _checked_shapes(node)
-    groups = node.attributes.get_int("group", 1)
-    if groups < 1 or channels != groups * group_channels or filters % groups:
+class Axis(NamedTuple):
+    """One axis of a convolution's image."""
+
+    inputs: int = 1
+    outputs: int = 1
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+
+
+def lower_conv(node: ir.Node, *, weights_at: int = 1) -> list[Part]:
+    source, weights, result = conv_shapes(node, weights_at)
+    if int_attribute(node, "channels_last", 0):
+        source, result = ((shape[0], shape[-1], *shape[1:-1]) for shape in (source, result))
+    (batch, channels, *_), (filters, group_channels, *_) = source, weights
+    groups = int_attribute(node, "group", 1, least=1)
+    if channels != groups * group_channels or filters % groups:
         raise LoweringError(
             f"it is invalid: {filters} filters of {group_channels} channels in {groups} groups "
             f"do not suit an input of {channels} channels"
         )
-    if list(node.attributes.get_ints("kernel_shape", kernel)) != kernel:
-        raise LoweringError(f"it is invalid: `kernel_shape` differs from that of its weights, {kernel}")
-    strides = list(node.attributes.get_ints("strides", [1] * len(image)))
-    dilations = list(node.attributes.get_ints("dilations", [1] * len(image)))
-    _check_kernel_fits(node, image, kernel, dilations)
-    if len(image) == 1:
-        image, kernel, output, strides, dilations = ([1, *axes] for axes in (image, kernel, output, strides, dilations))
-    axes = "ZYX"[-len(image) :]
-    windows = [
-        Window(f"I{axis}", f"O{axis}", f"F{axis}", stride, dilation, size)
-        for axis, stride, dilation, size in zip(axes, strides, dilations, image, strict=True)
-    ]
-    output_loops = [window.outer for window in windows]
-    kernel_loops = [window.inner for window in windows]
-    return LoopNest(
-        loops=(
-            ("B", batch),
-            ("K", filters // groups),
-            ("G", groups),
-            *zip(output_loops[::-1], output[::-1], strict=True),
-            ("C", group_channels),
-            *zip(kernel_loops[::-1], kernel[::-1], strict=True),
-        ),
-        operands=(
-            Operand("O", ("B", "G", "K", *output_loops)),
-            Operand("W", ("G", "K", "C", *kernel_loops)),
-            Operand("I", ("B", "G", "C", *windows)),
-        ),
-    )
+    axes = conv_axes(node, source, weights, result)
+    _check_kernel_fits(node, axes)
+    nest = conv_nest(batch, groups, filters // groups, group_channels, axes)
+    return [Product(nest, node.inputs[0], node.inputs[weights_at], output_of(node), weighted=True)]
 
 
-def _checked_shapes(node: ir.Node) -> tuple[tuple[int, ...], ...]:
-    shapes = operand_shapes(node)
+def lower_fused_conv(node: ir.Node) -> list[Part]:
+    residual = [Remainder("add", "Add")] if optional_input(node, 3) is not None else []
+    return [*lower_conv(node), *residual, *fused_activation(node)]
+
+
+def conv_shapes(node: ir.Node, weights_at: int) -> tuple[Shape, Shape, Shape]:
+    """Those of the input, the weights and the output."""
+    shapes = input_shape(node, 0), input_shape(node, weights_at), shape_of(output_of(node))
     if len({len(shape) for shape in shapes}) > 1:
         raise LoweringError("it is invalid: its input, weights and output differ in rank")
     if not 3 <= len(shapes[0]) <= 5:
@@ -55,14 +62,48 @@ def _checked_shapes(node: ir.Node) -> tuple[tuple[int, ...], ...]:
     return shapes
 
 
-def _check_kernel_fits(node: ir.Node, image: list[int], kernel: list[int], dilations: list[int]) -> None:
+def conv_axes(node: ir.Node, source: Shape, weights: Shape, result: Shape) -> list[Axis]:
+    kernel = list(weights[2:])
+    if ints_attribute(node, "kernel_shape", kernel, least=1) != kernel:
+        raise LoweringError(f"it is invalid: `kernel_shape` differs from that of its weights, {kernel}")
+    strides, dilations = (ints_attribute(node, name, [1] * len(kernel), least=1) for name in ("strides", "dilations"))
+    return [Axis(*sizes) for sizes in zip(source[2:], result[2:], kernel, strides, dilations, strict=True)]
+
+
+def conv_nest(batch: int, groups: int, filters: int, channels: int, axes: Sequence[Axis]) -> LoopNest:
+    """`X` is the last axis. A 1D convolution is a 2D one of height 1, so that the same mapping files apply."""
+    axes = [Axis(), *axes] if len(axes) == 1 else axes
+    named = dict(zip("ZYX"[-len(axes) :], axes, strict=True))
+    windows = [
+        Window(f"I{letter}", f"O{letter}", f"F{letter}", axis.stride, axis.dilation, axis.inputs)
+        for letter, axis in named.items()
+    ]
+    return LoopNest(
+        loops=(
+            ("B", batch),
+            ("K", filters),
+            ("G", groups),
+            *((f"O{letter}", axis.outputs) for letter, axis in reversed(named.items())),
+            ("C", channels),
+            *((f"F{letter}", axis.taps) for letter, axis in reversed(named.items())),
+        ),
+        operands=(
+            Operand("O", ("B", "G", "K", *(window.outer for window in windows))),
+            Operand("W", ("G", "K", "C", *(window.inner for window in windows))),
+            Operand("I", ("B", "G", "C", *windows)),
+        ),
+    )
+
+
+def _check_kernel_fits(node: ir.Node, axes: list[Axis]) -> None:
     """ONNX's rule rounds towards zero, and so finds one output where a strided kernel overhangs the input."""
-    auto_pad = node.attributes["auto_pad"].value if "auto_pad" in node.attributes else "NOTSET"
+    auto_pad = text_attribute(node, "auto_pad", "NOTSET")
     if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
         return
     if auto_pad not in ("NOTSET", "VALID", ""):
         raise LoweringError(f"it is invalid: {auto_pad!r} is not a value of `auto_pad`")
-    pads = node.attributes.get_ints("pads", [0] * 2 * len(image))
-    for axis, size in enumerate(image):
-        if dilations[axis] * (kernel[axis] - 1) + 1 > size + pads[axis] + pads[axis + len(image)]:
+    pads = ints_attribute(node, "pads", [0] * 2 * len(axes), least=0)
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        if axis.dilation * (axis.taps - 1) + 1 > axis.inputs + before + after:
+            kernel, image = [each.taps for each in axes], [each.inputs for each in axes]
             raise LoweringError(f"it is invalid: its kernel {kernel} is larger than its padded input {image}")

@@ -1,12 +1,16 @@
-"""Gemm and MatMul. The left matrix is `I` and the right one `W`; `D` are rows, `C` is reduced, `K` are columns."""
+"""Gemm, MatMul and their quantized and fused forms.
 
-from dataclasses import dataclass
+The left matrix is `I` and the right one `W`; `D` are rows, `C` is reduced, `K` are columns.
+"""
+
+from dataclasses import dataclass, replace
 from math import prod
 
 import onnx_ir as ir
 
 from zigzag_plus.workload.layer import LoopNest, Operand
-from zigzag_plus.workload.lowering.operands import LoweringError, operand_shapes
+from zigzag_plus.workload.lowering.operands import LoweringError, Shape, input_shape, int_attribute, output_of
+from zigzag_plus.workload.lowering.parts import Part, Product, Remainder, fused_activation
 
 _BATCH_LOOPS = ("B", "H", "G")
 
@@ -20,24 +24,65 @@ class _BatchAxis:
     in_right: bool
 
 
-def lower_gemm(node: ir.Node) -> LoopNest:
-    left, right, _ = operand_shapes(node)
-    if len(left) != 2 or len(right) != 2:
-        raise LoweringError("it is invalid: its first two inputs must be matrices")
-    return _product(
-        left[::-1] if node.attributes.get_int("transA", 0) else left,
-        right[::-1] if node.attributes.get_int("transB", 0) else right,
-    )
+def lower_gemm(node: ir.Node, *, right_at: int = 1) -> list[Part]:
+    """From opset 29 the left operand may have any rank."""
+    left, right = _transposed(node, "A", input_shape(node, 0)), _transposed(node, "B", input_shape(node, right_at, 2))
+    return [_product(node, left, right, right_at), *fused_activation(node)]
 
 
-def lower_matmul(node: ir.Node) -> LoopNest:
-    left, right, _ = operand_shapes(node)
-    return _product((1, *left) if len(left) == 1 else left, (*right, 1) if len(right) == 1 else right)
+def lower_matmul(node: ir.Node, *, right_at: int = 1) -> list[Part]:
+    return [_product(node, input_shape(node, 0), input_shape(node, right_at), right_at)]
 
 
-def _product(left: tuple[int, ...], right: tuple[int, ...]) -> LoopNest:
-    if left[-1] != right[-2]:
-        raise LoweringError(f"it is invalid: it multiplies {list(left)} by {list(right)}")
+def lower_fused_matmul(node: ir.Node) -> list[Part]:
+    left, right = _transposed(node, "A", input_shape(node, 0)), _transposed(node, "B", input_shape(node, 1))
+    return [_product(node, left, right), *fused_activation(node)]
+
+
+def lower_gemm_fast_gelu(node: ir.Node) -> list[Part]:
+    return [*lower_matmul(node), Remainder("activation", "FastGelu")]
+
+
+def lower_dynamic_quantize_matmul(node: ir.Node) -> list[Part]:
+    product = _product(node, input_shape(node, 0), input_shape(node, 1))
+    return [Remainder("quantize", "DynamicQuantizeLinear"), replace(product, left_bits=8)]
+
+
+def lower_packed_matmul(node: ir.Node) -> list[Part]:
+    """MatMulNBits and MatMulBnb4, whose weights are bytes: the attributes give the matrix and its width."""
+    input_shape(node, 1)  # empty weights stand for a product that is left out
+    right = int_attribute(node, "K", least=1), int_attribute(node, "N", least=1)
+    bits = int_attribute(node, "bits", 4, least=1)
+    if bits > 8:
+        raise LoweringError(f"it is invalid: `bits` is {bits}, and must be at most 8")
+    left = input_shape(node, 0)
+    # MatMulBnb4 transposes its weights unless told not to.
+    right = right if int_attribute(node, "transB", 1) else right[::-1]
+    return [replace(_product(node, left, right), right_bits=bits, weighted=True)]
+
+
+def _transposed(node: ir.Node, operand: str, shape: Shape) -> Shape:
+    """`transBatch` moves the first axis behind the batch axes, and `trans` then swaps the last two."""
+    if len(shape) < 2:
+        return shape
+    if int_attribute(node, f"transBatch{operand}", 0):
+        shape = (*shape[1:-1], shape[0], shape[-1])
+    return (*shape[:-2], shape[-1], shape[-2]) if int_attribute(node, f"trans{operand}", 0) else shape
+
+
+def _product(node: ir.Node, left: Shape, right: Shape, right_at: int = 1) -> Product:
+    return Product(matmul_nest(left, right), node.inputs[0], node.inputs[right_at], output_of(node))
+
+
+def matmul_nest(left: Shape, right: Shape) -> LoopNest:
+    """The product of two tensors of these shapes, by NumPy's rules for vectors and broadcasting."""
+    mismatch = LoweringError(f"it is invalid: it multiplies {list(left)} by {list(right)}")
+    if not left or not right:
+        raise mismatch
+    left, right = (1, *left) if len(left) == 1 else left, (*right, 1) if len(right) == 1 else right
+    pairs = zip(reversed(left[:-2]), reversed(right[:-2]), strict=False)
+    if left[-1] != right[-2] or any(a != b and 1 not in (a, b) for a, b in pairs):
+        raise mismatch
     batch = dict(zip(_BATCH_LOOPS, _batch_axes(left[:-2], right[:-2]), strict=False))
     return LoopNest(
         loops=(
@@ -54,7 +99,7 @@ def _product(left: tuple[int, ...], right: tuple[int, ...]) -> LoopNest:
     )
 
 
-def _batch_axes(left: tuple[int, ...], right: tuple[int, ...]) -> list[_BatchAxis]:
+def _batch_axes(left: Shape, right: Shape) -> list[_BatchAxis]:
     """Up to two axes stay as they are. Of more, those that index the same operands merge, which changes no cost."""
     rank = max(len(left), len(right))
     pairs = zip((0,) * (rank - len(left)) + left, (0,) * (rank - len(right)) + right, strict=True)

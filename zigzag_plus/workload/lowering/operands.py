@@ -1,26 +1,73 @@
 """What every lowering asks of a node."""
 
+from collections.abc import Sequence
+
 import onnx_ir as ir
 
 from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.shapes import why_unknown
 
+Shape = tuple[int, ...]
+
 
 class LoweringError(Exception):
-    """Why a node of a supported operator has no loop nest."""
+    """Why a node has no loop nest. The node is then listed as unsupported, with this reason."""
 
 
-def operand_shapes(node: ir.Node) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
-    """The shapes of the first two inputs and of the output."""
-    values = [value for value in (*node.inputs[:2], *node.outputs[:1]) if value is not None]
-    if len(values) < 3:
+def optional_input(node: ir.Node, position: int) -> ir.Value | None:
+    return node.inputs[position] if position < len(node.inputs) else None
+
+
+def shape_of(value: ir.Value | None, *, ranks: Sequence[int] = (), may_be_empty: bool = False) -> Shape:
+    """The shape of a tensor that must be there, with one of `ranks` if any are given."""
+    if value is None:
         raise LoweringError("it lacks an input or its output")
-    shapes = []
-    for value in values:
-        shape = static_shape(value)
-        if shape is None:
-            raise LoweringError(f"its shapes are unknown, as {why_unknown(value)}")
-        if 0 in shape:
-            raise LoweringError(f"`{value.name}` is empty, with the shape {list(shape)}")
-        shapes.append(shape)
-    return shapes[0], shapes[1], shapes[2]
+    shape = static_shape(value)
+    if shape is None:
+        raise LoweringError(f"its shapes are unknown, as {why_unknown(value)}")
+    if 0 in shape and not may_be_empty:
+        raise LoweringError(f"`{value.name}` is empty, with the shape {list(shape)}")
+    if ranks and len(shape) not in ranks:
+        wanted = " or ".join(map(str, ranks))
+        raise LoweringError(f"it is invalid: `{value.name}` has the shape {list(shape)}, and must have {wanted} axes")
+    return shape
+
+
+def input_shape(node: ir.Node, position: int, *ranks: int) -> Shape:
+    return shape_of(optional_input(node, position), ranks=ranks)
+
+
+def output_of(node: ir.Node) -> ir.Value:
+    if not node.outputs:
+        raise LoweringError("it lacks an input or its output")
+    return node.outputs[0]
+
+
+def int_attribute(node: ir.Node, name: str, default: int | None = None, *, least: int | None = None) -> int:
+    """With no `default`, the attribute is required."""
+    value = _attribute(node, name, ir.AttributeType.INT, default)
+    if not isinstance(value, int) or (least is not None and value < least):
+        raise LoweringError(f"it is invalid: `{name}` is {'missing' if value is None else value}")
+    return value
+
+
+def ints_attribute(node: ir.Node, name: str, default: Sequence[int], *, least: int) -> list[int]:
+    """As many numbers as `default` has."""
+    value = _attribute(node, name, ir.AttributeType.INTS, default)
+    numbers = list(value) if isinstance(value, Sequence) else []
+    if len(numbers) != len(default) or min(numbers) < least:
+        raise LoweringError(f"it is invalid: `{name}` is {numbers}, and must be {len(default)} numbers from {least} up")
+    return numbers
+
+
+def text_attribute(node: ir.Node, name: str, default: str) -> str:
+    return str(_attribute(node, name, ir.AttributeType.STRING, default))
+
+
+def _attribute(node: ir.Node, name: str, kind: ir.AttributeType, default: object) -> object:
+    attribute = node.attributes.get(name)
+    if attribute is None:
+        return default
+    if attribute.type != kind:
+        raise LoweringError(f"it is invalid: `{name}` is of type {attribute.type.name}, and must be {kind.name}")
+    return attribute.value

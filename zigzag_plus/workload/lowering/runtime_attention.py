@@ -1,0 +1,140 @@
+"""The attention operators of ONNX Runtime's domain `com.microsoft`."""
+
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from zigzag_plus.graph.shapes import known_value
+from zigzag_plus.workload.lowering.attention import Heads, attend, cache_update, head_size, heads_of, with_past
+from zigzag_plus.workload.lowering.matrix_product import matmul_nest
+from zigzag_plus.workload.lowering.operands import (
+    LoweringError,
+    input_shape,
+    int_attribute,
+    ints_attribute,
+    optional_input,
+    shape_of,
+)
+from zigzag_plus.workload.lowering.parts import Part, Product, Remainder
+
+_WHOLE_BUFFER = (
+    "the filled length of its cache is not known, so all {length} positions are costed. "
+    "Give `{name}` with --input-value to cost fewer"
+)
+
+
+def lower_multi_head_attention(node: ir.Node) -> list[Part]:
+    query, key, value = _multi_heads(node)
+    new = key.length
+    key, value = with_past(node, 6, key), with_past(node, 7, value)
+    caveat = ""
+    if optional_input(node, 6) is not None and (filled := optional_input(node, 8)) is not None:
+        length, caveat = _length_in_buffer(filled, new, capacity=key.length - new)
+        key, value = replace(key, length=length), replace(value, length=length)
+    bias = [] if optional_input(node, 3) is None else [Remainder("bias", "Add")]
+    return [*bias, *cache_update(node, 6), *attend(node, query, key, value, caveat)]
+
+
+def _multi_heads(node: ir.Node) -> tuple[Heads, Heads, Heads]:
+    """All three may be packed in the first input, or keys and values in the second."""
+    if len(input_shape(node, 0, 3, 5)) == 5:
+        packed = _packed_heads(node, 0)
+        return packed, packed, packed
+    query = heads_of(node, 0, "num_heads")
+    if len(shape_of(optional_input(node, 1), may_be_empty=True)) == 5:
+        packed = _packed_heads(node, 1)
+        return query, packed, packed
+    return query, heads_of(node, 1, "num_heads"), heads_of(node, 2, "num_heads")
+
+
+def _packed_heads(node: ir.Node, position: int) -> Heads:
+    batch, length, count, _, size = input_shape(node, position, 5)
+    return Heads(batch, count, length, size, node.inputs[position])
+
+
+def lower_group_query_attention(node: ir.Node) -> list[Part]:
+    if int_attribute(node, "sliding_window_cache", 0):
+        raise LoweringError("a cache that holds only a sliding window is not costed")
+    query, key, value = _grouped_heads(node)
+    length, caveat = _attended_length(node, key.length)
+    key, value = _cached(node, 3, key, length), _cached(node, 4, value, length)
+    norm = [] if optional_input(node, 14) is None else [Remainder("norm", "RMSNormalization")]
+    return [*norm, *_rotary(node), *cache_update(node, 3), *attend(node, query, key, value, caveat)]
+
+
+def _grouped_heads(node: ir.Node) -> tuple[Heads, Heads, Heads]:
+    if optional_input(node, 1) is not None:
+        return heads_of(node, 0, "num_heads"), heads_of(node, 1, "kv_num_heads"), heads_of(node, 2, "kv_num_heads")
+    batch, length, width = input_shape(node, 0, 3)
+    count, shared = (int_attribute(node, name, least=1) for name in ("num_heads", "kv_num_heads"))
+    query = Heads(batch, count, length, head_size(width, count + 2 * shared), node.inputs[0])
+    return query, replace(query, count=shared), replace(query, count=shared)
+
+
+def _attended_length(node: ir.Node, new: int) -> tuple[int, str]:
+    """The cache may be a buffer with room to spare, so the inputs that give the length come before its shape."""
+    past, total_input = optional_input(node, 3), optional_input(node, 6)
+    most = new if past is None else new + shape_of(past, ranks=(4,), may_be_empty=True)[2]
+    last_position, total = _largest(optional_input(node, 5)), _largest(total_input)
+    length = total if last_position is None else last_position + 1
+    if length is None:
+        name = "total_sequence_length" if total_input is None else total_input.name
+        return most, "" if most == new else _WHOLE_BUFFER.format(length=most, name=name)
+    if length < new and last_position is None:
+        raise LoweringError(f"it is invalid: its total length, {length}, is less than its {new} new positions")
+    if length > most:
+        return length, (
+            f"its total length, {length}, is costed, but its cache and new positions make only {most}. "
+            "Bind the total to their sum"
+        )
+    return max(length, new), ""
+
+
+def _cached(node: ir.Node, position: int, new: Heads, length: int) -> Heads:
+    """The products read the cache, which may be quantized, with two elements to a byte."""
+    cache, bits = optional_input(node, position), int_attribute(node, "kv_cache_bit_width", 0, least=0)
+    if not bits:
+        with_past(node, position, new)  # refuses a cache of another shape
+    return replace(new, length=length, tensor=new.tensor if cache is None else cache, bits=bits or None)
+
+
+def lower_projected_attention(node: ir.Node, *, past_at: int = 4, filled_at: int | None = 6) -> list[Part]:
+    """Attention and QAttention, which start with the projection to queries, keys and values."""
+    (batch, length, _), (_, width) = source, weights = input_shape(node, 0, 3), input_shape(node, 1, 2)
+    count = int_attribute(node, "num_heads", least=1)
+    widths = ints_attribute(node, "qkv_hidden_sizes", [width // 3] * 3, least=1)
+    if sum(widths) != width:
+        raise LoweringError(f"it is invalid: queries, keys and values of {widths} do not make up its {width} columns")
+    attended, caveat = length, ""
+    if (past := optional_input(node, past_at)) is not None:
+        cached = shape_of(past, ranks=(5,), may_be_empty=True)[3]
+        attended += cached
+        if int_attribute(node, "past_present_share_buffer", 0):
+            filled = None if filled_at is None else optional_input(node, filled_at)
+            if filled is None:
+                raise LoweringError("it is invalid: it shares its cache's buffer, and lacks `past_sequence_length`")
+            attended, caveat = _length_in_buffer(filled, length, capacity=cached)
+    query, key, value = (
+        Heads(batch, count, positions, head_size(own_width, count))
+        for positions, own_width in zip((length, attended, attended), widths, strict=True)
+    )
+    projection = Product(matmul_nest(source, weights), node.inputs[0], node.inputs[1], label="qkv", weighted=True)
+    return [projection, *_rotary(node), *cache_update(node, past_at), *attend(node, query, key, value, caveat)]
+
+
+def _length_in_buffer(filled: ir.Value, new: int, *, capacity: int) -> tuple[int, str]:
+    past = _largest(filled)
+    if past is None:
+        return capacity, _WHOLE_BUFFER.format(length=capacity, name=filled.name)
+    if not 0 <= past <= capacity - new:
+        raise LoweringError(f"it is invalid: {past} past and {new} new positions do not suit a cache of {capacity}")
+    return past + new, ""
+
+
+def _largest(value: ir.Value | None) -> int | None:
+    array = None if value is None else known_value(value)
+    return None if array is None or not array.size or array.dtype.kind not in "iu" else int(array.max())
+
+
+def _rotary(node: ir.Node) -> list[Part]:
+    return [Remainder("rotary", "RotaryEmbedding")] if int_attribute(node, "do_rotary", 0) else []
