@@ -20,7 +20,8 @@ def test_the_public_names():
 
 def test_the_arguments_of_run():
     assert " ".join(inspect.signature(zigzag_plus.run).parameters) == (
-        "model accelerator mapping objective dims input_shapes memory_plan precision mixed even strict jobs progress"
+        "model accelerator mapping objective dims input_shapes input_values "
+        "memory_plan precision branch_prob mixed even strict jobs progress"
     )
 
 

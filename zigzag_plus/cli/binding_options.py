@@ -1,4 +1,4 @@
-"""The options that bind a model."""
+"""The options that bind a model: its sizes, its input values and the odds of its branches."""
 
 import re
 from collections.abc import Iterator
@@ -12,10 +12,20 @@ Dims = Annotated[
 ]
 InputShapes = Annotated[
     list[str] | None,
-    typer.Option("--input-shape", metavar="NAME=1x3x224x224", help="The whole shape of an input. Repeatable."),
+    typer.Option(
+        "--input-shape", metavar="NAME=1x3x224x224", help="The whole shape of an input; NAME= is a scalar. Repeatable."
+    ),
+]
+InputValues = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input-value", metavar="NAME=V[,V...]", help="The value of an input that sets a size or an If. Repeatable."
+    ),
 ]
 
 _SIZE = "[0-9]{1,15}"
+_NUMBER = r"[-+]?([0-9]{1,30}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?"
+_VALUE = rf" *({_NUMBER}|(?i:true|false)) *"
 
 
 def parse_dims(given: list[str] | None) -> dict[str, int]:
@@ -26,6 +36,28 @@ def parse_input_shapes(given: list[str] | None) -> dict[str, list[int]]:
     """Nothing after the `=`, or `[]`, is a scalar's shape."""
     pairs = _pairs("--input-shape", given, rf"{_SIZE}([x,]{_SIZE})*|\[\]|", "image=1x3x224x224")
     return {name: [int(size) for size in re.findall(_SIZE, shape)] for name, shape in pairs}
+
+
+def parse_input_values(given: list[str] | None) -> dict[str, object]:
+    values: dict[str, object] = {}
+    for name, text in _pairs("--input-value", given, f"{_VALUE}(,{_VALUE})*", "sample_rate=16000 or size=64,48"):
+        numbers = [_number(part.strip().lower()) for part in text.split(",")]
+        values[name] = numbers if len(numbers) > 1 else numbers[0]
+    return values
+
+
+def parse_branch_prob(given: list[str] | None) -> dict[str, float]:
+    probabilities = {name: float(text) for name, text in _pairs("--branch-prob", given, _NUMBER, "exit1=0.7")}
+    for name, probability in probabilities.items():
+        if not 0 <= probability <= 1:
+            raise typer.BadParameter(f"{name!r} is given {probability:g}. Give 0 to 1.", param_hint="--branch-prob")
+    return probabilities
+
+
+def _number(text: str) -> float:
+    if text in ("true", "false"):
+        return text == "true"
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
 def _pairs(option: str, given: list[str] | None, pattern: str, example: str) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,14 @@
 """Notes, warnings and errors, on standard error."""
 
 import sys
+from collections.abc import Iterable
+
+from zigzag_plus.core.diagnostics import Diagnostic
+
+
+def tell_findings(diagnostics: Iterable[Diagnostic]) -> None:
+    for diagnostic in diagnostics:
+        tell("note" if diagnostic.severity == "info" else diagnostic.severity, f"{diagnostic} [{diagnostic.code}]")
 
 
 def tell(kind: str, message: str) -> None:

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from zigzag_plus.cli.binding_options import Dims, InputShapes, parse_dims, parse_input_shapes
-from zigzag_plus.cli.messages import tell
+from zigzag_plus.cli import binding_options as binding
+from zigzag_plus.cli.messages import tell_findings
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import resolve
 
@@ -39,11 +39,20 @@ def run(
     objective: Annotated[_Objective, Option("--objective", help="What to minimise in each layer.")] = _Objective.EDP,
     mixed: Annotated[bool, Option("--mixed", help="Allow several loops on one axis of the array.")] = False,
     even: Annotated[bool, Option("--even", help="Operands that share a memory cut at the same loop.")] = False,
-    dims: Dims = None,
-    input_shapes: InputShapes = None,
+    dims: binding.Dims = None,
+    input_shapes: binding.InputShapes = None,
+    input_values: binding.InputValues = None,
+    branch_prob: Annotated[
+        list[str] | None,
+        Option("--branch-prob", metavar="IF_NODE=P", help="The probability of this If's `then` arm. Repeatable."),
+    ] = None,
     precision: Annotated[
         str | None,
-        Option("--precision", metavar="W=4,I=8,O=16,O_final=8", help="Bits of any of these, for every layer."),
+        Option(
+            "--precision",
+            metavar="W=4,I=8,O=16,O_final=8",
+            help="Bits of any of these, for every layer; or `model`, for the model's own types.",
+        ),
     ] = None,
     memory_plan: Annotated[
         _Switch, Option("--memory-plan", help="Either way, every layer starts and ends in the top memory.")
@@ -64,7 +73,8 @@ def run(
     ] = None,
 ) -> None:
     """Find each layer's best mapping, and its energy and latency."""
-    sizes, shapes = parse_dims(dims), parse_input_shapes(input_shapes)
+    sizes, shapes = binding.parse_dims(dims), binding.parse_input_shapes(input_shapes)
+    values, probabilities = binding.parse_input_values(input_values), binding.parse_branch_prob(branch_prob)
     if as_json and (show_mapping or show_all_mappings):
         raise typer.BadParameter("it holds every mapping, and no loop nest is printed beside it.", param_hint="--json")
     # Imported here, so that --help and wrong usage answer at once.
@@ -83,16 +93,17 @@ def run(
         objective.value,
         sizes,
         shapes,
+        values,
         memory_plan=memory_plan is _Switch.ON,
         precision=bits,
+        branch_prob=probabilities,
         mixed=mixed,
         even=even,
         strict=strict,
         jobs=jobs,
         progress=True,
     )
-    for diagnostic in result.diagnostics:
-        tell("note" if diagnostic.severity == "info" else diagnostic.severity, f"{diagnostic} [{diagnostic.code}]")
+    tell_findings(result.diagnostics)
     if out is not None:
         folder.write_folder(result, out)
     if as_json:
@@ -108,7 +119,7 @@ def run(
     sys.stdout.flush()
 
 
-def _parse_precision(text: str | None) -> dict[str, int]:
+def _parse_precision(text: str | None) -> dict[str, int] | str:
     from zigzag_plus.pipeline.options import check_precision
 
     try:

@@ -7,8 +7,10 @@ from typing import Literal
 import onnx_ir as ir
 
 from zigzag_plus.core.branch import Branch
+from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.graph.hoisting import Names, hoist, replace_node
 from zigzag_plus.graph.nodes import is_standard, subgraphs
+from zigzag_plus.graph.shapes import known_value
 
 BRANCH = "branch"
 DOMAIN = "zigzag_plus"
@@ -73,6 +75,19 @@ def arms_of(node: ir.Node) -> list[int]:
     return [number for arm in ARMS if (number := node.attributes.get_int(f"{arm}_arm")) is not None]
 
 
+def note_shared_conditions(model: ir.Model, label: str) -> list[Diagnostic]:
+    """Paths are costed as if each `If` chose on its own, which two that test the same value cannot."""
+    first_to_test: dict[ir.Value | None, ir.Node] = {}
+    for node in model.graph.all_nodes():
+        if arms_of(node) and (first := first_to_test.setdefault(node.inputs[0], node)) is not node:
+            message = (
+                f"`{first.name}` and `{node.name}` test the same condition, but each `If` is costed as choosing on its "
+                "own. The best and the worst path are then bounds, which a run may not reach."
+            )
+            return [Diagnostic("BRANCH003", "info", label, message)]
+    return []
+
+
 def _table(nodes: Iterator[ir.Node]) -> list[Branch]:
     branches = [
         Branch(number, branch_of(node), str(node.name), arm)
@@ -113,8 +128,6 @@ class _Unroller:
 
 def _live_arms(node: ir.Node) -> dict[str, ir.Graph]:
     """Empty for any other node, and for a damaged `If`, which stays as it is and is reported as not costed."""
-    from zigzag_plus.graph import shapes
-
     if node.op_type != "If" or not is_standard(node) or len(node.inputs) != 1 or node.inputs[0] is None:
         return {}
     arms: dict[str, ir.Graph] = {}
@@ -125,7 +138,7 @@ def _live_arms(node: ir.Node) -> dict[str, ir.Graph]:
         if any(value.name not in body.initializers for value in body.inputs):
             return {}
         arms[arm] = body
-    condition = shapes.known_value(node.inputs[0])
+    condition = known_value(node.inputs[0])
     if condition is not None and condition.size == 1:
         del arms["else" if condition.item() else "then"]
     return arms

@@ -41,7 +41,7 @@ class Names:
             graph.initializers.clear()
             for value in values:
                 if value.name:
-                    _rename(value, names.claim(value.name))
+                    rename(value, names.claim(value.name))
             for value in initializers:
                 graph.initializers.add(value)
 
@@ -66,7 +66,7 @@ def _values_made_in(graph: ir.Graph) -> list[ir.Value]:
     return list(dict.fromkeys(made))
 
 
-def _rename(value: ir.Value, name: str) -> None:
+def rename(value: ir.Value, name: str) -> None:
     if name == value.name:
         return
     # The name goes to the tensor too, which is shared with the caller's model.

@@ -12,17 +12,22 @@ from zigzag_plus.workload.layer import Layer
 
 @dataclass(frozen=True)
 class MappedLayer:
-    """A node on the array. `precision_source` has, for each width, where it came from."""
+    """A node on the array. `precision_source` has, for each width, where it came from.
+
+    `layer` is one run, and `solution` has the cost of all `repeats` runs.
+    """
 
     name: str
     op_type: str
     layer: Layer
     precision_source: Mapping[str, str]
     solution: Solution
+    branch: int = 0
+    repeats: int = 1
 
     @property
     def macs(self) -> int:
-        return self.layer.nest.macs
+        return self.layer.nest.macs * self.repeats
 
     @property
     def cost(self) -> LayerCost:
@@ -34,7 +39,8 @@ class MappedLayer:
             "name": self.name,
             "op_type": self.op_type,
             "kind": "mapped",
-            "branch": 0,
+            "branch": self.branch,
+            "repeats": self.repeats,
             "macs": self.macs,
             "energy_pj": cost.energy_pj,
             "latency_cycles": cost.latency_cycles,
@@ -60,13 +66,16 @@ class UnsupportedNode:
     op_type: str
     reason: str
     may_hold_macs: bool
+    branch: int = 0
+    repeats: int = 1
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "op_type": self.op_type,
             "kind": "unsupported",
-            "branch": 0,
+            "branch": self.branch,
+            "repeats": self.repeats,
             "macs": 0,
             "energy_pj": 0.0,
             "latency_cycles": 0.0,
@@ -75,7 +84,29 @@ class UnsupportedNode:
         }
 
 
-LayerResult = MappedLayer | UnsupportedNode
+@dataclass(frozen=True)
+class FreeNode:
+    """A node that does no work."""
+
+    name: str
+    op_type: str
+    branch: int = 0
+    repeats: int = 1
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "op_type": self.op_type,
+            "kind": "free",
+            "branch": self.branch,
+            "repeats": self.repeats,
+            "macs": 0,
+            "energy_pj": 0.0,
+            "latency_cycles": 0.0,
+        }
+
+
+LayerResult = MappedLayer | UnsupportedNode | FreeNode
 
 
 def _energy_by_memory(cost: LayerCost) -> dict[str, dict[str, dict[str, float]]]:

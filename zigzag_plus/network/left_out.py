@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.workload.graph import WorkloadNode
 
-_MOST_NAMED = 3
+_MOST_REASONS = 3
+_MOST_NAMED = 8
 
 
 def count_by_operator(op_types: Iterable[str]) -> str:
@@ -14,9 +15,14 @@ def count_by_operator(op_types: Iterable[str]) -> str:
     return ", ".join(f"{count} {op_type}" for op_type, count in Counter(op_types).most_common())
 
 
+def some_names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(f"`{name}`" for name in names[:_MOST_NAMED]) + more
+
+
 def partial_totals_warning(nodes: Sequence[WorkloadNode], label: str) -> Diagnostic | None:
     """One warning for all nodes that are not costed, if there are any."""
-    left_out = [node for node in nodes if node.nest is None]
+    left_out = [node for node in nodes if node.nest is None and not node.free]
     if not left_out:
         return None
     share = f"{len(left_out)} of {len(nodes)} nodes {'is' if len(left_out) == 1 else 'are'} not costed"
@@ -24,12 +30,17 @@ def partial_totals_warning(nodes: Sequence[WorkloadNode], label: str) -> Diagnos
     if not with_macs:
         operators = count_by_operator(node.op_type for node in left_out)
         return Diagnostic("OP001", "warning", label, f"the totals are partial: {share} ({operators}).")
-    first_of_reason: dict[str, WorkloadNode] = {}
+    by_reason: dict[str, list[WorkloadNode]] = {}
     for node in with_macs:
-        first_of_reason.setdefault(node.reason, node)
+        by_reason.setdefault(node.reason, []).append(node)
+    groups = list(by_reason.items())
     examples = " ".join(
-        f"`{node.name}` ({node.op_type}): {node.reason}." for node in list(first_of_reason.values())[:_MOST_NAMED]
+        f"{some_names([node.name for node in group])} ({', '.join(dict.fromkeys(node.op_type for node in group))}): "
+        f"{reason}."
+        for reason, group in groups[:_MOST_REASONS]
     )
+    if others := [node.name for _, group in groups[_MOST_REASONS:] for node in group]:
+        examples += f" For other reasons: {some_names(others)}."
     message = (
         f"the totals are partial and may be far too low: {share}, and {len(with_macs)} of them may hold MACs "
         f"({count_by_operator(node.op_type for node in with_macs)}). {examples}"

@@ -1,22 +1,29 @@
 """The result of a run, and its plain form."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from math import fsum
+from functools import cached_property
 from typing import Any
 
+from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.network import paths
 from zigzag_plus.network.layer_result import LayerResult, MappedLayer, UnsupportedNode
 from zigzag_plus.search.problem import Objective
 
 SCHEMA_VERSION = 1
+FIGURES = ("macs", "energy_pj", "latency_cycles")
 
 
 @dataclass(frozen=True)
 class Totals:
-    """`partial` tells that some nodes are not costed, so that the true figures are higher."""
+    """`partial` tells that some nodes are not costed, so that the true figures are higher.
 
-    macs: int
+    `macs` is an `int` unless it is an expectation.
+    """
+
+    macs: float
     energy_pj: float
     latency_cycles: float
     partial: bool
@@ -24,13 +31,18 @@ class Totals:
 
 @dataclass(frozen=True)
 class Result:
-    """Users may rely on `to_dict()`, `totals` and `diagnostics`. Equal inputs give an equal result."""
+    """Users may rely on `to_dict()`, `totals` and `diagnostics`. Equal inputs give an equal result.
+
+    `probabilities` has, by the name of an `If`, that of its `then` arm.
+    """
 
     model: str
     hardware: Accelerator = field(repr=False)
     objective: Objective
     layers: tuple[LayerResult, ...] = field(repr=False)
     diagnostics: tuple[Diagnostic, ...]
+    branches: tuple[Branch, ...] = field(default=(), repr=False)
+    probabilities: Mapping[str, float] = field(default_factory=dict, repr=False)
 
     @property
     def mapped(self) -> list[MappedLayer]:
@@ -41,29 +53,77 @@ class Result:
         return [layer for layer in self.layers if isinstance(layer, UnsupportedNode)]
 
     @property
+    def is_expectation(self) -> bool:
+        return any(branch.if_name in self.probabilities for branch in self.branches)
+
+    @property
     def totals(self) -> Totals:
-        """Layers run one after another, so their figures add."""
-        mapped = self.mapped
-        return Totals(
-            macs=sum(layer.macs for layer in mapped),
-            energy_pj=fsum(layer.cost.energy_pj for layer in mapped),
-            latency_cycles=fsum(layer.cost.latency_cycles for layer in mapped),
-            partial=len(mapped) < len(self.layers),
+        """Layers run one after another, so their figures add: over the worst path, or weighted by probability."""
+        figures = self.path(paths.by_chance(self.probabilities))
+        return Totals(figures["macs"], figures["energy_pj"], figures["latency_cycles"], bool(self.unsupported))
+
+    def weights(self, figure: str, choice: paths.Choice | None = None) -> dict[int, float]:
+        """How much each branch counts in this figure of a path, by default of the totals."""
+        own = {branch: figures[figure] for branch, figures in self.own_figures.items()}
+        return paths.branch_weights(self.branches, own, choice or paths.by_chance(self.probabilities))
+
+    def path(self, choice: paths.Choice) -> dict[str, float]:
+        """Each figure has its own path: the one with the fewest MACs need not take the least energy."""
+        return {
+            figure: paths.exact_sum(
+                weight * self.own_figures[branch][figure] for branch, weight in self.weights(figure, choice).items()
+            )
+            for figure in FIGURES
+        }
+
+    @cached_property
+    def own_figures(self) -> dict[int, dict[str, float]]:
+        """Of the layers that stand in each branch itself, and not in a branch inside it."""
+        members: dict[int, list[MappedLayer]] = {0: [], **{branch.id: [] for branch in self.branches}}
+        for layer in self.mapped:
+            members[layer.branch].append(layer)
+        return {
+            branch: {
+                "macs": sum(layer.macs for layer in layers),
+                "energy_pj": float(paths.exact_sum(layer.cost.energy_pj for layer in layers)),
+                "latency_cycles": float(paths.exact_sum(layer.cost.latency_cycles for layer in layers)),
+            }
+            for branch, layers in members.items()
+        }
+
+    def branch_rows(self) -> list[dict[str, Any]]:
+        best, worst = (
+            {figure: self.weights(figure, choice) for figure in FIGURES} for choice in (paths.cheapest, paths.costliest)
         )
+        return [
+            {
+                "id": branch.id,
+                "parent": branch.parent,
+                "if": branch.if_name,
+                "arm": branch.arm,
+                "probability": self._probability(branch),
+                **self.own_figures[branch.id],
+                "on_best_path": [figure for figure in FIGURES if best[figure][branch.id]],
+                "on_worst_path": [figure for figure in FIGURES if worst[figure][branch.id]],
+            }
+            for branch in self.branches
+        ]
+
+    def _probability(self, branch: Branch) -> float | None:
+        then = self.probabilities.get(branch.if_name)
+        return then if then is None or branch.arm == "then" else 1 - then
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        totals = asdict(self.totals)
-        only_path = {key: totals[key] for key in ("macs", "energy_pj", "latency_cycles")}
         return {
             "schema_version": SCHEMA_VERSION,
             "model": self.model,
             "accelerator": self.hardware.name,
             "objective": self.objective,
-            "totals": totals,
+            "totals": asdict(self.totals),
             "layers": [layer.to_dict() for layer in self.layers],
-            "branches": [],
-            "paths": {"best": dict(only_path), "worst": dict(only_path)},
+            "branches": self.branch_rows(),
+            "paths": {"best": self.path(paths.cheapest), "worst": self.path(paths.costliest)},
             "memory_plan": None,
             "diagnostics": [asdict(diagnostic) for diagnostic in self.diagnostics],
         }

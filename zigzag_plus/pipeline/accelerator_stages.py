@@ -3,8 +3,10 @@
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.hardware.accelerator import Accelerator
-from zigzag_plus.network.layer_result import LayerResult, MappedLayer, UnsupportedNode
+from zigzag_plus.network.layer_result import FreeNode, LayerResult, MappedLayer, UnsupportedNode
 from zigzag_plus.network.left_out import partial_totals_warning
+from zigzag_plus.network.probabilities import review_probabilities
+from zigzag_plus.network.repeats import repeated
 from zigzag_plus.network.result import Result
 from zigzag_plus.pipeline.inner_keys import (
     ACCELERATOR,
@@ -23,25 +25,31 @@ from zigzag_plus.pipeline.progress import search_progress
 from zigzag_plus.pipeline.stage import Context, Stage
 from zigzag_plus.search.problem import NoMappingError, Problem
 from zigzag_plus.workload.layer import Layer
-from zigzag_plus.workload.precision import accelerator_bits, choose_precision, too_small_for
+from zigzag_plus.workload.precision import accelerator_bits, choose_precision, precision_of, too_small_for
 
 
 class ChoosePrecision(Stage):
-    """Takes each width from the option, else the model, else the accelerator, else the default."""
+    """Takes each width from the option, else the mapping entry, else the model, else the accelerator, else the default."""
 
     name = "precision"
-    needs = (WORKLOAD, ACCELERATOR, ACCELERATOR_ORIGIN, OPTIONS)
+    needs = (WORKLOAD, ACCELERATOR, ACCELERATOR_ORIGIN, MAPPING_FILE, MODEL_ORIGIN, OPTIONS)
     provides = (LAYERS,)
 
     def run(self, context: Context) -> None:
         of_accelerator = self._usable_bits(context[ACCELERATOR], context)
         layers = {}
+        layers_by_note: dict[str, list[str]] = {}
         for node in context[WORKLOAD].nodes:
             if node.nest is not None:
-                precision, source = choose_precision(
-                    option=context[OPTIONS].precision, model=dict(node.stated_bits), accelerator=of_accelerator
+                of_entry = context[MAPPING_FILE].precision_for(node.name, node.entry_names)
+                choice = precision_of(
+                    node, option=context[OPTIONS].precision, entry=of_entry, accelerator=of_accelerator
                 )
-                layers[node.name] = SizedLayer(Layer(node.nest, precision), source)
+                layers[node.name] = SizedLayer(Layer(node.nest, choice.precision), choice.source)
+                for note in choice.notes:
+                    layers_by_note.setdefault(note, []).append(node.name)
+        for note, names in layers_by_note.items():
+            context.report(Diagnostic("PREC002", "info", f"{context[MODEL_ORIGIN].label}: {_layers(names)}", note))
         context[LAYERS] = layers
 
     def _usable_bits(self, accelerator: Accelerator, context: Context) -> dict[str, int]:
@@ -66,6 +74,7 @@ class Check(Stage):
 
     def run(self, context: Context) -> None:
         nodes, options, mapping_file = context[WORKLOAD].nodes, context[OPTIONS], context[MAPPING_FILE]
+        context.report(*review_probabilities(context[WORKLOAD], options.branch_prob, context[MODEL_ORIGIN].label))
         if warning := partial_totals_warning(nodes, context[MODEL_ORIGIN].label):
             if options.strict:
                 raise ZigzagPlusError(f"{warning} Run without --strict to cost the other nodes.")
@@ -117,8 +126,7 @@ class Map(Stage):
         place = context[MODEL_ORIGIN].label
         if not names:
             return place
-        others = f" (and {len(names) - 1} more)" if len(names) > 1 else ""
-        place += f": layer `{names[0]}`{others} on {context[ACCELERATOR_ORIGIN].label}"
+        place += f": {_layers(names)} on {context[ACCELERATOR_ORIGIN].label}"
         entry = context[MAPPING_FILE].location_for(names[0], context[WORKLOAD].node(names[0]).entry_names)
         return f"{place}, under the entry at {entry}" if entry else place
 
@@ -134,15 +142,30 @@ class Total(Stage):
         options = context[OPTIONS]
         layers: list[LayerResult] = []
         for node in context[WORKLOAD].nodes:
+            named, runs = (node.name, node.op_type), (node.branch, node.repeats)
             if sized := context[LAYERS].get(node.name):
-                solution = context[SOLUTIONS][node.name]
-                layers.append(MappedLayer(node.name, node.op_type, sized.layer, sized.precision_source, solution))
+                solution = repeated(context[SOLUTIONS][node.name], node.repeats, options.objective)
+                layers.append(MappedLayer(*named, sized.layer, sized.precision_source, solution, *runs))
+            elif node.free:
+                layers.append(FreeNode(*named, *runs))
             else:
-                layers.append(UnsupportedNode(node.name, node.op_type, node.reason, node.holds_macs))
+                layers.append(UnsupportedNode(*named, node.reason, node.holds_macs, *runs))
         if options.memory_plan:
             message = "nothing is kept on chip between layers: each starts and ends in the top memory."
             context.report(Diagnostic("PLAN001", "info", "", message))
-        context[RESULT] = Result(context[MODEL_ORIGIN].name, context[ACCELERATOR], options.objective, tuple(layers), ())
+        context[RESULT] = Result(
+            context[MODEL_ORIGIN].name,
+            context[ACCELERATOR],
+            options.objective,
+            tuple(layers),
+            diagnostics=(),
+            branches=context[WORKLOAD].branches,
+            probabilities=options.branch_prob,
+        )
+
+
+def _layers(names: list[str]) -> str:
+    return f"layer `{names[0]}`" + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")
 
 
 ACCELERATOR_HALF = (ChoosePrecision(), Check(), Map(), Total())

@@ -12,7 +12,7 @@ from zigzag_plus.workload.reader import WorkloadEntry, load_workload_entries
 
 
 class Load(Stage):
-    """Opens an ONNX model as a copy, or reads the entries of a workload file."""
+    """Opens an ONNX model as a copy with its local functions inlined, or reads the entries of a workload file."""
 
     name = "load"
     needs = (MODEL_SOURCE, MODEL_ORIGIN)
@@ -25,9 +25,13 @@ class Load(Stage):
             context.report(*diagnostics)
             context[MODEL], context[ENTRIES] = None, entries
             return
+        from zigzag_plus.graph.functions import inline_functions
         from zigzag_plus.graph.loading import load_model
 
-        context[MODEL], context[ENTRIES] = load_model(source, context[MODEL_ORIGIN].label), []
+        label = context[MODEL_ORIGIN].label
+        model = load_model(source, label)
+        inline_functions(model, label)
+        context[MODEL], context[ENTRIES] = model, []
 
 
 class Shapes(Stage):
@@ -43,13 +47,29 @@ class Shapes(Stage):
             from zigzag_plus.graph.binding import bind_inputs
             from zigzag_plus.graph.shapes import infer_shapes
 
-            binding = bind_inputs(model, options.dims, options.input_shapes, label)
+            binding = bind_inputs(model, options.dims, options.input_shapes, label, options.input_values)
             context.report(*binding.notes, *infer_shapes(model, binding, label))
-        elif options.dims or options.input_shapes:
+        elif options.dims or options.input_shapes or options.input_values:
             raise ZigzagPlusError(
-                f"{label}: --dim and --input-shape bind an ONNX model. In a workload file, edit `loop_sizes`."
+                f"{label}: --dim, --input-shape and --input-value bind an ONNX model. "
+                "In a workload file, edit `loop_sizes`."
             )
         context[SHAPED_MODEL] = model
+
+
+class Branches(Stage):
+    """Unrolls every `If`, and gives each node its `branch`."""
+
+    name = "branches"
+    needs = (SHAPED_MODEL, MODEL_ORIGIN)
+    provides = (SHAPED_MODEL,)
+
+    def run(self, context: Context) -> None:
+        if (model := context[SHAPED_MODEL]) is not None:
+            from zigzag_plus.graph.branches import note_shared_conditions, unroll_branches
+
+            unroll_branches(model)
+            context.report(*note_shared_conditions(model, context[MODEL_ORIGIN].label))
 
 
 class Lower(Stage):
@@ -64,8 +84,10 @@ class Lower(Stage):
         if model is None:
             context[WORKLOAD] = _workload_of(context[ENTRIES])
             return
+        from zigzag_plus.graph.loops import flatten_loops
         from zigzag_plus.workload.lowering.model import lower_model
 
+        flatten_loops(model)
         context[WORKLOAD], notes = lower_model(model, context[MODEL_ORIGIN].label)
         context.report(*notes)
 
@@ -80,4 +102,4 @@ def _workload_of(entries: list[WorkloadEntry]) -> Workload:
     return Workload.build(nodes, edges)
 
 
-MODEL_HALF = (Load(), Shapes(), Lower())
+MODEL_HALF = (Load(), Shapes(), Branches(), Lower())

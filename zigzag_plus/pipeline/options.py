@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral
-from typing import get_args
+from numbers import Integral, Real
+from typing import Literal, get_args
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
@@ -13,7 +13,7 @@ from zigzag_plus.workload.layer import Precision
 
 _MOST_BITS = 1024
 _MOST_ELEMENTS = 2**52
-_PRECISION_FORM = "Write it like W=4,I=8,O=16,O_final=8; any of the four may be left out."
+_PRECISION_FORM = "Write it like W=4,I=8,O=16,O_final=8; any of the four may be left out. Or give `model`."
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,9 @@ class Options:
     objective: Objective
     dims: Mapping[str, int]
     input_shapes: Mapping[str, tuple[int, ...]]
-    precision: Mapping[str, int]
+    input_values: Mapping[str, object]
+    precision: Mapping[str, int] | Literal["model"]
+    branch_prob: Mapping[str, float]
     memory_plan: bool
     mixed: bool
     even: bool
@@ -62,8 +64,24 @@ def check_input_shapes(value: object) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def check_precision(value: object) -> dict[str, int]:
+def check_input_values(value: object) -> dict[str, object]:
+    """The values are checked as the model is bound, against the type and the shape of their input."""
+    return dict(_items("input_values", value, '{"sample_rate": 16000}'))
+
+
+def check_branch_prob(value: object) -> dict[str, float]:
+    probabilities = {}
+    for name, given in _items("branch_prob", value, '{"exit1": 0.7}'):
+        if isinstance(given, bool) or not isinstance(given, Real) or given < 0 or not given <= 1:
+            raise ZigzagPlusError(f"the probability of `{name}`: {given!r} is not allowed. Give a number from 0 to 1.")
+        probabilities[name] = float(given)
+    return probabilities
+
+
+def check_precision(value: object) -> dict[str, int] | Literal["model"]:
     """From a mapping, or from text as on the command line."""
+    if isinstance(value, str) and value.strip() == "model":
+        return "model"
     known = [field.name for field in fields(Precision)]
     bits: dict[str, int] = {}
     for key, width in _parse_precision(value) if isinstance(value, str) else _items("precision", value, '{"W": 4}'):

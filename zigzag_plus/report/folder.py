@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from zigzag_plus.core.errors import ZigzagPlusError
@@ -14,7 +15,15 @@ from zigzag_plus.report.result_json import result_json
 
 
 def _mapping_yaml(result: Result) -> str:
-    return mapping_file_text([(layer.name, layer.solution.mapping) for layer in result.mapped])
+    widths = {
+        layer.name: {
+            operand: bits
+            for operand, bits in asdict(layer.layer.precision).items()
+            if layer.precision_source[operand] == "mapping"
+        }
+        for layer in result.mapped
+    }
+    return mapping_file_text([(layer.name, layer.solution.mapping) for layer in result.mapped], widths)
 
 
 _FILES = {

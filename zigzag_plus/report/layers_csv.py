@@ -6,12 +6,13 @@ from dataclasses import asdict, fields
 from math import fsum
 
 from zigzag_plus.cost.breakdown import Latency
-from zigzag_plus.network.layer_result import LayerResult, UnsupportedNode
+from zigzag_plus.network.layer_result import FreeNode, LayerResult, UnsupportedNode
 from zigzag_plus.network.result import Result
 from zigzag_plus.report.text import printable
 
 _COLUMNS = (
-    *("name", "op_type", "kind", "macs", "energy_pj", "latency_cycles", "lower_bound", "gap", "bottleneck"),
+    *("name", "op_type", "kind", "branch", "repeats", "macs", "energy_pj", "latency_cycles"),
+    *("lower_bound", "gap", "bottleneck"),
     *("spatial_utilization", "utilization", *(field.name for field in fields(Latency)), "mac_energy_pj"),
 )
 
@@ -24,7 +25,7 @@ def layers_csv(result: Result) -> str:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_cell, columns))
     for layer in result.layers:
-        row = _row(layer, memories)
+        row = _row(layer, memories) | {"branch": layer.branch, "repeats": layer.repeats}
         writer.writerow(_cell(row.get(column, "")) for column in columns)
     return file.getvalue()
 
@@ -36,6 +37,8 @@ def _energy_column(memory: str) -> str:
 def _row(layer: LayerResult, memories: list[str]) -> dict[str, object]:
     if isinstance(layer, UnsupportedNode):
         return {"name": layer.name, "op_type": layer.op_type, "kind": "unsupported", "reason": layer.reason}
+    if isinstance(layer, FreeNode):
+        return layer.to_dict()
     cost = layer.cost
     return {
         "name": layer.name,

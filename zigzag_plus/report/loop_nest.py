@@ -16,7 +16,7 @@ def loop_nest(layer: MappedLayer, accelerator: Accelerator) -> list[str]:
     """Outermost first. A memory's line stands right above the loops that its tile serves."""
     mapping = layer.solution.mapping
     tiles = _tiles_by_cut(layer, accelerator)
-    lines: list[str] = []
+    lines = [f"# one of {layer.repeats:,} runs, one after another"] if layer.repeats > 1 else []
     depth = 0
     position = len(mapping.temporal)
     while True:

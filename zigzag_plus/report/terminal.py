@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import TextIO
 
 from rich.box import Box
@@ -13,13 +14,14 @@ from rich.text import Text
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.core.units import format_count, format_energy
+from zigzag_plus.network import paths
 from zigzag_plus.network.layer_result import MappedLayer
 from zigzag_plus.network.left_out import count_by_operator
 from zigzag_plus.network.result import Result
 from zigzag_plus.report import text
 from zigzag_plus.report.loop_nest import loop_nest
 
-_HEADINGS = ("Layer", "MACs", "Energy", "Cycles", "Use", "Gap", "Bottleneck")
+_TEXT_COLUMNS = ("Layer", "Bottleneck", "If", "Arm")
 _NARROWEST_NAME = 12
 # A rule under the headings, and nothing else.
 _RULES = Box("    \n    \n -- \n    \n -- \n -- \n    \n    \n", ascii=True)
@@ -54,7 +56,12 @@ def print_result(result: Result, shown: Sequence[MappedLayer] | None, file: Text
     if result.mapped:
         say(f"Precision: {text.precision_summary(result)}")
         say()
-        _print_table(result, console)
+        rows = [_row(layer) for layer in result.mapped]
+        usual = {"Branch": "0", "Runs": "1"}
+        headings = [heading for heading in rows[0] if any(row[heading] != usual.get(heading) for row in rows)]
+        _print_table(headings, [[row[heading] for heading in headings] for row in rows], "Layer", console)
+        if "Runs" in headings:
+            say("Runs: times that the layer runs, one after another; its figures are those of all runs.", "dim")
         say("Use: share of the multipliers at work over the layer's cycles.", "dim")
         say("Gap: at most this far above the best possible; 0 is a proved optimum.", "dim")
     for layer in costliest_layer(result) if shown is None else shown:
@@ -65,28 +72,36 @@ def print_result(result: Result, shown: Sequence[MappedLayer] | None, file: Text
     if shown is None and len(result.mapped) > 1:
         say("For other layers, add --show-mapping LAYER or --show-all-mappings.", "dim")
     say()
+    if result.branches:
+        _print_table(text.BRANCH_HEADINGS, text.branch_cells(result), "If", console)
+        say("A branch's figures are those of its own layers, without the branches in it.", "dim")
+        say()
+        say(f"Best path: {text.figures(result.path(paths.cheapest))}")
+        say(f"Worst path: {text.figures(result.path(paths.costliest))}")
+    if with_macs := [node.name for node in result.unsupported if node.may_hold_macs]:
+        say(f"Left out, though they may hold MACs: {', '.join(with_macs)}")
     if result.unsupported:
         say(f"Unsupported, so not in the totals: {count_by_operator(node.op_type for node in result.unsupported)}")
-    totals = result.totals
-    figures = f"{format_energy(totals.energy_pj)}, {text.cycles(totals.latency_cycles)} cycles, {totals.macs:,} MACs"
-    say(f"Total{' (partial)' if totals.partial else ''}: {figures}", "bold")
+    kind = ", ".join(text.kind_of_totals(result))
+    say(f"Total{f' ({kind})' if kind else ''}: {text.figures(asdict(result.totals))}", "bold")
 
 
-def _print_table(result: Result, console: Console) -> None:
-    rows = [_row(layer) for layer in result.mapped]
-    widths = [max(cell_len(cell) for cell in column) for column in zip(_HEADINGS, *rows, strict=True)]
-    others = sum(widths[1:]) + 2 * (len(widths) - 1)
+def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], names: str, console: Console) -> None:
+    at, terminal_width = headings.index(names), console.width
+    widths = [max(cell_len(cell) for cell in column) for column in zip(headings, *rows, strict=True)]
+    others = sum(widths) - widths[at] + 2 * (len(widths) - 1)
     # Only names give way, by folding. In a pipe nothing does, so that each layer stays one line.
     if console.is_terminal:
-        widths[0] = min(widths[0], max(_NARROWEST_NAME, console.width - others))
-    table = Table(box=_RULES, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False, width=widths[0] + others)
-    for heading, width in zip(_HEADINGS, widths, strict=True):
-        is_name = heading in ("Layer", "Bottleneck")
+        widths[at] = min(widths[at], max(_NARROWEST_NAME, console.width - others))
+    table = Table(box=_RULES, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False, width=widths[at] + others)
+    for heading, width in zip(headings, widths, strict=True):
+        is_name = heading in _TEXT_COLUMNS
         table.add_column(heading, justify="left" if is_name else "right", width=width, overflow="fold")
-    for name, *figures in rows:
-        table.add_row(Text(_folded(name, widths[0])), *map(Text, figures))
-    console.width = max(console.width, widths[0] + others)
+    for row in rows:
+        table.add_row(*map(Text, (*row[:at], _folded(row[at], widths[at]), *row[at + 1 :])))
+    console.width = max(console.width, widths[at] + others)
     console.print(table, crop=False)
+    console.width = terminal_width
 
 
 def _folded(name: str, width: int) -> str:
@@ -99,13 +114,15 @@ def _folded(name: str, width: int) -> str:
     return "\n".join(lines)
 
 
-def _row(layer: MappedLayer) -> tuple[str, ...]:
-    return (
-        text.printable(layer.name),
-        format_count(layer.macs),
-        format_energy(layer.cost.energy_pj),
-        text.cycles(layer.cost.latency_cycles),
-        text.percent(layer.cost.utilization),
-        text.gap(layer.solution.gap),
-        text.printable(layer.cost.bottleneck),
-    )
+def _row(layer: MappedLayer) -> dict[str, str]:
+    return {
+        "Layer": text.printable(layer.name),
+        "Branch": str(layer.branch),
+        "Runs": f"{layer.repeats:,}",
+        "MACs": format_count(layer.macs),
+        "Energy": format_energy(layer.cost.energy_pj),
+        "Cycles": text.cycles(layer.cost.latency_cycles),
+        "Use": text.percent(layer.cost.utilization),
+        "Gap": text.gap(layer.solution.gap),
+        "Bottleneck": text.printable(layer.cost.bottleneck),
+    }

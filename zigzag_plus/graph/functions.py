@@ -1,0 +1,198 @@
+"""Inlines a model's local functions.
+
+`onnx_ir`'s own pass names nodes in quadratic time, drops the name of the call, refuses a function whose opset merely
+has another number, and has no limit on what a small file may expand to.
+"""
+
+from collections.abc import Mapping
+
+import onnx
+import onnx_ir as ir
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.branches import restore_ifs
+from zigzag_plus.graph.hoisting import UniqueNames, own_name, rename
+from zigzag_plus.graph.nodes import subgraphs
+
+MOST_NESTED = 64
+MOST_NODES = 1_000_000
+
+
+def inline_functions(model: ir.Model, label: str) -> None:
+    """Replace each call by the function's nodes, which are named `call/node`, in place.
+
+    A model that was saved unrolled gets its `If` nodes back, as its merge nodes are calls too.
+    """
+    try:
+        restore_ifs(model)
+        if not model.functions:
+            return
+        if _Extent(model).of(model.graph, ())[0] > MOST_NODES:
+            raise ValueError(f"its functions expand to more than {MOST_NODES:,} nodes")
+        _Inliner(model).visit(model.graph, is_main=True)
+    except ValueError as error:
+        raise ZigzagPlusError(f"{label}: {error}. Export the model again, with its functions inlined.") from None
+    model.functions.clear()
+
+
+class _Extent:
+    """The number of nodes and the depth of a graph, as they would be with every call counted as a subgraph."""
+
+    def __init__(self, model: ir.Model) -> None:
+        self.functions = model.functions
+        self.known: dict[ir.Graph, tuple[int, int]] = {}
+
+    def of(self, graph: ir.Graph, around: tuple[ir.Graph, ...]) -> tuple[int, int]:
+        if graph not in self.known and len(around) <= MOST_NESTED:
+            nodes, depth = len(graph), 0
+            for node in graph:
+                inner = list(subgraphs(node))
+                if (function := self.functions.get(node.op_identifier())) is not None:
+                    if function.graph is graph or function.graph in around:
+                        raise ValueError(f"the function `{function.name}` calls itself")
+                    inner.append(function.graph)
+                for body in inner:
+                    more, deeper = self.of(body, (*around, graph))
+                    nodes, depth = nodes + more, max(depth, deeper + 1)
+            self.known[graph] = nodes, depth
+        if graph not in self.known or len(around) + self.known[graph][1] > MOST_NESTED:
+            raise ValueError(f"its functions and subgraphs are nested more than {MOST_NESTED} deep")
+        return self.known[graph]
+
+
+class _Inliner:
+    def __init__(self, model: ir.Model) -> None:
+        self.model = model
+        self.names = UniqueNames(
+            value.name
+            for graph in model.graphs()
+            for value in (*graph.inputs, *graph.initializers.values(), *(v for node in graph for v in node.outputs))
+        )
+
+    def visit(self, graph: ir.Graph, *, is_main: bool = False) -> None:
+        for position, node in enumerate(list(graph)):
+            if is_main or node.op_identifier() in self.model.functions:
+                node.name = own_name(node, position)
+            self._expand(graph, node)
+
+    def _expand(self, graph: ir.Graph, call: ir.Node) -> None:
+        function = self.model.functions.get(call.op_identifier())
+        if function is None:
+            for body in subgraphs(call):
+                self.visit(body)
+            return
+        if len(call.inputs) > len(function.inputs) or len(call.outputs) > len(function.outputs):
+            raise ValueError(f"node `{call.name}` has more inputs or outputs than the function `{function.name}`")
+        self._import_opsets(function)
+        given = (*call.inputs, *[None] * len(function.inputs))
+        defaults = {name: default for name, default in function.attributes.items() if default.value is not None}
+        copier = _Copier(f"{call.name}/", self.names, {**defaults, **call.attributes})
+        copier.values |= zip(function.inputs, given, strict=False)
+        nodes = copier.nodes(function.graph)
+        results: list[ir.Value] = []
+        for output in function.outputs[: len(call.outputs)]:
+            result = copier.value(output)
+            # An input that is handed straight back, or a result given twice, cannot take the output's name.
+            if result is None or output.producer() is None or result in results:
+                nodes.append(ir.Node("", "Identity", [result], name=f"{call.name}/output{len(results)}"))
+                result = nodes[-1].outputs[0]
+            results.append(result)
+        graph.insert_before(call, nodes)
+        for output, result in zip(call.outputs, results, strict=True):
+            result.name, result.type, result.shape = output.name or result.name, output.type, output.shape
+            output.replace_all_uses_with(result, replace_graph_outputs=True)
+        graph.remove(call, safe=True)
+        for node in nodes:
+            self._expand(graph, node)
+
+    def _import_opsets(self, function: ir.Function) -> None:
+        """ONNX lets the numbers differ, as long as they select the same version of each operator that is used."""
+        for domain, version in function.opset_imports.items():
+            outer = self.model.opset_imports.setdefault(domain, version)
+            if outer == version:
+                continue
+            for op_type in sorted({node.op_type for node in function.all_nodes() if node.domain == domain}):
+                if _since_version(op_type, domain, outer) != _since_version(op_type, domain, version):
+                    raise ValueError(
+                        f"the function `{function.name}` has opset {version} and the model {outer}, "
+                        f"between which `{op_type}` differs"
+                    )
+
+
+def _since_version(op_type: str, domain: str, opset: int) -> int | None:
+    try:
+        return int(onnx.defs.get_schema(op_type, opset, domain).since_version)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+
+
+class _Copier:
+    """Copies a function's body for one call. Its stored shapes are dropped, as they need not hold for every call."""
+
+    def __init__(self, prefix: str, names: UniqueNames, arguments: Mapping[str, ir.Attr]) -> None:
+        self.prefix = prefix
+        self.names = names
+        self.arguments = arguments
+        self.values: dict[ir.Value, ir.Value | None] = {}
+        self.is_argument = False
+
+    def value(self, original: ir.Value | None) -> ir.Value | None:
+        if original in self.values:
+            return self.values[original]
+        if original is not None and not self.is_argument:
+            raise ValueError(f"in the call `{self.prefix[:-1]}`, `{original.name}` is read before it is made")
+        return original
+
+    def nodes(self, graph: ir.Graph) -> list[ir.Node]:
+        return [
+            ir.Node(
+                node.domain,
+                node.op_type,
+                [self.value(value) for value in node.inputs],
+                [copy for attribute in node.attributes.values() if (copy := self._attribute(attribute)) is not None],
+                overload=node.overload,
+                outputs=[self._new(value) for value in node.outputs],
+                name=self.prefix + own_name(node, position),
+                metadata_props=dict(node.metadata_props),
+            )
+            for position, node in enumerate(graph)
+        ]
+
+    def _new(self, original: ir.Value) -> ir.Value:
+        value = self.values[original] = ir.Value(name="", type=original.type, const_value=original.const_value)
+        if original.name:
+            rename(value, self.names.claim(self.prefix + original.name))
+        if original.producer() is None:
+            value.shape = original.shape
+        return value
+
+    def _attribute(self, attribute: ir.Attr) -> ir.Attr | None:
+        """None for a reference to an attribute that the call does not give, which ONNX takes as absent."""
+        source, copier = attribute, self
+        if attribute.is_ref():
+            if attribute.ref_attr_name not in self.arguments:
+                return None
+            source = self.arguments[str(attribute.ref_attr_name)]
+            # A graph that the caller hands in reads the caller's values.
+            copier = _Copier(self.prefix, self.names, {})
+            copier.is_argument = True
+        if source.type == ir.AttributeType.GRAPH:
+            return ir.AttrGraph(attribute.name, copier._graph(source.as_graph()))
+        if source.type == ir.AttributeType.GRAPHS:
+            return ir.AttrGraphs(attribute.name, [copier._graph(graph) for graph in source.as_graphs()])
+        return ir.Attr(attribute.name, source.type, source.value)
+
+    def _graph(self, graph: ir.Graph) -> ir.Graph:
+        made = {value: self._new(value) for value in dict.fromkeys((*graph.inputs, *graph.initializers.values()))}
+        nodes = self.nodes(graph)
+        outputs = []
+        for original in graph.outputs:
+            value = self.value(original)
+            if value is None or original.graph is not graph:
+                nodes.append(ir.Node("", "Identity", [value]))
+                value = nodes[-1].outputs[0]
+                value.name = self.names.claim(f"{self.prefix}{original.name}")
+            outputs.append(value)
+        initializers = [made[value] for value in graph.initializers.values()]
+        inputs = [made[value] for value in graph.inputs]
+        return ir.Graph(inputs, outputs, nodes=nodes, initializers=initializers, name=graph.name)

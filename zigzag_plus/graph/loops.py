@@ -1,0 +1,83 @@
+"""Takes the bodies of `Loop` and `Scan` nodes into the main graph, to be costed once and counted many times."""
+
+import onnx_ir as ir
+
+from zigzag_plus.graph.branches import BRANCH, DOMAIN, REPEATS, branch_of, repeats_of
+from zigzag_plus.graph.hoisting import hoist, replace_node
+from zigzag_plus.graph.nodes import is_standard, values_read
+from zigzag_plus.graph.shapes import trip_count
+
+_MOST_REPEATS = 2**62
+
+
+def flatten_loops(model: ir.Model) -> None:
+    """Flatten each loop of an unrolled model whose trip count is known, in place; `repeats_of` then counts the runs.
+
+    A node `LoopInput` makes each value that the body is given, and `LoopOutput` stands where the loop was. The graph
+    then describes the work, but no longer computes the model's outputs.
+    """
+    pending = list(reversed(model.graph))
+    while pending:
+        node = pending.pop()
+        if node.op_type not in ("Loop", "Scan") or not is_standard(node):
+            continue
+        body, trips = getattr(node.attributes.get("body"), "value", None), trip_count(node)
+        if isinstance(body, ir.Graph) and trips is not None and trips * repeats_of(node) <= _MOST_REPEATS:
+            pending += reversed(_flatten(model.graph, node, body, trips))
+
+
+def _flatten(graph: ir.Graph, loop: ir.Node, body: ir.Graph, trips: int) -> list[ir.Node]:
+    """Returns the body's nodes."""
+    branch, repeats = branch_of(loop), trips * repeats_of(loop)
+    if not trips:
+        replace_node(loop, DOMAIN, "LoopOutput", loop.inputs, [ir.AttrInt64(BRANCH, branch)])
+        return []
+    nodes, sources = list(body), _sources(loop, body)
+    results = hoist(body, graph, loop)
+    entries = []
+    for value, (inputs, is_invariant) in sources.items():
+        if is_invariant:
+            replacement = inputs[0]
+        else:
+            replacement = ir.Value(name=value.name, type=value.type, shape=value.shape)
+            replacement.meta.update(value.meta)
+            attributes, name = [ir.AttrInt64(BRANCH, branch)], f"{loop.name}/{value.name}"
+            entries.append(ir.Node(DOMAIN, "LoopInput", inputs, attributes, outputs=[replacement], name=name))
+        value.replace_all_uses_with(replacement)
+        results = [replacement if result is value else result for result in results]
+    graph.insert_before(nodes[0] if nodes else loop, entries)
+    for node in (*entries, *nodes):
+        node.meta[REPEATS] = repeats
+    replace_node(loop, DOMAIN, "LoopOutput", results, [ir.AttrInt64(BRANCH, branch)])
+    return nodes
+
+
+def _sources(loop: ir.Node, body: ir.Graph) -> dict[ir.Value, tuple[list[ir.Value], bool]]:
+    """For each input of the body, the outer values that it depends on, and whether it simply is the one of them.
+
+    So weights stay weights, whether they are carried along unchanged or scanned, and a state that starts from
+    constants is still an activation.
+    """
+    inside = {body, *body.subgraphs()}
+    outer = [value for value in dict.fromkeys(values_read(loop)) if value.graph not in inside]
+    inputs = list(body.inputs)
+    # Scan of opset 8 has the sequence lengths first, and a batch axis on every input.
+    is_batched = len(loop.inputs) > len(inputs)
+    sliced = (loop.attributes.get_int("num_scan_inputs") or 0) if loop.op_type == "Scan" else 0
+    # A Loop's body is given the iteration number first, which it does not hand on.
+    handed_on = dict(zip(inputs[loop.op_type == "Loop" : len(inputs) - sliced], body.outputs, strict=False))
+    sources = {}
+    for value, given in zip(inputs, loop.inputs[is_batched:], strict=False):
+        if value.is_initializer():
+            continue
+        if value in handed_on and (given is None or is_batched or _behind_copies(handed_on[value]) is not value):
+            sources[value] = (outer, False)
+        else:
+            sources[value] = ([] if given is None else [given], value in handed_on)
+    return sources
+
+
+def _behind_copies(value: ir.Value | None) -> ir.Value | None:
+    while value is not None and (node := value.producer()) and node.op_type == "Identity" and node.inputs:
+        value = node.inputs[0]
+    return value

@@ -1,0 +1,32 @@
+"""The cost of a layer that runs several times, one run after another."""
+
+from dataclasses import astuple, replace
+
+from zigzag_plus.cost.breakdown import Latency
+from zigzag_plus.search.problem import Objective, Solution
+
+
+def repeated(solution: Solution, times: int, objective: Objective) -> Solution:
+    """Every run loads its operands anew. What a memory holds at one time, and every share, stays as it is."""
+    if times == 1:
+        return solution
+    cost = solution.cost
+    traffic = tuple(
+        replace(
+            flow,
+            elements=flow.elements * times,
+            words=flow.words * times,
+            energy_pj=flow.energy_pj * times,
+            busy_cycles=flow.busy_cycles * times,
+        )
+        for flow in cost.traffic
+    )
+    cost = replace(
+        cost,
+        energy_pj=cost.energy_pj * times,
+        latency_cycles=cost.latency_cycles * times,
+        mac_energy_pj=cost.mac_energy_pj * times,
+        traffic=traffic,
+        latency=Latency(*(cycles * times for cycles in astuple(cost.latency))),
+    )
+    return replace(solution, cost=cost, lower_bound=solution.lower_bound * times ** (2 if objective == "edp" else 1))
