@@ -14,7 +14,7 @@ Array = NDArray[Any]
 
 # Shapes, axes, pads and scales are far smaller than this, and most weights are larger.
 _MOST_ELEMENTS = 1024
-_RANDOM = frozenset(
+RANDOM = frozenset(
     ("Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 )
 
@@ -37,9 +37,9 @@ def read_small(tensor: ir.TensorProtocol) -> Array | None:
         return None
 
 
-def tensor_of_constant(node: ir.Node) -> ir.TensorProtocol | None:
-    """What a `Constant` node gives, unless that is sparse or text."""
-    for name, attribute in node.attributes.items():
+def tensor_in(attributes: Mapping[str, ir.Attr]) -> ir.TensorProtocol | None:
+    """What a `Constant` node with these attributes gives, unless that is sparse or text."""
+    for name, attribute in attributes.items():
         if name == "value" and attribute.type == ir.AttributeType.TENSOR:
             return attribute.as_tensor()
         if name in ("value_int", "value_ints"):
@@ -51,7 +51,7 @@ def tensor_of_constant(node: ir.Node) -> ir.TensorProtocol | None:
 
 def evaluate(node: onnx.NodeProto, inputs: Mapping[str, Array], opset: int) -> list[Array] | None:
     """The node's outputs, unless they are random or ONNX's reference evaluator cannot compute them."""
-    if node.op_type in _RANDOM:
+    if node.op_type in RANDOM:
         return None
     from onnx.reference import ReferenceEvaluator  # slow to import, and plain networks have no shape arithmetic
 

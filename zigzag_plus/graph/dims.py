@@ -32,6 +32,11 @@ def is_unknown(dim: Dim) -> bool:
     return dim is None or (not isinstance(dim, int) and any(not part.is_positive for part in dim.free_symbols))
 
 
+def unknowns_in(dims: Iterable[Dim]) -> list[Dim]:
+    parts = {part for dim in dims for part in getattr(dim, "free_symbols", ()) if not part.is_positive}
+    return sorted(parts, key=written)
+
+
 def as_dim(given: object) -> Dim:
     """From an integer, an expression, its text or an `ir.SymbolicDim`. None for a dimension with no name."""
     if type(given) is int or given is None:
@@ -83,6 +88,10 @@ def floor_div(a: Dim, b: Dim) -> Dim:
 def _floor_div(a: Dim, b: Dim) -> Dim:
     if b == 0:
         raise ZeroDivisionError("a size is divided by zero")
+    if isinstance(b, int) and b > 0:
+        # Each stride of a network would otherwise add a level: floor(floor(x) / b) is floor(x / b).
+        offset, rest = a.as_coeff_Add()
+        a = rest.args[0] + offset if isinstance(rest, sympy.floor) and offset.is_Integer else a
     quotient = a / b if isinstance(b, int) else sympy.cancel(sympy.sympify(a) / b)
     return as_dim(sympy.floor(quotient))
 

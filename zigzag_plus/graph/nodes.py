@@ -4,6 +4,9 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
+# Subgraphs within subgraphs. Protobuf reads no file that is nested much deeper.
+DEEPEST_NESTING = 30
+
 
 def is_standard(node: ir.Node) -> bool:
     """Whether the operator is ONNX's own, and not one of the same name from another domain."""
