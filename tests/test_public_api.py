@@ -25,7 +25,10 @@ def test_the_arguments_of_run():
     )
 
 
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL))
+PAGES = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "branches.md"))
+
+
+@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL))
 def test_the_documented_examples_print_what_they_say(code, capsys):
     exec(code, {"__name__": "example"})
     assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)

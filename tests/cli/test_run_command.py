@@ -9,24 +9,10 @@ import onnx
 import pytest
 
 import zigzag_plus
-from tests.onnx_models import one_node, product_chain
-from zigzag_plus.cli.main import main
+from tests.branching_models import Nest
+from tests.onnx_models import one_node, parse, product_chain
 
 RESNET = ("run", "--model", "resnet18", "--accelerator", "tpu_like")
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("zigzag_plus.cli.main._collect_garbage_rarely", lambda: None)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["zigzag-plus", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_the_table(command, tmp_path):
@@ -66,6 +52,31 @@ def test_the_written_mapping_reproduces_the_result(command, model):
     assert [layer.get("mapping") for layer in second["layers"]] == [layer.get("mapping") for layer in first["layers"]]
 
 
+def test_the_written_mapping_reproduces_branches_repeats_and_an_entrys_precision(command):
+    onnx.save(Nest(1, loops=True).model, "net.onnx")
+    Path("mine.yaml").write_text("- {name: MatMul, operand_precision: {W: 4}}\n")
+    arguments = ("run", "--model", "net.onnx", "--accelerator", "tpu_like", "--json", "--branch-prob", "if4=.25")
+    first = json.loads(command(*arguments, "--mapping", "mine.yaml", "--out", "out")[1])
+    second = json.loads(command(*arguments, "--mapping", "out/mapping.yaml")[1])
+    mapped = [layer for layer in second["layers"] if layer["kind"] == "mapped"]
+    assert {layer["workload"]["operand_precision"]["W"] for layer in mapped} == {4}
+    assert (first["branches"][0]["probability"], max(layer["repeats"] for layer in mapped) > 1) == (0.25, True)
+    assert all(second[key] == first[key] for key in ("totals", "branches", "paths"))
+
+
+def test_input_values_bind_a_size_and_a_condition(command):
+    model = parse("""g (float[24] x, int64[2] size, bool go, float[6, 5] w) => (float[?, ?] y) {
+        rows = Reshape(x, size)
+        y = If (go) <then_branch = t () => (float[?, ?] t) { t = Neg(rows) },
+                     else_branch = e () => (float[?, ?] t) { t = MatMul(rows, w) }>
+    }""")
+    onnx.save(model, "net.onnx")
+    arguments = ("run", "--model", "net.onnx", "--accelerator", "tpu_like", "--json", "--input-shape", "go=")
+    for go, macs in (("false", 120), ("0", 120), ("True", 0)):
+        result = json.loads(command(*arguments, "--input-value", "size=-1,6", "--input-value", f"go={go}")[1])
+        assert (result["totals"]["macs"], result["branches"]) == (macs, [])
+
+
 def test_a_model_with_nothing_to_map_is_reported(command):
     onnx.save(one_node("Relu", [2, 2]), "net.onnx")
     status, out, _ = command("run", "--model", "net.onnx", "--accelerator", "tpu_like", "--out", "out")
@@ -94,6 +105,9 @@ def test_out_never_overwrites_an_input(command, out):
         (("--dim", "batch"), 2, "batch=4"),
         (("--dim", "a=1", "--dim", "a=2"), 2, "twice"),
         (("--input-shape", "image=1x"), 2, "1x3x224x224"),
+        (("--input-value", "image=one"), 2, "sample_rate=16000"),
+        (("--branch-prob", "exit=1.5"), 2, "0 to 1"),
+        (("--branch-prob", "exit=0.5"), 1, "no costed `If`"),
         (("--precision", "8"), 2, "W=4"),
         (("--json", "--show-all-mappings"), 2, "--json"),
     ],

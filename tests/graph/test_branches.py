@@ -7,7 +7,7 @@ import pytest
 
 from tests.branching_models import Nest, runtime_for
 from tests.onnx_models import parse, shaped
-from zigzag_plus import ZigzagPlusError
+from zigzag_plus import ZigzagPlusError, run
 from zigzag_plus.graph.branches import branch_of, is_merge, unroll_branches
 from zigzag_plus.graph.loops import flatten_loops
 from zigzag_plus.graph.saving import save_model
@@ -57,11 +57,25 @@ def test_saving_moves_the_attribute_and_leaves_the_model_alone(tmp_path):
         save_model(model, tmp_path / "saved.onnx" / "below.onnx")
 
 
+@pytest.mark.parametrize(("damage", "expected"), [("merge", "has no merge node"), ("use", "used outside it")])
+def test_a_saved_model_whose_branches_were_edited_is_refused(tmp_path, damage, expected):
+    model = ir.from_proto(parse(NESTED))
+    unroll_branches(model)
+    proto = saved(model, tmp_path)
+    if damage == "merge":
+        proto.graph.node[-1].CopyFrom(onnx.helper.make_node("Identity", ["y"], ["z"]))
+    else:
+        proto.graph.node[-2].input[0] = proto.graph.node[0].output[0]
+    with pytest.raises(ZigzagPlusError, match=f"{expected}.*before it was unrolled"):
+        run(proto, "tpu_like")
+
+
 def test_a_constant_condition_keeps_its_live_arm(tmp_path):
     source = parse("""g (float[N] x) => (float[N] y) <int64 three = {3}> {
         size = Size(x)
         big = Greater(size, three)
-        y = If (big) <then_branch = t () => (float[N] t) { t = Abs(x) }, else_branch = e () => (float[N] t) { t = Neg(x) }>
+        y = If (big) <then_branch = t () => (float[N] t) { t = Abs(x) },
+                      else_branch = e () => (float[N] t) { t = Neg(x) }>
     }""")
     for size, live in ((4, "Abs"), (3, "Neg")):
         model, _ = shaped(source, {"N": size})
@@ -69,7 +83,9 @@ def test_a_constant_condition_keeps_its_live_arm(tmp_path):
         assert [(node.op_type, branch_of(node)) for node in model.graph][2:] == [(live, 0), ("Merge", 0)]
         assert [node.op_type for node in model.graph.inputs[0].consumers()] == ["Size", live]
         feeds = {"x": np.linspace(-1, 1, size, dtype=np.float32)}
-        assert np.array_equal(runtime_for(saved(model, tmp_path)).run(None, feeds), runtime_for(source).run(None, feeds))
+        assert np.array_equal(
+            runtime_for(saved(model, tmp_path)).run(None, feeds), runtime_for(source).run(None, feeds)
+        )
 
 
 @pytest.mark.parametrize("seed", range(16))

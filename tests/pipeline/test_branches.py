@@ -6,10 +6,11 @@ import pytest
 from onnx import TensorProto, helper
 
 from tests.branching_models import Nest, runtime_for
-from tests.onnx_models import parse
+from tests.onnx_models import one_node, parse
 from zigzag_plus import ZigzagPlusError, run
 from zigzag_plus.graph.branches import unroll_branches
 from zigzag_plus.graph.saving import save_model
+from zigzag_plus.workload.lowering import register_lowering
 
 FIGURES = ("macs", "energy_pj", "latency_cycles")
 
@@ -123,6 +124,47 @@ def test_a_shared_condition_is_pointed_out():
     assert "BRANCH003" in codes(run(model, "tpu_like"))
 
 
+def test_an_if_that_the_iteration_decides_is_pointed_out():
+    model = parse("""g (float[2, 4] x, float[4, 4] w) => (float[2, 4] y) <int64 n = {5}, int64 zero = {0}> {
+        y = Loop (n, , x) <body = b (int64 i, bool on, float[2, 4] h) => (bool on, float[2, 4] next) {
+            is_first = Equal(i, zero)
+            [first] next = If (is_first) <then_branch = t () => (float[2, 4] a) { a = MatMul(h, w) },
+                                          else_branch = e () => (float[2, 4] a) { a = Neg(h) }>
+        }>
+    }""")
+    result = run(model, "tpu_like")
+    assert (result.totals.macs, "BRANCH003" in codes(result)) == (5 * 32, True)
+    assert run(model, "tpu_like", branch_prob={"first": 0.2}).totals.macs == pytest.approx(32)
+
+
+def test_arms_with_no_nodes():
+    model = parse("""g (float[3, 1] x, bool go) => (float[3, 2] y) {
+        w = If (go) <then_branch = t () => (float[1, 2] k) <float[1, 2] k = {1, 2}> {},
+                     else_branch = e () => (float[1, 2] k) <float[1, 2] k = {3, 4}> {}>
+        y = MatMul(x, w)
+    }""")
+    result = run(model, "tpu_like", strict=True)
+    assert (result.totals.macs, len(result.branches)) == (6, 2)
+
+
+def test_branch_numbers_with_no_if_are_pointed_out():
+    result = run(one_node("MatMul", [2, 4], [4, 4], branch=2), "tpu_like")
+    assert (result.totals.macs, "BRANCH004" in codes(result)) == (32, True)
+
+
+def test_a_function_is_inlined_unless_a_lowering_is_registered_for_it():
+    model = parse("""g (float[2, 4] x, float[4, 4] w) => (float[2, 4] y) { t = custom.Twice(x, w) y = MatMul(t, w) }
+        <domain: "custom", opset_import: ["": 21]> Twice (a, b) => (d) { c = MatMul(a, b) d = MatMul(c, b) }""")
+    inlined = run(model, "tpu_like").to_dict()["layers"]
+    assert [(layer["name"], layer["macs"]) for layer in inlined] == [("Op0/Op0", 32), ("Op0/Op1", 32), ("Op1", 32)]
+    register_lowering("custom", "Twice", lambda node: inlined[0]["workload"])
+    try:
+        kept = run(model, "tpu_like").to_dict()["layers"]
+    finally:
+        register_lowering("custom", "Twice", None)
+    assert [(layer["name"], layer["macs"]) for layer in kept] == [("Op0", 32), ("Op1", 32)]
+
+
 @pytest.mark.parametrize(
     ("odds", "expected"),
     [({"exit": 0.5}, "Did you mean `exit0`"), *(({"exit0": p}, "0 to 1") for p in (-1, 2, float("nan"), "1", True))],
@@ -178,7 +220,8 @@ def test_a_loop_whose_work_is_not_known_is_left_out(model, values):
 
 def test_a_scan_runs_once_for_each_slice():
     model = parse("""g (float[2, 4] h0, float[4, T, 4] ws, float[4, 3] v) => (float[2, 3] y) {
-        h = Scan <num_scan_inputs = 1, scan_input_axes = [1], body = b (float[2, 4] s, float[4, 4] w) => (float[2, 4] t) {
+        h = Scan <num_scan_inputs = 1, scan_input_axes = [1],
+                  body = b (float[2, 4] s, float[4, 4] w) => (float[2, 4] t) {
             t = MatMul(s, w)
         }> (h0, ws)
         y = MatMul(h, v)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from tests.onnx_models import one_node, product_chain
+from tests.onnx_models import one_node, parse, product_chain
 from zigzag_plus import ZigzagPlusError, run
 from zigzag_plus.core.examples import resolve
 from zigzag_plus.hardware.reader import load_accelerator
@@ -67,11 +67,42 @@ def test_an_entry_for_gemm_applies_to_matmul():
 
 
 def test_left_out_macs_get_a_stronger_warning_and_strict_refuses():
-    model = one_node("ConvTranspose", [1, 4, 8, 8], [4, 4, 3, 3], name="up")
+    model = one_node("Mystery", [1, 4, 8, 8], [4, 4, 3, 3], name="up")
     result = run(model, "tpu_like", memory_plan=False)
     assert (codes(result), result.totals.partial) == (["OP002"], True)
-    with pytest.raises(ZigzagPlusError, match=r"far too low.*`up` \(ConvTranspose\).*--strict"):
+    with pytest.raises(ZigzagPlusError, match=r"far too low.*`up` \(Mystery\).*--strict"):
         run(model, "tpu_like", strict=True)
+
+
+def test_a_size_that_depends_on_the_data_leaves_out_and_names_what_follows_it():
+    model = parse("""g (float[6, 4] x, bool[6] keep, float[4, 4] w) => (float[?, 4] y) {
+        [before] a = MatMul(x, w)
+        [choose] b = Compress <axis = 0> (a, keep)
+        [first] c = MatMul(b, w)
+        [second] y = MatMul(c, w)
+    }""")
+    result = run(model, "tpu_like")
+    assert (result.totals.macs, result.totals.partial) == (96, True)
+    (warning,) = [found.message for found in result.diagnostics if found.code == "OP002"]
+    assert all(word in warning for word in ("`first`, `second`", "`choose`", "data"))
+    with pytest.raises(ZigzagPlusError, match=r"`first`, `second`.*--strict"):
+        run(model, "tpu_like", strict=True)
+    assert run(model, "tpu_like", input_values={"keep": [1, 0, 0, 1, 0, 0]}).totals.macs == 96 + 2 * 32
+
+
+def test_the_models_types_apply_on_request():
+    (layer,) = run(product_chain(["a"]), "tpu_like", precision="model").to_dict()["layers"]
+    assert set(layer["workload"]["operand_precision"].values()) == {32}
+    assert set(layer["precision_source"].values()) == {"types"}
+
+
+def test_quantized_types_set_the_operands_and_wider_sums_get_a_note():
+    model = parse("g (uint8[4, 8] x, int8[8, 8] w) => (int32[4, 8] y) { y = MatMulInteger(x, w) }")
+    result = run(model, tpu_like(input_precision=[4, 4]))
+    (layer,) = result.to_dict()["layers"]
+    assert [layer["workload"]["operand_precision"][operand] for operand in "WIO"] == [8, 8, 16]
+    assert [layer["precision_source"][operand] for operand in "WIO"] == ["quantized", "quantized", "default"]
+    assert "PREC002" in codes(result)
 
 
 def test_each_width_comes_from_the_first_source_that_states_it():
@@ -95,10 +126,8 @@ def test_operands_that_share_an_innermost_memory_must_fit_together():
 
 def test_a_layer_that_cannot_fit_is_named_with_its_files(tmp_path):
     (tmp_path / "mine.yaml").write_text("- name: default\n")
-    accelerator = tpu_like()
-    accelerator["memories"]["accumulators"]["size"] = "64 B"
     with pytest.raises(ZigzagPlusError, match=r"chain: layer `a` on tpu_like, under the entry at .*mine.yaml:1.*bits"):
-        run(product_chain(["a"]), accelerator, tmp_path / "mine.yaml", precision={"O": 1024})
+        run(product_chain(["a"]), "tpu_like", tmp_path / "mine.yaml", precision={"W": 1024})
 
 
 @pytest.mark.parametrize(
@@ -112,6 +141,9 @@ def test_a_layer_that_cannot_fit_is_named_with_its_files(tmp_path):
         ({"dims": {"batch": 1.5}}, "batch"),
         ({"input_shapes": {"image": "1x3"}}, "not a list"),
         ({"input_shapes": {"image": [-1]}}, "whole number"),
+        ({"input_values": [1]}, "input_values"),
+        ({"input_values": {"imag": 1}}, "Did you mean `image`"),
+        ({"branch_prob": {"exit": 0.5}}, "no costed `If`"),
         ({"precision": {"X": 4}}, "not an operand"),
         ({"precision": "W=0"}, "precision of W"),
         ({"precision": "W=4,W=8"}, "twice"),

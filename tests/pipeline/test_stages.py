@@ -23,7 +23,7 @@ class Tell(Stage):
 
 def test_the_default_stages():
     names = [stage.name for stage in Pipeline.default().stages]
-    assert names == ["load", "shapes", "workload", "precision", "check", "map", "total"]
+    assert names == ["load", "shapes", "branches", "workload", "precision", "check", "map", "total"]
 
 
 def test_stages_hand_on_values_and_report():

@@ -5,11 +5,12 @@ from math import prod
 
 import pytest
 
+from tests.branching_models import Nest
 from tests.onnx_models import product_chain
 from zigzag_plus import run
 from zigzag_plus.core.units import format_energy
 from zigzag_plus.report import text
-from zigzag_plus.report.html import report_html
+from zigzag_plus.report.html import _energy_by_place, _latency_by_cause, report_html
 from zigzag_plus.report.layers_csv import layers_csv
 from zigzag_plus.report.loop_nest import loop_nest
 from zigzag_plus.report.terminal import print_result
@@ -74,6 +75,33 @@ def test_each_memory_stands_above_the_loops_under_its_cut():
                 (at,) = [i for i, line in enumerate(lines) if f"[{memory.name}] holds {operand}:" in line]
                 below = re.findall(r"^ *for \w+ in range\((\d+)\)", "\n".join(lines[at:]), re.MULTILINE)
                 assert prod(map(int, below)) == prod(size for _, size in mapping.temporal[:cut])
+
+
+@pytest.mark.parametrize(("odds", "kind"), [(None, "worst case"), ({"if4": 0.25}, "expected")])
+def test_every_report_shows_branches_and_repeats(odds, kind):
+    model = Nest(1, loops=True).model
+    result = run(model, "tpu_like", branch_prob=odds)
+    plain, output, page = result.to_dict(), printed(result, io.StringIO()), report_html(result)
+    assert re.search(r"Layer +Branch +Runs +MACs", output)
+    assert f"Total ({kind}, partial): {text.figures(plain['totals'])}" in output
+    for path in ("best", "worst"):
+        assert all(f"{path.title()} path: {text.figures(plain['paths'][path])}" in shown for shown in (output, page))
+    for branch in plain["branches"]:
+        assert re.search(rf"{branch['id']} +{branch['parent']} +{branch['if']} +{branch['arm']}", output)
+    assert sum(energy for *_, energy in _energy_by_place(result)) == pytest.approx(result.totals.energy_pj)
+    assert sum(_latency_by_cause(result).values()) == pytest.approx(result.totals.latency_cycles)
+    columns = ("name", "kind", "branch", "repeats")
+    assert [[row[key] for key in columns] for row in csv.DictReader(io.StringIO(layers_csv(result)))] == [
+        [str(layer[key]) for key in columns] for layer in plain["layers"]
+    ]
+
+
+def test_the_name_of_an_if_stays_text():
+    model = Nest(0).model
+    next(node for node in model.graph.node if node.op_type == "If").name = "<script>\x1b[2J"
+    result = run(model, "tpu_like")
+    assert not re.search("<script|\x1b", report_html(result))
+    assert r"<script>\x1b[2J" in printed(result, io.StringIO())
 
 
 def test_rounding_claims_neither_an_optimum_nor_a_full_array():

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from zigzag_plus.cli.inspect import inspect
 from zigzag_plus.cli.messages import tell
 from zigzag_plus.cli.run import run
 from zigzag_plus.core.errors import ZigzagPlusError
@@ -21,6 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run)
+app.command()(inspect)
 
 
 def _print_version(wanted: bool) -> None:

@@ -9,12 +9,13 @@ import onnx_ir as ir
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.graph.hoisting import Names, hoist, replace_node
-from zigzag_plus.graph.nodes import is_standard, subgraphs
+from zigzag_plus.graph.nodes import fed_inputs, is_standard, subgraphs, values_read
 from zigzag_plus.graph.shapes import known_value
 
 BRANCH = "branch"
 DOMAIN = "zigzag_plus"
 MERGE = "Merge"
+MOST_NESTED = 64
 REPEATS = "zigzag_plus.repeats"
 ARMS: tuple[Literal["then", "else"], ...] = ("then", "else")
 
@@ -30,7 +31,7 @@ def unroll_branches(model: ir.Model) -> list[Branch]:
     `else`, and has the arms' numbers as `then_arm` and `else_arm`. With a constant condition it reads the live results.
     """
     restore_ifs(model)
-    if any(any(subgraphs(node)) for node in model.graph):
+    if any(list(subgraphs(node)) for node in model.graph):
         names = Names(model.graph)
         names.separate_values()
         _Unroller(model, names).visit(model.graph, 0, "")
@@ -75,16 +76,46 @@ def arms_of(node: ir.Node) -> list[int]:
     return [number for arm in ARMS if (number := node.attributes.get_int(f"{arm}_arm")) is not None]
 
 
-def note_shared_conditions(model: ir.Model, label: str) -> list[Diagnostic]:
-    """Paths are costed as if each `If` chose on its own, which two that test the same value cannot."""
+def note_stray_numbers(model: ir.Model, label: str) -> list[Diagnostic]:
+    """For a model about to be unrolled. Numbers that another tool left do not say which arms exclude one another."""
+    stray = next((node for node in model.graph if branch_of(node)), None)
+    if stray is None or any(node.op_type == "If" for node in model.graph):
+        return []
+    message = (
+        f"a `{stray.op_type}` node has the `branch` {branch_of(stray)}, but the model has no `If`, so every node is "
+        "counted. Give the model as it was before it was unrolled."
+    )
+    return [Diagnostic("BRANCH004", "warning", label, message)]
+
+
+def note_dependent_conditions(model: ir.Model, label: str) -> list[Diagnostic]:
+    """Paths are costed as if each `If` chose freely and on its own. Tells of the first that is seen not to."""
     first_to_test: dict[ir.Value | None, ir.Node] = {}
-    for node in model.graph.all_nodes():
-        if arms_of(node) and (first := first_to_test.setdefault(node.inputs[0], node)) is not node:
-            message = (
-                f"`{first.name}` and `{node.name}` test the same condition, but each `If` is costed as choosing on its "
-                "own. The best and the worst path are then bounds, which a run may not reach."
-            )
-            return [Diagnostic("BRANCH003", "info", label, message)]
+    counted: set[ir.Value] = set()
+    fed = set(fed_inputs(model.graph))
+    for node in model.graph.all_nodes() if DOMAIN in model.opset_imports else ():
+        for body in subgraphs(node):
+            counters = body.inputs[: node.op_type == "Loop"]
+            counted.update(counters)
+            fed.update(value for value in body.inputs if value not in counters)
+        read = [value for value in values_read(node) if known_value(value) is None]
+        if not fed.isdisjoint(read):
+            fed.update(node.outputs)
+        elif not counted.isdisjoint(read):
+            counted.update(node.outputs)
+        if not arms_of(node):
+            continue
+        if node.inputs[0] in counted:
+            cause = f"the number of the iteration decides `{node.name}`"
+        elif (first := first_to_test.setdefault(node.inputs[0], node)) is not node:
+            cause = f"`{first.name}` and `{node.name}` test the same condition"
+        else:
+            continue
+        message = (
+            f"{cause}, but each `If` is costed as choosing freely. The best and the worst path are then bounds, which "
+            "a run may not reach; --branch-prob sets the share of each arm."
+        )
+        return [Diagnostic("BRANCH003", "info", label, message)]
     return []
 
 
@@ -150,10 +181,18 @@ def restore_ifs(model: ir.Model) -> None:
         return
     for graph in list(model.graphs()):
         nodes_of: dict[int, list[ir.Node]] = {}
+        depth_below: dict[int, int] = {}
         for node in list(graph):
             branch = branch_of(node)
+            for arm in arms_of(node):
+                depth_below[branch] = max(depth_below.get(branch, 0), depth_below.get(arm, 0) + 1)
+                if depth_below[branch] > MOST_NESTED:
+                    raise ValueError(f"its branches are nested more than {MOST_NESTED} deep")
             restored = _restore(graph, node, nodes_of) if is_merge(node) and node.op_type == MERGE else [node]
             nodes_of.setdefault(branch, []).extend(restored)
+        # A loop's body stands in the branch of its loop, so that one number is left in any graph.
+        if len(nodes_of) > 1:
+            raise ValueError(f"branch {max(nodes_of)} has no merge node after its nodes")
     for node in model.graph.all_nodes():
         node.attributes.pop(BRANCH, None)
         node.metadata_props.pop(BRANCH, None)
@@ -177,8 +216,9 @@ def _restore(graph: ir.Graph, merge: ir.Node, nodes_of: dict[int, list[ir.Node]]
     for position, (arm, number) in enumerate(zip(ARMS, numbers, strict=True)):
         nodes = nodes_of.pop(number, [])
         inside = {*nodes, merge}
-        if any(value.is_graph_output() for node in nodes for value in node.outputs):
-            raise ValueError(f"an output of the graph is made in only one arm of `{merge.name}`")
+        for value in (value for node in nodes for value in node.outputs):
+            if value.is_graph_output() or any(user.graph is graph and user not in inside for user in value.consumers()):
+                raise ValueError(f"`{value.name}` is made in one arm of `{merge.name}`, and used outside it")
         graph.remove(nodes)
         results = []
         for index, value in enumerate(merge.inputs[1 + position * width :][:width]):

@@ -4,35 +4,40 @@
 has another number, and has no limit on what a small file may expand to.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import onnx
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.branches import restore_ifs
+from zigzag_plus.graph.branches import MOST_NESTED, restore_ifs
 from zigzag_plus.graph.hoisting import UniqueNames, own_name, rename
 from zigzag_plus.graph.nodes import subgraphs
 
-MOST_NESTED = 64
 MOST_NODES = 1_000_000
 
 
-def inline_functions(model: ir.Model, label: str) -> None:
-    """Replace each call by the function's nodes, which are named `call/node`, in place.
+def inline_functions(model: ir.Model, label: str, keep: Callable[[ir.Function], bool] = lambda _: False) -> None:
+    """Replace each call by the function's nodes, named `call/node`, in place. Functions to `keep` stay calls.
 
     A model that was saved unrolled gets its `If` nodes back, as its merge nodes are calls too.
     """
     try:
         restore_ifs(model)
+    except (ValueError, TypeError) as error:
+        raise ZigzagPlusError(f"{label}: {error}. Start from the model as it was before it was unrolled.") from None
+    try:
         if not model.functions:
             return
         if _Extent(model).of(model.graph, ())[0] > MOST_NODES:
             raise ValueError(f"its functions expand to more than {MOST_NODES:,} nodes")
-        _Inliner(model).visit(model.graph, is_main=True)
+        inlined = {key: function for key, function in model.functions.items() if not keep(function)}
+        _Inliner(model, inlined).visit(model.graph, is_main=True)
     except ValueError as error:
         raise ZigzagPlusError(f"{label}: {error}. Export the model again, with its functions inlined.") from None
-    model.functions.clear()
+    # One that is kept may call the others.
+    if len(inlined) == len(model.functions):
+        model.functions.clear()
 
 
 class _Extent:
@@ -61,7 +66,8 @@ class _Extent:
 
 
 class _Inliner:
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, model: ir.Model, functions: Mapping[ir.OperatorIdentifier, ir.Function]) -> None:
+        self.functions = functions
         self.model = model
         self.names = UniqueNames(
             value.name
@@ -71,12 +77,12 @@ class _Inliner:
 
     def visit(self, graph: ir.Graph, *, is_main: bool = False) -> None:
         for position, node in enumerate(list(graph)):
-            if is_main or node.op_identifier() in self.model.functions:
+            if is_main or node.op_identifier() in self.functions:
                 node.name = own_name(node, position)
             self._expand(graph, node)
 
     def _expand(self, graph: ir.Graph, call: ir.Node) -> None:
-        function = self.model.functions.get(call.op_identifier())
+        function = self.functions.get(call.op_identifier())
         if function is None:
             for body in subgraphs(call):
                 self.visit(body)

@@ -27,8 +27,15 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
     target = Path(path)
     try:
         content = _valid_proto(model).SerializeToString()
-    except (EncodeError, ValueError, ir.serde.SerdeError) as error:
+    except ValueError as error:
         raise ZigzagPlusError(f"{target}: the model cannot be saved: {error}") from None
+    except EncodeError:
+        raise ZigzagPlusError(f"{target}: an ONNX file holds less than 2 GiB. Make the weights external.") from None
+    except RuntimeError:
+        # `onnx_ir` prints the whole graph in its message.
+        raise ZigzagPlusError(
+            f"{target}: the model cannot be saved, as it is not valid ONNX. Run onnx.checker on the original."
+        ) from None
     draft = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -29,7 +29,7 @@ from zigzag_plus.workload.precision import accelerator_bits, choose_precision, p
 
 
 class ChoosePrecision(Stage):
-    """Takes each width from the option, else the mapping entry, else the model, else the accelerator, else the default."""
+    """Takes each width from the first that states it: option, mapping entry, model, accelerator, default."""
 
     name = "precision"
     needs = (WORKLOAD, ACCELERATOR, ACCELERATOR_ORIGIN, MAPPING_FILE, MODEL_ORIGIN, OPTIONS)

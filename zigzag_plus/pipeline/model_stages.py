@@ -1,6 +1,7 @@
 """The model's half: from a file to a workload graph, with no hardware in sight. ONNX is imported only for ONNX."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.pipeline.inner_keys import ENTRIES, MODEL_ORIGIN, MODEL_SOURCE, OPTIONS, WORKLOAD
@@ -9,6 +10,9 @@ from zigzag_plus.pipeline.sources import is_workload
 from zigzag_plus.pipeline.stage import Context, Stage
 from zigzag_plus.workload.graph import Workload, WorkloadNode
 from zigzag_plus.workload.reader import WorkloadEntry, load_workload_entries
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 
 class Load(Stage):
@@ -25,13 +29,7 @@ class Load(Stage):
             context.report(*diagnostics)
             context[MODEL], context[ENTRIES] = None, entries
             return
-        from zigzag_plus.graph.functions import inline_functions
-        from zigzag_plus.graph.loading import load_model
-
-        label = context[MODEL_ORIGIN].label
-        model = load_model(source, label)
-        inline_functions(model, label)
-        context[MODEL], context[ENTRIES] = model, []
+        context[MODEL], context[ENTRIES] = open_model(source, context[MODEL_ORIGIN].label), []
 
 
 class Shapes(Stage):
@@ -50,10 +48,7 @@ class Shapes(Stage):
             binding = bind_inputs(model, options.dims, options.input_shapes, label, options.input_values)
             context.report(*binding.notes, *infer_shapes(model, binding, label))
         elif options.dims or options.input_shapes or options.input_values:
-            raise ZigzagPlusError(
-                f"{label}: --dim, --input-shape and --input-value bind an ONNX model. "
-                "In a workload file, edit `loop_sizes`."
-            )
+            raise refuse_binding(label)
         context[SHAPED_MODEL] = model
 
 
@@ -66,10 +61,12 @@ class Branches(Stage):
 
     def run(self, context: Context) -> None:
         if (model := context[SHAPED_MODEL]) is not None:
-            from zigzag_plus.graph.branches import note_shared_conditions, unroll_branches
+            from zigzag_plus.graph.branches import note_dependent_conditions, note_stray_numbers, unroll_branches
 
+            label = context[MODEL_ORIGIN].label
+            context.report(*note_stray_numbers(model, label))
             unroll_branches(model)
-            context.report(*note_shared_conditions(model, context[MODEL_ORIGIN].label))
+            context.report(*note_dependent_conditions(model, label))
 
 
 class Lower(Stage):
@@ -90,6 +87,22 @@ class Lower(Stage):
         flatten_loops(model)
         context[WORKLOAD], notes = lower_model(model, context[MODEL_ORIGIN].label)
         context.report(*notes)
+
+
+def open_model(source: object, label: str) -> "ir.Model":
+    from zigzag_plus.graph.functions import inline_functions
+    from zigzag_plus.graph.loading import load_model
+    from zigzag_plus.workload.lowering.custom import registered_lowering
+
+    model = load_model(source, label)
+    inline_functions(model, label, lambda function: bool(registered_lowering(function.domain, function.name, label)))
+    return model
+
+
+def refuse_binding(label: str) -> ZigzagPlusError:
+    return ZigzagPlusError(
+        f"{label}: --dim, --input-shape and --input-value bind an ONNX model. In a workload file, edit `loop_sizes`."
+    )
 
 
 def _workload_of(entries: list[WorkloadEntry]) -> Workload:

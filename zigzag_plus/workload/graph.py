@@ -12,12 +12,13 @@ _CONVOLUTIONS = ("ConvTranspose", "ConvInteger", "QLinearConv", "FusedConv", "De
 _MATRIX_PRODUCTS = (
     *("MatMul", "MatMulInteger", "QLinearMatMul", "MatMulNBits", "FusedMatMul", "Einsum", "LSTM", "GRU", "RNN"),
     *("Attention", "MultiHeadAttention", "GroupQueryAttention", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"),
+    *("DynamicQuantizeLSTM", "FusedMatMulActivation", "MatMulBnb4", "MatMulInteger16", "QAttention", "TransposeMatMul"),
 )
 # The operator types whose mapping entries also apply to a layer, best first.
 _ALSO_MAPPED_AS = (
     dict.fromkeys(_CONVOLUTIONS, ("Conv",))
     | dict.fromkeys(_MATRIX_PRODUCTS, ("MatMul", "Gemm"))
-    | dict.fromkeys(("Gemm", "FusedGemm", "QGemm"), ("Gemm", "MatMul"))
+    | dict.fromkeys(("Gemm", "FusedGemm", "GemmFastGelu", "QGemm"), ("Gemm", "MatMul"))
 )
 
 

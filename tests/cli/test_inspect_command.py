@@ -1,0 +1,121 @@
+import json
+
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from tests.branching_models import Nest
+from tests.onnx_models import one_node, parse, product_chain
+from tests.pipeline.test_known_models import cases
+from zigzag_plus import run
+from zigzag_plus.graph.dims import as_dim, substitute
+from zigzag_plus.pipeline.inspection import inspect_model
+
+
+def bound(expression, sizes):
+    return substitute(as_dim(expression), sizes)
+
+
+def test_a_line_for_each_node(command):
+    status, out, err = command("inspect", "--model", "resnet18")
+    lines = out.splitlines()
+    assert (status, err, len(lines)) == (0, "", 49 + 4)
+    assert lines[2] == (
+        "conv1: Conv(float[1,3,224,224], float[64,3,7,7], float[64]) -> float[1,64,112,112]"
+        "  118,013,952 MACs  9,472 weights (37 KiB)"
+    )
+    assert lines[-1] == "Total: 1,814,073,344 MACs, 11,684,712 weights (44.6 MiB)"
+
+
+def test_what_is_not_bound_stays_symbolic(command):
+    onnx.save(one_node("MatMul", ["batch", "length", 16], [16, 8]), "net.onnx")
+    assert "-> float[batch,length,8]  128*batch*length MACs" in command("inspect", "--model", "net.onnx")[1]
+    (node,) = json.loads(command("inspect", "--model", "net.onnx", "--dim", "length=3", "--json")[1])["nodes"]
+    assert (node["macs"], node["outputs"][0]["shape"]) == ("384*batch", ["batch", 3, 8])
+    status, _, err = command("inspect", "--model", "net.onnx", "--dim", "lenght=3")
+    assert (status, "Did you mean `length`" in err) == (1, True)
+
+
+def test_unknown_macs_are_no_zero(command):
+    onnx.save(one_node("Mystery", [4, 4]), "net.onnx")
+    _, out, err = command("inspect", "--model", "net.onnx")
+    assert ("? MACs" in out, "Total (partial)" in out, "`node`" in err) == (True, True, True)
+
+
+def test_names_stay_text(command):
+    onnx.save(product_chain(["\x1b[2Ja\nb"]), "net.onnx")
+    assert r"\x1b[2Ja\nb: MatMul" in command("inspect", "--model", "net.onnx")[1]
+
+
+def test_a_workload_file(command):
+    totals = json.loads(command("inspect", "--model", "small_cnn", "--json")[1])["totals"]
+    assert totals["macs"] == run("small_cnn", "tpu_like").totals.macs
+    assert command("inspect", "--model", "small_cnn", "--dim", "batch=1")[0] == 1
+
+
+def test_shared_and_quantized_weights_count_once_and_as_stored():
+    inspection = inspect_model(
+        parse("""g (float[3, 2] x) => (float[3, 2] z) <int8[2, 2] q = {1, 2, 3, 4}, float scale = {0.5}> {
+            w = DequantizeLinear(q, scale)
+            y = MatMul(x, w)
+            z = MatMul(y, w)
+        }""")
+    )
+    assert [node["weight_bytes"] for node in inspection["nodes"]] == [0, 4, 4]
+    assert inspection["totals"]["weight_bytes"] == 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_paths_and_repeats_are_those_of_a_run(seed):
+    model = Nest(seed, loops=True).model
+    totals, paths = inspect_model(model)["totals"], run(model, "tpu_like", dims={"batch": 3}).to_dict()["paths"]
+    assert bound(totals["macs"], {"batch": 3}) == paths["worst"]["macs"]
+    assert bound(totals["best_path_macs"], {"batch": 3}) == paths["best"]["macs"]
+
+
+def runtime_node(op_type, *shapes, **attributes):
+    model = one_node(op_type, *[shape or [] for shape in shapes], domain="com.microsoft", **attributes)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    for position, shape in enumerate(shapes):
+        if shape is None:
+            model.graph.node[0].input[position] = ""
+        elif shape in ([1], ["b"]):
+            model.graph.input[position].type.tensor_type.elem_type = TensorProto.INT32
+    return model
+
+
+QUERIES, KEYS, PAST = ["b", "s", 32], ["b", "s", 16], ["b", 2, "t", 8]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        one_node("Conv", ["b", 4, "s", "t"], [6, 2, 3, 2], group=2, strides=[2, 1]),
+        one_node("ConvTranspose", ["b", 4, "s", "t"], [4, 3, 3, 2], group=2, strides=[2, 3]),
+        one_node("Gemm", ["s", "b"], ["s", "t"], transA=1),
+        one_node("MatMul", ["s"], ["b", "s", "t"]),
+        one_node("Einsum", ["b", "s", 4], [1, 4, "t"], ["t", 2], equation="...ij,...jk,kl->...il"),
+        one_node("GRU", ["s", "b", 5], [2, 12, 5], [2, 12, 4], hidden_size=4, direction="bidirectional"),
+        one_node("Attention", ["b", 4, "s", 8], PAST, ["b", 2, "t", 6], opset=23),
+        one_node("Attention", QUERIES, KEYS, KEYS, ["s", 1], PAST, PAST, q_num_heads=4, kv_num_heads=2, opset=23),
+        runtime_node("FusedMatMul", ["s", "b", "t"], ["s", 3], transA=1, transBatchA=1),
+        runtime_node("MultiHeadAttention", KEYS, KEYS, KEYS, None, None, None, PAST, PAST, num_heads=2),
+        runtime_node("GroupQueryAttention", QUERIES, KEYS, KEYS, PAST, PAST, ["b"], [1], num_heads=4, kv_num_heads=2),
+        runtime_node("Attention", QUERIES, [32, 48], [48], None, [2, *PAST], num_heads=2),
+    ],
+    ids=lambda model: model.graph.node[0].op_type,
+)
+def test_symbolic_macs_once_bound_are_those_of_the_loop_nests(model):
+    sizes = {name: size for name, size in {"b": 3, "s": 11, "t": 7}.items() if f'"{name}"' in str(model.graph.input)}
+    symbolic, concrete = (inspect_model(model, given)["totals"]["macs"] for given in (None, sizes))
+    assert isinstance(symbolic, str)
+    assert bound(symbolic, sizes) == concrete > 0
+
+
+@pytest.mark.parametrize(("file", "case"), [case for case in cases("models") if case.values[1]["dims"]])
+def test_real_models_unbound(shared_data, file, case):
+    totals = inspect_model(shared_data / file)["totals"]
+    if "macs" in case:
+        assert (bound(totals["macs"], case["dims"]), totals["partial"]) == (case["macs"], False)
+    else:
+        assert (bound(totals["macs"], case["dims"]) >= case["macs_at_least"], totals["partial"]) == (True, True)

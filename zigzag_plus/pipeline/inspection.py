@@ -1,0 +1,63 @@
+"""What `zigzag-plus inspect` shows: the model's half of a run, with open dimensions left as symbols."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.network.result import SCHEMA_VERSION
+from zigzag_plus.pipeline import options
+from zigzag_plus.pipeline.model_stages import open_model, refuse_binding
+from zigzag_plus.pipeline.sources import find_model, is_workload
+from zigzag_plus.workload.layer import Operand
+from zigzag_plus.workload.reader import WorkloadEntry, load_workload_entries
+
+
+def inspect_model(
+    model: object,
+    dims: Mapping[str, int] | None = None,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    input_values: Mapping[str, object] | None = None,
+) -> dict[str, Any]:
+    """What `inspect --json` prints."""
+    sizes, shapes = options.check_dims(dims), options.check_input_shapes(input_shapes)
+    values = options.check_input_values(input_values)
+    source, origin = find_model(model)
+    findings: list[Diagnostic]
+    if is_workload(source):
+        if sizes or shapes or values:
+            raise refuse_binding(origin.label)
+        entries, findings = load_workload_entries(source)
+        listing = _list_entries(entries)
+    else:
+        from zigzag_plus.pipeline.model_listing import list_model
+
+        listing, findings = list_model(open_model(source, origin.label), sizes, shapes, values, origin.label)
+    return {"schema_version": SCHEMA_VERSION, "model": origin.name, **listing, "diagnostics": [*map(asdict, findings)]}
+
+
+def _list_entries(entries: list[WorkloadEntry]) -> dict[str, Any]:
+    nodes = [_entry_row(entry) for entry in entries]
+    totals = {key: sum(node[key] for node in nodes) for key in ("macs", "weight_elements", "weight_bytes")}
+    totals |= {"best_path_macs": totals["macs"], "partial": False}
+    return {"inputs": [], "outputs": [], "nodes": nodes, "branches": [], "totals": totals}
+
+
+def _entry_row(entry: WorkloadEntry) -> dict[str, Any]:
+    def tensor(operand: Operand, bits: int) -> dict[str, Any]:
+        shape = [entry.nest.sizes[index] if isinstance(index, str) else index.size for index in operand.indices]
+        return {"name": operand.name, "type": f"bits{bits}", "shape": shape}
+
+    operands, bits = {operand.name: operand for operand in entry.nest.operands}, entry.precision
+    weights = 0 if "W" in entry.sources or not bits.W else entry.nest.elements(operands["W"])
+    return {
+        "name": entry.name,
+        "op_type": entry.operator_type,
+        "branch": 0,
+        "repeats": 1,
+        "inputs": [tensor(operands["I"], bits.I), tensor(operands["W"], bits.W)],
+        "outputs": [tensor(operands["O"], bits.O_final)],
+        "macs": entry.nest.macs,
+        "weight_elements": weights,
+        "weight_bytes": -(-weights * bits.W // 8),
+    }

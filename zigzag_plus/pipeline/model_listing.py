@@ -1,0 +1,119 @@
+"""An ONNX model as plain rows, with a size or a count that is not bound as the text of an expression."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from zigzag_plus.core.branch import Branch
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.graph import dims
+from zigzag_plus.graph.binding import bind_inputs
+from zigzag_plus.graph.branches import branch_of, branches_of, is_merge, repeats_of, unroll_branches
+from zigzag_plus.graph.dims import Dim
+from zigzag_plus.graph.loops import flatten_loops
+from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, static_shape
+from zigzag_plus.graph.shapes import infer_shapes
+from zigzag_plus.graph.symbolic_macs import symbolic_macs
+from zigzag_plus.graph.weights import size_of, weights_by_node
+from zigzag_plus.network.left_out import some_names
+from zigzag_plus.network.paths import arm_pairs
+from zigzag_plus.workload.lowering.builtin import LOWERINGS
+from zigzag_plus.workload.lowering.custom import registered_lowering
+from zigzag_plus.workload.lowering.operands import LoweringError
+from zigzag_plus.workload.lowering.parts import Product
+from zigzag_plus.workload.lowering.uncosted import may_hold_macs, why_uncosted
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+
+def list_model(
+    model: "ir.Model",
+    sizes: Mapping[str, int],
+    input_shapes: Mapping[str, Sequence[int]],
+    input_values: Mapping[str, object],
+    label: str,
+) -> tuple[dict[str, Any], list[Diagnostic]]:
+    binding = bind_inputs(model, sizes, input_shapes, label, input_values, symbolic=True)
+    findings = [*binding.notes, *infer_shapes(model, binding, label)]
+    unroll_branches(model)
+    flatten_loops(model)
+    weights, branches = weights_by_node(model.graph), branches_of(model)
+    own: dict[int, Dim] = dict.fromkeys((0, *(branch.id for branch in branches)), 0)
+    rows, left_out = [], {}
+    for node, name in node_names(model.graph).items():
+        macs, reason = _macs(node, f"{label}: node `{name}`")
+        if dims.is_unknown(macs):
+            left_out[name] = reason
+        else:
+            own[branch_of(node)] += macs * repeats_of(node)
+        rows.append(
+            {
+                "name": name,
+                "op_type": node.op_type,
+                "branch": branch_of(node),
+                "repeats": repeats_of(node),
+                "inputs": [_tensor(value) for value in node.inputs],
+                "outputs": [_tensor(value) for value in node.outputs],
+                "macs": None if dims.is_unknown(macs) else _plain(macs * repeats_of(node)),
+                **_weight_fields(weights.get(node, [])),
+            }
+        )
+    if left_out:
+        first, reason = next(iter(left_out.items()))
+        message = f"the total is partial: the MACs of {some_names(list(left_out))} are not known. `{first}`: {reason}."
+        findings.append(Diagnostic("OP002", "warning", label, message))
+    listing = {
+        "inputs": [_tensor(value) for value in fed_inputs(model.graph)],
+        "outputs": [_tensor(value) for value in model.graph.outputs],
+        "nodes": rows,
+        "branches": [{"id": b.id, "parent": b.parent, "if": b.if_name, "arm": b.arm} for b in branches],
+        "totals": {
+            "macs": _plain(_path_macs(branches, own, dims.most)),
+            **_weight_fields(list({weight for used in weights.values() for weight in used})),
+            "best_path_macs": _plain(_path_macs(branches, own, dims.least)),
+            "partial": bool(left_out),
+        },
+    }
+    return listing, findings
+
+
+def _macs(node: "ir.Node", place: str) -> tuple[Dim, str]:
+    """Of one run or None, and what to say if they are not known. Once bound, they are those that `run` costs."""
+    if is_merge(node):
+        return 0, ""
+    domain = "" if is_standard(node) else node.domain
+    registered = registered_lowering(domain, node.op_type, place)
+    lowering = registered or LOWERINGS.get(domain, {}).get(node.op_type)
+    if lowering is None:
+        return (None, why_uncosted(node)) if may_hold_macs(node) else (0, "")
+    try:
+        return sum(part.nest.macs * part.repeats for part in lowering(node) if isinstance(part, Product)), ""
+    except LoweringError as error:
+        is_open = any(value is not None and static_shape(value) is None for value in node.inputs)
+        return symbolic_macs(node) if is_open and not registered else None, str(error)
+
+
+def _path_macs(branches: Sequence[Branch], own: Mapping[int, Dim], choose: Callable[[Dim, Dim], Dim]) -> Dim:
+    below = dict(own)
+    for then, otherwise in reversed(arm_pairs(branches)):
+        below[then.parent] += choose(below[then.id], below[otherwise.id])
+    return below[0]
+
+
+def _plain(size: object) -> int | str | None:
+    dim = dims.as_dim(size)
+    return dim if dim is None or isinstance(dim, int) else dims.written(dim)
+
+
+def _tensor(value: "ir.Value | None") -> dict[str, Any] | None:
+    if value is None:
+        return None
+    return {
+        "name": value.name,
+        "type": None if value.dtype is None else value.dtype.name.lower(),
+        "shape": None if value.shape is None else [_plain(dim) for dim in value.shape],
+    }
+
+
+def _weight_fields(weights: "list[ir.Value]") -> dict[str, int]:
+    return dict(zip(("weight_elements", "weight_bytes"), size_of(weights), strict=True))
