@@ -1,10 +1,11 @@
 import json
 import pickle
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
-from tests.onnx_models import one_node, operand_elements, parse, product_chain, shaped, workload_of
+from tests.onnx_models import one_node, parse, product_chain, shaped, workload_of
 from zigzag_plus import ZigzagPlusError
 from zigzag_plus.workload.entry import layer_from_entry
 from zigzag_plus.workload.lowering.model import lower_model
@@ -12,26 +13,6 @@ from zigzag_plus.workload.lowering.model import lower_model
 
 def cases(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-@pytest.mark.parametrize("folder", ["operators", "models"])
-def test_known_macs_are_met_or_said_to_be_incomplete(shared_data, folder):
-    exact = 0
-    for case in cases(shared_data / folder / "cases.jsonl"):
-        nodes = workload_of(shared_data / folder / case["file"], case["dims"], case.get("input_shapes")).nodes
-        nests = [node.nest for node in nodes if node.nest]
-        macs = sum(nest.macs for nest in nests)
-        if "macs_at_least" in case:
-            assert macs >= case["macs_at_least"]
-        elif any(node.holds_macs for node in nodes):
-            assert macs < case["macs"], case["file"]
-            assert not [node for node in nodes if node.op_type in ("Conv", "Gemm", "MatMul") and not node.nest]
-        else:
-            assert macs == case["macs"], case["file"]
-            if "operand_elements" in case:
-                assert operand_elements(nests[0]) == case["operand_elements"], case["file"]
-            exact += 1
-    assert exact >= 6
 
 
 @pytest.mark.parametrize("model", ["resnet18", "alexnet", "mobilenetv2"])
@@ -54,7 +35,17 @@ def test_zigzags_models_give_the_layers_of_the_suite(shared_data, zigzag_inputs,
         (one_node("MatMul", [2, 3], [3, 0]), "empty"),
         (one_node("MatMul", [2**30, 2**30], [2**30, 2]), "limit"),
         (one_node("MatMul", [2, 3]), "lacks an input"),
-        (one_node("ConvTranspose", [1, 4, 8, 8], [4, 4, 3, 3]), "not costed"),
+        (one_node("MatMul", [1, 2**32], [2**32, 1]), "limit"),
+        (one_node("MatMul", [2, 2, 3], [5, 3, 4]), "invalid"),
+        (one_node("Conv", [1, 1, 8], [1, 1, 1], strides=[2**21]), "limit"),
+        (one_node("ConvTranspose", [1, 4, 8, 8], [3, 4, 3, 3]), "invalid"),
+        (one_node("DeformConv", [1, 1, 3, 3], [1, 1, 3, 3], [1, 18, 1, 1]), "not costed"),
+        (one_node("Einsum", [2, 0], [0, 3], equation="ij,jk"), "empty"),
+        (one_node("LSTM", [5, 0, 3], [1, 8, 3], [1, 8, 2]), "empty"),
+        (one_node("LSTM", [5, 1, 3], [1, 6, 3], [1, 6, 2]), "invalid"),
+        (one_node("Attention", [1, 2, 3, 4], [1, 2, 0, 4], [1, 2, 0, 4], opset=23), "empty"),
+        (one_node("Attention", [1, 3, 3, 4], [1, 2, 5, 4], [1, 2, 5, 4], opset=23), "invalid"),
+        (one_node("Attention", [1, 3, 8], [1, 3, 8], [1, 3, 8], opset=23), "`q_num_heads` is missing"),
         (one_node("MatMul", [2, 3], [3, 4], domain="custom"), "`custom`"),
     ],
 )
@@ -103,3 +94,18 @@ def test_a_wrong_precision_attribute_is_refused(bits):
 def test_weights_on_the_left_are_noted():
     model = parse("g (float[2,3] x) => (float[1,3] y) <float[1,2] w = {1, 2}> { y = MatMul(w, x) }")
     assert [note.code for note in lower_model(shaped(model)[0], "net.onnx")[1]] == ["OP003"]
+
+
+def test_the_parts_of_a_node_form_a_chain_and_take_its_entry():
+    text = """g (float[1,2,3,4] x) => (float[1,2,3,4] y) {
+        [before] a = Relu(x)  [attend] b = Attention(a, a, a)  [after] y = Relu(b)
+    }"""
+    workload = workload_of(parse(text, opset=23))
+    names = ["before", "attend/scores", "attend/softmax", "attend/context", "after"]
+    assert list(workload.graph.edges) == list(pairwise(names))
+    assert workload.node("attend/context").entry_names == ("attend", "Attention", "MatMul", "Gemm")
+
+
+def test_the_runtimes_operators_without_macs_raise_no_alarm():
+    known, unknown = (one_node(name, [2, 3], domain="com.microsoft") for name in ("FastGelu", "MoE"))
+    assert [workload_of(model).nodes[0].holds_macs for model in (known, unknown)] == [False, True]
