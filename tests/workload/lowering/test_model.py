@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from tests.onnx_models import one_node, parse, product_chain, shaped, workload_of
-from zigzag_plus import ZigzagPlusError
+from zigzag_plus import ZigzagPlusError, run
 from zigzag_plus.workload.entry import layer_from_entry
 from zigzag_plus.workload.lowering.model import lower_model
 
@@ -109,3 +109,20 @@ def test_the_parts_of_a_node_form_a_chain_and_take_its_entry():
 def test_the_runtimes_operators_without_macs_raise_no_alarm():
     known, unknown = (one_node(name, [2, 3], domain="com.microsoft") for name in ("FastGelu", "MoE"))
     assert [workload_of(model).nodes[0].holds_macs for model in (known, unknown)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("model", "macs"),
+    [
+        (one_node("Einsum", [2, 3, 5], [5, 7, 4], equation="aij,jkb->ik"), 2 * 3 * 5 * 7 * 4),
+        (one_node("ConvTranspose", [1, 4, 5, 6], [4, 3, 3, 3], strides=[2, 2], dilations=[3, 1]), 120 * 27),
+        (one_node("GRU", [5, 2, 3], [2, 12, 3], [2, 12, 4], direction="bidirectional"), 10 * 24 * (3 + 4)),
+        (one_node("Attention", [2, 6, 3, 4], [2, 2, 5, 4], [2, 2, 5, 8], opset=23), 36 * 5 * (4 + 8)),
+        (one_node("Gemm", [2, 5, 3], [7, 5], transA=1, transB=1, opset=29), 2 * 3 * 5 * 7),
+    ],
+)
+def test_each_kind_of_nest_is_mapped_and_reads_back(model, macs):
+    result = run(model, "tpu_like").to_dict()
+    layers = [layer_from_entry(layer["workload"]) for layer in result["layers"] if layer["kind"] == "mapped"]
+    assert [layer.nest for layer in layers] == [node.nest for node in workload_of(model).nodes if node.nest]
+    assert result["totals"]["macs"] == macs
