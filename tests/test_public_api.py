@@ -1,6 +1,7 @@
 import inspect
 import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,19 @@ def test_the_public_names():
     assert all(getattr(zigzag_plus, name) for name in names)
     assert zigzag_plus.keys.__all__ == ["MODEL", "RESULT", "SHAPED_MODEL"]
     assert not hasattr(zigzag_plus, "solve_all")
+
+
+@pytest.mark.parametrize(
+    ("package", "names"),
+    [
+        ("graph", "OptionalInfo SequenceInfo ShapesContext TensorInfo register_shape_rule save_model unroll_branches"),
+        ("workload.lowering", "LoweringError register_lowering"),
+    ],
+)
+def test_the_public_names_of_the_packages(package, names):
+    module = import_module(f"zigzag_plus.{package}")
+    assert module.__all__ == names.split()
+    assert all(getattr(module, name) for name in module.__all__)
 
 
 def test_the_arguments_of_run():

@@ -36,6 +36,16 @@ def test_what_is_not_bound_stays_symbolic(command):
     assert (status, "Did you mean `length`" in err) == (1, True)
 
 
+def test_a_trip_count_stays_symbolic(command):
+    model = parse("""g (float[2, 4] h0, float[T, 4, 4] ws) => (float[2, 4] h) {
+        h = Scan <num_scan_inputs = 1, body = b (float[2, 4] s, float[4, 4] w) => (float[2, 4] t) {
+            t = MatMul(s, w)
+        }> (h0, ws)
+    }""")
+    onnx.save(model, "net.onnx")
+    assert "T runs  32*T MACs" in command("inspect", "--model", "net.onnx")[1]
+
+
 def test_unknown_macs_are_no_zero(command):
     onnx.save(one_node("Mystery", [4, 4]), "net.onnx")
     _, out, err = command("inspect", "--model", "net.onnx")

@@ -7,9 +7,8 @@ from typing import Literal
 import onnx_ir as ir
 
 from zigzag_plus.core.branch import Branch
-from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.graph.hoisting import Names, hoist, replace_node
-from zigzag_plus.graph.nodes import fed_inputs, is_standard, subgraphs, values_read
+from zigzag_plus.graph.nodes import is_standard, subgraphs
 from zigzag_plus.graph.shapes import known_value
 
 BRANCH = "branch"
@@ -74,49 +73,6 @@ def arms_of(node: ir.Node) -> list[int]:
     if not is_merge(node):
         return []
     return [number for arm in ARMS if (number := node.attributes.get_int(f"{arm}_arm")) is not None]
-
-
-def note_stray_numbers(model: ir.Model, label: str) -> list[Diagnostic]:
-    """For a model about to be unrolled. Numbers that another tool left do not say which arms exclude one another."""
-    stray = next((node for node in model.graph if branch_of(node)), None)
-    if stray is None or any(node.op_type == "If" for node in model.graph):
-        return []
-    message = (
-        f"a `{stray.op_type}` node has the `branch` {branch_of(stray)}, but the model has no `If`, so every node is "
-        "counted. Give the model as it was before it was unrolled."
-    )
-    return [Diagnostic("BRANCH004", "warning", label, message)]
-
-
-def note_dependent_conditions(model: ir.Model, label: str) -> list[Diagnostic]:
-    """Paths are costed as if each `If` chose freely and on its own. Tells of the first that is seen not to."""
-    first_to_test: dict[ir.Value | None, ir.Node] = {}
-    counted: set[ir.Value] = set()
-    fed = set(fed_inputs(model.graph))
-    for node in model.graph.all_nodes() if DOMAIN in model.opset_imports else ():
-        for body in subgraphs(node):
-            counters = body.inputs[: node.op_type == "Loop"]
-            counted.update(counters)
-            fed.update(value for value in body.inputs if value not in counters)
-        read = [value for value in values_read(node) if known_value(value) is None]
-        if not fed.isdisjoint(read):
-            fed.update(node.outputs)
-        elif not counted.isdisjoint(read):
-            counted.update(node.outputs)
-        if not arms_of(node):
-            continue
-        if node.inputs[0] in counted:
-            cause = f"the number of the iteration decides `{node.name}`"
-        elif (first := first_to_test.setdefault(node.inputs[0], node)) is not node:
-            cause = f"`{first.name}` and `{node.name}` test the same condition"
-        else:
-            continue
-        message = (
-            f"{cause}, but each `If` is costed as choosing freely. The best and the worst path are then bounds, which "
-            "a run may not reach; --branch-prob sets the share of each arm."
-        )
-        return [Diagnostic("BRANCH003", "info", label, message)]
-    return []
 
 
 def _table(nodes: Iterator[ir.Node]) -> list[Branch]:
@@ -216,9 +172,9 @@ def _restore(graph: ir.Graph, merge: ir.Node, nodes_of: dict[int, list[ir.Node]]
     for position, (arm, number) in enumerate(zip(ARMS, numbers, strict=True)):
         nodes = nodes_of.pop(number, [])
         inside = {*nodes, merge}
-        for value in (value for node in nodes for value in node.outputs):
-            if value.is_graph_output() or any(user.graph is graph and user not in inside for user in value.consumers()):
-                raise ValueError(f"`{value.name}` is made in one arm of `{merge.name}`, and used outside it")
+        for made in (value for node in nodes for value in node.outputs):
+            if made.is_graph_output() or any(user.graph is graph and user not in inside for user in made.consumers()):
+                raise ValueError(f"`{made.name}` is made in one arm of `{merge.name}`, and used outside it")
         graph.remove(nodes)
         results = []
         for index, value in enumerate(merge.inputs[1 + position * width :][:width]):

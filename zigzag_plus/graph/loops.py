@@ -2,34 +2,43 @@
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.branches import BRANCH, DOMAIN, REPEATS, branch_of, repeats_of
+from zigzag_plus.graph.branches import BRANCH, DOMAIN, REPEATS, branch_of
+from zigzag_plus.graph.dims import Dim, as_dim, is_unknown
 from zigzag_plus.graph.hoisting import hoist, replace_node
 from zigzag_plus.graph.nodes import is_standard, values_read
-from zigzag_plus.graph.shapes import trip_count
+from zigzag_plus.graph.shapes import symbolic_trip_count
 
 _MOST_REPEATS = 2**62
 
 
-def flatten_loops(model: ir.Model) -> None:
+def flatten_loops(model: ir.Model, *, symbolic: bool = False) -> None:
     """Flatten each loop of an unrolled model whose trip count is known, in place; `repeats_of` then counts the runs.
 
     A node `LoopInput` makes each value that the body is given, and `LoopOutput` stands where the loop was. The graph
-    then describes the work, but no longer computes the model's outputs.
+    then describes the work, but no longer computes the model's outputs. With `symbolic`, a trip count may be an
+    expression in the inputs' dimensions, and `symbolic_repeats_of` counts the runs.
     """
     pending = list(reversed(model.graph))
     while pending:
         node = pending.pop()
         if node.op_type not in ("Loop", "Scan") or not is_standard(node):
             continue
-        body, trips = getattr(node.attributes.get("body"), "value", None), trip_count(node)
-        if isinstance(body, ir.Graph) and trips is not None and trips * repeats_of(node) <= _MOST_REPEATS:
-            pending += reversed(_flatten(model.graph, node, body, trips))
+        body, trips = getattr(node.attributes.get("body"), "value", None), as_dim(symbolic_trip_count(node))
+        if not isinstance(body, ir.Graph) or is_unknown(trips):
+            continue
+        repeats = as_dim(trips * symbolic_repeats_of(node))
+        if (repeats <= _MOST_REPEATS) if isinstance(repeats, int) else symbolic:
+            pending += reversed(_flatten(model.graph, node, body, repeats))
 
 
-def _flatten(graph: ir.Graph, loop: ir.Node, body: ir.Graph, trips: int) -> list[ir.Node]:
+def symbolic_repeats_of(node: ir.Node) -> Dim:
+    return node.meta.get(REPEATS, 1)
+
+
+def _flatten(graph: ir.Graph, loop: ir.Node, body: ir.Graph, repeats: Dim) -> list[ir.Node]:
     """Returns the body's nodes."""
-    branch, repeats = branch_of(loop), trips * repeats_of(loop)
-    if not trips:
+    branch = branch_of(loop)
+    if repeats == 0:
         replace_node(loop, DOMAIN, "LoopOutput", loop.inputs, [ir.AttrInt64(BRANCH, branch)])
         return []
     nodes, sources = list(body), _sources(loop, body)

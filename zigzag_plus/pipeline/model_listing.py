@@ -7,9 +7,9 @@ from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.graph import dims
 from zigzag_plus.graph.binding import bind_inputs
-from zigzag_plus.graph.branches import branch_of, branches_of, is_merge, repeats_of, unroll_branches
+from zigzag_plus.graph.branches import branch_of, branches_of, is_merge, unroll_branches
 from zigzag_plus.graph.dims import Dim
-from zigzag_plus.graph.loops import flatten_loops
+from zigzag_plus.graph.loops import flatten_loops, symbolic_repeats_of
 from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, static_shape
 from zigzag_plus.graph.shapes import infer_shapes
 from zigzag_plus.graph.symbolic_macs import symbolic_macs
@@ -36,25 +36,26 @@ def list_model(
     binding = bind_inputs(model, sizes, input_shapes, label, input_values, symbolic=True)
     findings = [*binding.notes, *infer_shapes(model, binding, label)]
     unroll_branches(model)
-    flatten_loops(model)
+    flatten_loops(model, symbolic=True)
     weights, branches = weights_by_node(model.graph), branches_of(model)
     own: dict[int, Dim] = dict.fromkeys((0, *(branch.id for branch in branches)), 0)
     rows, left_out = [], {}
     for node, name in node_names(model.graph).items():
         macs, reason = _macs(node, f"{label}: node `{name}`")
+        repeats = symbolic_repeats_of(node)
         if dims.is_unknown(macs):
             left_out[name] = reason
         else:
-            own[branch_of(node)] += macs * repeats_of(node)
+            own[branch_of(node)] += macs * repeats
         rows.append(
             {
                 "name": name,
                 "op_type": node.op_type,
                 "branch": branch_of(node),
-                "repeats": repeats_of(node),
+                "repeats": _plain(repeats),
                 "inputs": [_tensor(value) for value in node.inputs],
                 "outputs": [_tensor(value) for value in node.outputs],
-                "macs": None if dims.is_unknown(macs) else _plain(macs * repeats_of(node)),
+                "macs": None if dims.is_unknown(macs) else _plain(macs * repeats),
                 **_weight_fields(weights.get(node, [])),
             }
         )

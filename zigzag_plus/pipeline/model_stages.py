@@ -61,7 +61,8 @@ class Branches(Stage):
 
     def run(self, context: Context) -> None:
         if (model := context[SHAPED_MODEL]) is not None:
-            from zigzag_plus.graph.branches import note_dependent_conditions, note_stray_numbers, unroll_branches
+            from zigzag_plus.graph.branch_notes import note_dependent_conditions, note_stray_numbers
+            from zigzag_plus.graph.branches import unroll_branches
 
             label = context[MODEL_ORIGIN].label
             context.report(*note_stray_numbers(model, label))

@@ -31,7 +31,7 @@ def _node(node: Mapping[str, Any]) -> str:
     outputs = ", ".join(map(_tensor, node["outputs"]))
     facts = [
         f"branch {node['branch']}" if node["branch"] else "",
-        f"{node['repeats']:,} runs" if node["repeats"] != 1 else "",
+        f"{_amount(node['repeats'])} runs" if node["repeats"] != 1 else "",
         f"{_amount(node['macs'])} MACs" if node["macs"] != 0 else "",
         _weights(node) if node["weight_elements"] else "",
     ]
