@@ -1,7 +1,9 @@
 import pytest
 
-from tests.onnx_models import one_node, shaped
+from tests.onnx_models import one_node, parse, shaped
 from zigzag_plus import ZigzagPlusError
+from zigzag_plus.graph.binding import bind_inputs
+from zigzag_plus.graph.loading import load_model
 
 
 def bound(*shapes, dims=None, input_shapes=None):
@@ -50,3 +52,53 @@ def test_a_fixed_size_is_replaced_with_a_note():
 def test_refusals_name_the_mend(shapes, options, expected):
     with pytest.raises(ZigzagPlusError, match=f"net.onnx.*{expected}"):
         bound(*shapes, **options)
+
+
+def bind(inputs, values=None, dims=None, symbolic=False):
+    model = load_model(parse(f"g ({inputs}) => (float y) {{ y = Constant<value_float = 1.0>() }}"), "net.onnx")
+    binding = bind_inputs(model, dims or {}, {}, "net.onnx", values, symbolic=symbolic)
+    return [str(value.shape) for value in model.graph.inputs], binding
+
+
+@pytest.mark.parametrize(
+    ("inputs", "given", "dims", "expected"),
+    [
+        ("int64 x", 7, {}, 7),
+        ("int64 x", [7.0], {}, 7),
+        ("bool[1] x", 1, {}, [True]),
+        ("float[2,2] x", [1, 2, 3, 4], {}, [[1, 2], [3, 4]]),
+        ("int64[count] x", [4, 5, 6], {}, [4, 5, 6]),
+        ("int32[batch,length] x", 1, {"batch": 2, "length": 2}, [[1, 1], [1, 1]]),
+        ("int32[batch,length] x", [1, 2, 3], {"batch": 1}, [[1, 2, 3]]),
+    ],
+)
+def test_a_value_takes_the_shape_of_its_input(inputs, given, dims, expected):
+    assert bind(inputs, {"x": given}, dims)[1].values["x"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("inputs", "values", "expected"),
+    [
+        ("int64 rate", {"rat": 1}, "Did you mean `rate`"),
+        ("int64 x", {"x": 1.5}, "cannot be 1.5"),
+        ("int8 x", {"x": 300}, "cannot be 300"),
+        ("bool x", {"x": 2}, "Give 0 or 1"),
+        ("int64 x", {"x": "many"}, "Give a number"),
+        ("string x", {"x": 1}, "holds text"),
+        ("int64[3] x", {"x": [1, 2]}, "Give 3 of them"),
+        ("int64[batch,length] x", {"x": 1}, "--dim length=N"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_refused(inputs, values, expected):
+    with pytest.raises(ZigzagPlusError, match=f"net.onnx.*{expected}"):
+        bind(inputs, values)
+
+
+def test_what_is_not_given_can_stay_symbolic():
+    shapes, binding = bind('float[batch,"past + new",?] x', dims={"past": 5}, symbolic=True)
+    assert (shapes, binding.notes) == (["[batch,new + 5,x_2]"], ())
+
+
+def test_an_expression_that_contradicts_its_names_is_refused():
+    with pytest.raises(ZigzagPlusError, match="given as 9, but its names make it 7"):
+        bound([1, "past + new"], dims={"past": 5, "new": 2}, input_shapes={"x0": [1, 9]})

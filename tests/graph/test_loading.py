@@ -1,3 +1,4 @@
+import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from tests.onnx_models import one_node, parse, shaped, workload_of
 from zigzag_plus import ZigzagPlusError
 from zigzag_plus.graph.loading import load_model
+from zigzag_plus.graph.nodes import DEEPEST_NESTING, static_shape
 
 
 @pytest.mark.parametrize(
@@ -65,3 +67,67 @@ def test_external_data_is_not_read_even_if_present(tmp_path):
     assert (tmp_path / "data").stat().st_size > 0
     shape = shaped(tmp_path / "net.onnx")[0].graph.outputs[0].shape
     assert shape is None or not shape.is_static()
+
+
+def test_no_file_but_the_model_is_opened(tmp_path):
+    model = parse("g (float[2,6] x, float[6,3] w) => (float[?,?] y) <int64[2] s = {3, 4}> { y = Reshape(x, s) }")
+    tensor = model.graph.initializer[0]
+    tensor.ClearField("int64_data")
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value="../outside.bin")
+    (tmp_path / "outside.bin").write_bytes(np.array([3, 4], np.int64).tobytes())
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "net.onnx").write_bytes(model.SerializeToString())
+    for source in (tmp_path / "model" / "net.onnx", ir.load(tmp_path / "model" / "net.onnx")):
+        assert static_shape(shaped(source)[0].graph.outputs[0]) is None
+
+
+def arms(text):
+    return (
+        f"If<then_branch = t () => (float[2] p) {{ {text} }}, else_branch = e () => (float[2] q) {{ q = Neg(x) }}>(c)"
+    )
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    ["y = Add(x, y)", f"a = {arms('p = Relu(y)')} y = Relu(a)", f"y = {arms('b = Relu(p) p = Relu(b)')}"],
+)
+def test_a_cycle_through_any_graph_names_its_nodes(nodes):
+    with pytest.raises(ZigzagPlusError, match=r"net.onnx: the nodes `Op\d` -> .* form a cycle"):
+        load_model(parse(f"g (float[2] x, bool c) => (float[2] y) {{ {nodes} }}"), "net.onnx")
+
+
+@pytest.mark.parametrize("convert", [lambda model: model, ir.from_proto])
+@pytest.mark.parametrize("nodes", [f"y = {arms('p = Relu(a)')} a = Relu(x)", f"y = {arms('p = Relu(b) b = Relu(x)')}"])
+def test_subgraphs_and_what_they_capture_are_sorted(nodes, convert):
+    model = convert(parse(f"g (float[2] x, bool c) => (float[?] y) {{ {nodes} }}"))
+    assert static_shape(shaped(model)[0].graph.outputs[0]) == (2,)
+
+
+def nested(depth):
+    model = parse("g (float[2] x, bool c) => (float[?] y0) { y0 = Relu(x) }")
+    graph = model.graph
+    for level in range(depth):
+        graph.ClearField("node")
+        node = graph.node.add(op_type="If", input=["c"], output=[f"y{level}"])
+        for name in ("else_branch", "then_branch"):
+            graph = node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
+            graph.node.add(op_type="Relu", input=["x"], output=[f"y{level + 1}"])
+            graph.output.add(name=f"y{level + 1}")
+    return model
+
+
+@pytest.mark.parametrize("depth", [DEEPEST_NESTING, DEEPEST_NESTING + 1, 90])
+@pytest.mark.parametrize("form", ["file", "proto", "ir"])
+def test_nesting_is_refused_only_past_the_limit(tmp_path, depth, form):
+    source = nested(depth)
+    if form == "file":
+        (tmp_path / "net.onnx").write_bytes(source.SerializeToString())
+    source = {"file": lambda: tmp_path / "net.onnx", "proto": lambda: source, "ir": lambda: ir.from_proto(source)}[
+        form
+    ]()
+    if depth <= DEEPEST_NESTING:
+        assert static_shape(shaped(source)[0].graph.outputs[0]) == (2,)
+    else:
+        with pytest.raises(ZigzagPlusError, match=f"net.onnx.*more than {DEEPEST_NESTING} deep"):
+            load_model(source, "net.onnx")

@@ -1,10 +1,15 @@
+import json
+
 import numpy as np
 import onnxruntime
 import pytest
 
 from tests.onnx_models import one_node, parse, shaped
+from zigzag_plus.graph.binding import bind_inputs
+from zigzag_plus.graph.dims import as_dim, substitute
+from zigzag_plus.graph.loading import load_model
 from zigzag_plus.graph.nodes import static_shape
-from zigzag_plus.graph.shapes import why_unknown
+from zigzag_plus.graph.shapes import infer_shapes, known_value, why_unknown
 
 
 def output_shapes(model, **binding):
@@ -82,3 +87,78 @@ def test_ceil_mode_pooling_agrees_with_onnx_runtime(size):
     model = one_node("MaxPool", shape, opset=12, kernel_shape=[2, 2], strides=[2, 2], pads=[1] * 4, ceil_mode=1)
     (output,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x0": np.ones(shape, np.float32)})
     assert output_shapes(model) == [output.shape]
+
+
+def test_nothing_is_known_behind_a_node_that_cannot_run():
+    text = "g (float[1,2,2] x) => (float[1,4] y) <int64[2] s = {1, 4}> { a = Reshape(x, s) y = Reshape(a, s) }"
+    model, notes = shaped(parse(text), input_shapes={"x": [8, 2, 2]})
+    assert static_shape(model.graph.outputs[0]) is None
+    assert [
+        note.message for note in notes if note.code == "SHAPE002" and "reshapes [8, 2, 2] to [1, 4]" in note.message
+    ]
+
+
+def test_a_fixed_size_is_known_again_behind_one_that_depends_on_data():
+    model = parse("""g (float[4,5] x) => (float[?,?] y) {
+        found = NonZero(x)
+        places = Transpose(found)
+        picked = GatherND(x, places)
+        y = ScatterND(x, places, picked)
+    }""")
+    assert output_shapes(model) == [(4, 5)]
+
+
+def test_a_part_of_a_shape_is_known_when_the_rest_is_not():
+    model = parse("""g (float[4,6] x, int64[1] n) => (float[?,?] y) <int64[1] rows = {3}> {
+        target = Concat<axis = 0>(rows, n)
+        y = Reshape(x, target)
+    }""")
+    assert output_shapes(model) == [(3, 8)]
+
+
+def test_the_cause_names_the_option_that_mends_it():
+    model = load_model(
+        parse("g (int64[2] size) => (float[?,?] y) { s = Abs(size) y = ConstantOfShape(s) }"), "net.onnx"
+    )
+    infer_shapes(model, bind_inputs(model, {}, {}, "net.onnx"), "net.onnx")
+    assert "--input-value size=V" in why_unknown(model.graph.outputs[0])
+    infer_shapes(model, bind_inputs(model, {}, {}, "net.onnx", {"size": [-2, 3]}), "net.onnx")
+    assert static_shape(model.graph.outputs[0]) == (2, 3)
+    assert known_value(model.graph[0].outputs[0]).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "node",
+    ["Conv(x)", "Conv<strides = [0]>(x, x)", 'Concat<axis = "one">(x, x)', "Transpose<perm = [0, 0, 1]>(x)", "Cast(x)"],
+)
+def test_a_malformed_node_is_a_warning(node):
+    model, notes = shaped(parse(f"g (float[2,2,3] x) => (float[?,?,?] y) {{ y = {node} }}"))
+    assert (model.graph.outputs[0].shape, [note.code for note in notes]) == (None, ["SHAPE002"])
+
+
+def cases_in(folder):
+    return [json.loads(line) for line in (folder / "cases.jsonl").read_text().splitlines()]
+
+
+def inferred_values(path, case, symbolic):
+    model = load_model(path, "net.onnx")
+    given = ({}, {}) if symbolic else (case["dims"], case.get("input_shapes", {}))
+    binding = bind_inputs(model, *given, "net.onnx", case.get("input_values"), symbolic=symbolic)
+    inputs = [value.shape.copy() for value in model.graph.inputs]
+    assert infer_shapes(model, binding, "net.onnx") == []
+    return inputs, [value for node in model.graph for value in node.outputs if value.name]
+
+
+@pytest.mark.parametrize("folder", ["models", "operators"])
+def test_real_models_resolve_and_their_symbolic_shapes_agree_once_bound(shared_data, folder):
+    for case in cases_in(shared_data / folder):
+        path = shared_data / folder / case["file"]
+        (sizes, concrete), (names, symbolic) = (inferred_values(path, case, mode) for mode in (False, True))
+        bound = {str(name): size for pair in zip(names, sizes, strict=True) for name, size in zip(*pair, strict=True)}
+        for fixed, general in zip(concrete, symbolic, strict=True):
+            if static_shape(fixed) is None:
+                assert "macs_at_least" in case, (case["file"], why_unknown(fixed))
+                assert "depends on the data" in why_unknown(fixed)
+            else:
+                found = tuple(substitute(as_dim(dim), bound) for dim in general.shape)
+                assert found == static_shape(fixed), (case["file"], fixed.name, general.shape)

@@ -49,7 +49,10 @@ def bind_inputs(
     notes: list[Diagnostic] = []
     for name, shape in shapes.items():
         notes += _learn_from_shape(name, declared[name], shape, sizes, label)
-    for name in [name for name in numbers if name in declared and name not in shapes]:
+    # The longest first: a single number fills its input, whatever size another has given it.
+    for name in sorted(numbers, key=lambda name: -numbers[name].size):
+        if name in shapes or name not in declared:
+            continue
         known = None if declared[name] is None else [_size_of(dim, sizes) for dim in declared[name] or ()]
         if (implied := implied_shape(numbers[name], known)) is not None:
             shapes[name] = implied

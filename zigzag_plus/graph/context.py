@@ -6,7 +6,6 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.core.spelling import suggest
 from zigzag_plus.graph import inference
 from zigzag_plus.graph.annotations import write_scope
 from zigzag_plus.graph.constraints import Constraints
@@ -94,7 +93,7 @@ class ShapesContext:
             if value.producer() is not None or (value.type is None and value.const_value is None):
                 raise ZigzagPlusError(
                     f"node `{self._scope.name_of(node)}`: nothing is known of its input `{value.name}`. "
-                    f"Set it, or infer the node that gives it first. {suggest(str(value.name), self) if len(self) else ''}".strip()
+                    "Set it in the context, or first infer the node that gives it."
                 )
         return inference.infer_node(self._scope, node)
 

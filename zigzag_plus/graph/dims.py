@@ -14,6 +14,8 @@ Dim: TypeAlias = Any
 # Exporters write these for a dimension with no name; two of them need not be equal.
 ANONYMOUS = ("", "?", "None")
 _CACHED = 4096
+# Expressions can double in length with each node.
+_LONGEST_EXPRESSION = 1000
 
 
 def symbol(name: str) -> Dim:
@@ -67,9 +69,13 @@ def _parse(text: str) -> Dim:
     )
 
 
-@lru_cache(_CACHED)
+@lru_cache(_CACHED, typed=True)
 def written(dim: Dim) -> str:
     return str(dim)
+
+
+def is_unwieldy(dim: Dim) -> bool:
+    return isinstance(dim, sympy.Expr) and len(written(dim)) > _LONGEST_EXPRESSION
 
 
 def to_ir(dim: Dim) -> int | ir.SymbolicDim:
@@ -122,6 +128,9 @@ def most(a: Dim, b: Dim) -> Dim:
 
 @lru_cache(_CACHED)
 def _extreme(choose: Any, a: Dim, b: Dim) -> Dim:
+    difference = sympy.sympify(a - b)
+    if difference.is_nonnegative or difference.is_nonpositive:
+        return as_dim(a if bool(difference.is_nonnegative) == (choose is sympy.Max) else b)
     return as_dim(choose(a, b))
 
 

@@ -1,15 +1,20 @@
 """Opens an ONNX model as a copy that we may edit, without reading external weights."""
 
+from collections.abc import Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.nodes import DEEPEST_NESTING, node_names, subgraphs, values_read
 
 _LFS_HEADER = b"version https://git-lfs"
 _PROTOBUF_LIMIT_BYTES = 2**31
+_MOST_LISTED = 8
 
 
 def graph_name(source: object) -> str | None:
@@ -25,16 +30,28 @@ def load_model(source: object, label: str) -> ir.Model:
         _check_whole(source, label)
     elif not isinstance(source, ir.Model):
         raise TypeError(f"{type(source).__name__} is not a model")
+    _check_nesting(source, label)
     try:
-        model = source.clone() if isinstance(source, ir.Model) else ir.serde.deserialize_model(source)
-        _check_nodes(model.graph)
-        if not _is_sorted(model.graph):
-            model.graph.sort()
+        model = _copy(source) if isinstance(source, ir.Model) else ir.serde.deserialize_model(source)
+        for graph in _top_graphs(model):
+            _check_nodes(graph)
+            _sort(graph, label)
     except (RuntimeError, ValueError, TypeError) as error:
         raise ZigzagPlusError(
             f"{label}: not a valid ONNX graph ({_root_cause(error)}). Export the model again."
         ) from None
     return model
+
+
+def _top_graphs(model: ir.Model) -> list[ir.Graph]:
+    return [model.graph, *(function.graph for function in model.functions.values())]
+
+
+def _copy(model: ir.Model) -> ir.Model:
+    if all(_is_sorted(graph, {None}) for graph in _top_graphs(model)):
+        return model.clone()
+    # `clone` needs sorted nodes. This way copies embedded weights, and still reads no external ones.
+    return ir.serde.deserialize_model(ir.serde.serialize_model(model))
 
 
 def _read(path: Path) -> onnx.ModelProto:
@@ -50,7 +67,9 @@ def _read(path: Path) -> onnx.ModelProto:
         raise ZigzagPlusError(f"{path}: this is a Git LFS pointer, not the model. Fetch it with `git lfs pull`.")
     try:
         return onnx.load_model_from_string(content)
-    except DecodeError:
+    except DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise _too_deep(path) from None
         raise ZigzagPlusError(
             f"{path}: not an ONNX model, or a truncated one. Download or export it again; "
             "a workload file's name must end in .yaml."
@@ -76,13 +95,65 @@ def _check_nodes(graph: ir.Graph) -> None:
                 raise ValueError(f"the attribute `{name}` of node `{node.name}` has no type")
 
 
-def _is_sorted(graph: ir.Graph) -> bool:
-    seen: set[ir.Node | None] = {None}
+def _check_nesting(source: onnx.ModelProto | ir.Model, label: str) -> None:
+    """Level by level, before anything that recurses."""
+    level: list[Any]
+    if isinstance(source, ir.Model):
+        level = [source.graph, *source.functions.values()]
+    else:
+        level = [source.graph.node, *(function.node for function in source.functions)]
+    for _ in range(DEEPEST_NESTING + 1):
+        level = [inner for nodes in level for node in nodes for inner in _node_lists_in(node)]
+    if level:
+        raise _too_deep(label)
+
+
+def _node_lists_in(node: onnx.NodeProto | ir.Node) -> Iterator[Iterable[onnx.NodeProto | ir.Node]]:
+    if isinstance(node, ir.Node):
+        yield from subgraphs(node)
+        return
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g.node
+        yield from (graph.node for graph in attribute.graphs)
+
+
+def _too_deep(label: object) -> ZigzagPlusError:
+    return ZigzagPlusError(
+        f"{label}: its subgraphs are nested more than {DEEPEST_NESTING} deep, which is the limit. "
+        "Put the If and Loop nodes one after the other, or cost a part of the model."
+    )
+
+
+def _is_sorted(graph: ir.Graph, seen: set[ir.Node | None]) -> bool:
+    """What a subgraph reads from around it must be made before the node that holds it."""
     for node in graph:
         if any(value is not None and value.producer() not in seen for value in node.inputs):
             return False
+        if not all(_is_sorted(inner, seen) for inner in subgraphs(node)):
+            return False
         seen.add(node)
     return True
+
+
+def _sort(graph: ir.Graph, label: str) -> None:
+    if _is_sorted(graph, {None}):
+        return
+    sources = {
+        node: {source for value in values_read(node) if (source := value.producer()) is not None}
+        for node in graph.all_nodes()
+    }
+    try:
+        TopologicalSorter(sources).prepare()
+    except CycleError as error:
+        names = {node: name for inner in (graph, *graph.subgraphs()) for node, name in node_names(inner).items()}
+        cycle = [f"`{names.get(node, node.name)}`" for node in error.args[1]]
+        shown = cycle if len(cycle) <= _MOST_LISTED else [*cycle[: _MOST_LISTED - 2], "...", cycle[-1]]
+        raise ZigzagPlusError(
+            f"{label}: the nodes {' -> '.join(shown)} form a cycle. "
+            "Export the model again; ONNX repeats work with Loop."
+        ) from None
+    graph.sort()
 
 
 def _root_cause(error: BaseException) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-# Subgraphs within subgraphs. Protobuf reads no file that is nested much deeper.
-DEEPEST_NESTING = 30
+# Subgraphs within subgraphs. Protobuf reads no file that is nested deeper.
+DEEPEST_NESTING = 31
 
 
 def is_standard(node: ir.Node) -> bool:

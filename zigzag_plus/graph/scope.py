@@ -7,11 +7,8 @@ from typing import Literal
 import onnx_ir as ir
 
 from zigzag_plus.graph.constraints import Constraints
-from zigzag_plus.graph.dims import Dim, unknown_symbol, written
+from zigzag_plus.graph.dims import Dim, is_unwieldy, unknown_symbol
 from zigzag_plus.graph.infos import Info, SequenceInfo, TensorInfo, is_resolved, join, of_tensor, of_type
-
-# Expressions can double in length with each node.
-_LONGEST_EXPRESSION = 1000
 
 Action = Literal["add", "replace", "node", "equal", "less_equal"]
 
@@ -139,7 +136,7 @@ class Scope:
 
 
 def _needs_symbol(dim: Dim) -> bool:
-    return not isinstance(dim, int) and (dim is None or len(written(dim)) > _LONGEST_EXPRESSION)
+    return dim is None or is_unwieldy(dim)
 
 
 def plain_domain(domain: str) -> str:

@@ -78,7 +78,7 @@ class Call:
 
     def elements(self, position: int, attribute: str | None = None) -> list[Dim]:
         """The content of an input, None for each element that is not known. Old opsets have it as an attribute."""
-        if attribute in self.attributes and not self.has(position):
+        if attribute is not None and attribute in self.attributes and not self.has(position):
             return list(self.attribute(attribute))
         tensor = self.tensor(position)
         if tensor.value is not None:
@@ -125,7 +125,7 @@ class Call:
         return a if known(a, b) else b if known(b, a) else least(a, b)
 
     def broadcast(self, *shapes: Sequence[Dim]) -> list[Dim]:
-        result = list(max(shapes, key=len))
+        result: list[Dim] = [1] * max(map(len, shapes))
         for shape in shapes:
             for axis, dim in enumerate(shape, len(result) - len(shape)):
                 other = result[axis]

@@ -99,9 +99,9 @@ def _skip_normalization(call: Call) -> list[Info]:
     return [same_shape(call), statistic, statistic, same_shape(call)]
 
 
-def _embed_normalization(call: Call) -> list[Info]:
+def _embed_normalization(call: Call, typed_as: int = 2) -> list[Info]:
     batch, length = call.shape(0, 2)
-    embedded = call.like([batch, length, call.shape(2, 2)[1]], 2)
+    embedded = call.like([batch, length, call.shape(2, 2)[1]], typed_as)
     return [embedded, TensorInfo(ir.DataType.INT32, [batch]), embedded]
 
 
@@ -125,6 +125,12 @@ def _quantized_mean(call: Call) -> TensorInfo:
     return elementwise.reduced(call, [axis_in(axis, rank) for axis in call.required("axes")], call.dtype())
 
 
+def _expand_dims(call: Call) -> TensorInfo:
+    shape, (axis,) = call.shape(), call.integers(1) or []
+    shape.insert(axis_in(axis, len(shape) + 1), 1)
+    return call.like(shape)
+
+
 def _quantize(call: Call) -> TensorInfo:
     return TensorInfo(call.dtype(2) if call.has(2) else ir.DataType.UINT8, call.tensor(0).shape)
 
@@ -141,13 +147,16 @@ RULES: dict[str, Rule] = {
     **each("QLinearAdd QLinearMul", lambda call: call.like(call.broadcast(call.shape(), call.shape(3)))),
     **each("SkipLayerNormalization SkipSimplifiedLayerNormalization", _skip_normalization),
     "Attention": lambda call: _projecting_attention(call, past_at=4, typed_as=0),
+    "BiasDropout": lambda call: [same_shape(call), TensorInfo(ir.DataType.BOOL, call.shape())],
     "BiasSplitGelu": lambda call: call.like([*call.shape()[:-1], floor_div(call.shape()[-1], 2)]),
     "DequantizeLinear": lambda call: call.like(call.tensor(0).shape, 1),
     "DynamicQuantizeLSTM": lambda call: products.recurrent(call, hidden_axis=1),
     "EmbedLayerNormalization": _embed_normalization,
+    "ExpandDims": _expand_dims,
     "FusedConv": windows.RULES["Conv"],
     "FusedGemm": products.RULES["Gemm"],
     "GatherBlockQuantized": _gather_block_quantized,
+    "GemmaRotaryEmbedding": lambda call: [call.like(call.shape(position), position) for position in (1, 3)],
     "GroupQueryAttention": _group_query_attention,
     "MatMulBnb4": _bnb4_matmul,
     "MatMulInteger16": products.RULES["MatMulInteger"],
@@ -155,7 +164,9 @@ RULES: dict[str, Rule] = {
     "MatMulNBits": _packed_matmul,
     "MultiHeadAttention": _multi_head_attention,
     "NhwcConv": _channels_last_conv,
+    "NhwcMaxPool": lambda call: windows.pool(call, channels_last=True),
     "QAttention": lambda call: _projecting_attention(call, past_at=8, typed_as=2),
+    "QEmbedLayerNormalization": lambda call: _embed_normalization(call, typed_as=8),
     "QGemm": _quantized_gemm,
     "QLinearAveragePool": windows.pool,
     "QLinearConcat": _quantized_concat,

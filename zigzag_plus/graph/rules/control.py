@@ -24,7 +24,7 @@ from zigzag_plus.graph.infos import (
     same,
     without_bounds,
 )
-from zigzag_plus.graph.nodes import DEEPEST_NESTING, static_shape
+from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.rules.call import Call, Rule, ShapeError, axis_in, truth
 from zigzag_plus.graph.scope import Scope
 
@@ -35,9 +35,12 @@ _MOST_VISITS_TO_WIDEN = 4 * MOST_REPEATED_VISITS
 # A loop this short is followed just to learn the last value of a counter.
 _CHEAP_VISITS = 2_000
 # Exporters write the largest integer for "no limit".
-_ENDLESS = 2**31 - 1
+_ENDLESS = 2**62
 # Calls of functions count as well as subgraphs.
-_DEEPEST_PATH = 2 * DEEPEST_NESTING
+_DEEPEST_PATH = 64
+
+_CHANGES = "has a size that changes between iterations"
+_UNCOUNTED = "has a trip count that depends on the data, or is too large to find by following the iterations"
 
 
 def _subgraph(call: Call, name: str, inputs: int, outputs: int) -> ir.Graph:
@@ -84,15 +87,14 @@ def _settle(
     if call.scope.shared.repeated_visits > _MOST_VISITS_TO_WIDEN:
         carried = [_because(call, TensorInfo(), "lies among too many loops to follow") for _ in initial]
     repeated = False
+    failures: dict[ir.Node, str] = {}
     while True:
         scope, outputs = _run(call, "body", [*before, *carried, *after], repeated=repeated)
+        failures = scope.failures = failures | scope.failures
         widened = [without_bounds(join(a, b)) for a, b in zip(carried, outputs[first_output:], strict=False)]
         if all(map(same, carried, widened)):
             return scope, outputs, carried
         carried, repeated = [_because(call, info, _CHANGES) for info in widened], True
-
-
-_CHANGES = "has a size that changes between iterations"
 
 
 def _stacked(call: Call, item: Info, count: Dim, axis: int = 0) -> Info:
@@ -102,9 +104,6 @@ def _stacked(call: Call, item: Info, count: Dim, axis: int = 0) -> Info:
     shape.insert(axis_in(axis, len(shape) + 1), count)
     stacked = TensorInfo(item.dtype, shape, cause=item.cause)
     return _because(call, stacked, _CHANGES if is_resolved(TensorInfo(None, [count])) else _UNCOUNTED)
-
-
-_UNCOUNTED = "has a trip count that depends on the data"
 
 
 def _counters(body: ir.Graph, iteration: int | None, limit: Dim = None) -> list[Info]:
@@ -139,6 +138,8 @@ def _loop(call: Call) -> list[Info]:
     can_follow = starts and trips != 0 and (isinstance(limit, int) or (is_endless and not goes_on))
     if can_follow and _worth_following(scope, body, trips, initial, outputs):
         scope, outputs, trips = _follow(call, body, initial, limit) or (scope, outputs, trips)
+    if trips == 0:
+        scope.failures.clear()
     call.scope.children[call.node, "body"], call.scope.trip_counts[call.node] = scope, trips
     count = call.bounded(limit) if trips is None else trips
     finals = [_because(call, info, _CHANGES) for info in outputs[: len(initial)]]
@@ -198,7 +199,8 @@ def _scan(call: Call) -> list[Info]:
     _subgraph(call, "body", len(positions), len(call.node.outputs))
     shapes = [call.tensor(position).shape for position in positions]
     open_shapes = [None if shape is None else list(shape) for shape in shapes]
-    batch = length = None
+    batch: Dim = None
+    length: Dim = None
     for shape in open_shapes if is_batched else ():
         batch = call.equal(batch, shape and shape.pop(0), "the batch sizes of its inputs")
     axes = call.attribute("scan_input_axes") or [0] * (len(positions) - states)
@@ -218,7 +220,7 @@ def _scan(call: Call) -> list[Info]:
     trips = length
     if is_batched:
         results = [_stacked(call, result, batch) for result in results]
-        lengths = call.elements(0) if call.has(0) else [None if None in (batch, length) else batch * length]
+        lengths: list[Dim] = call.elements(0) if call.has(0) else [None if None in (batch, length) else batch * length]
         trips = None if None in lengths else sum(lengths)
     call.scope.children[call.node, "body"], call.scope.trip_counts[call.node] = scope, trips
     return results

@@ -4,12 +4,13 @@ from math import prod
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.dims import Dim, ceil_div, is_negative, least, most
+from zigzag_plus.graph.dims import Dim, ceil_div, is_negative, is_unknown, least, most
 from zigzag_plus.graph.infos import Info, TensorInfo, fixed_value, limits
 from zigzag_plus.graph.rules.call import Call, Rule, ShapeError, TooLittleKnownError, axes_in, axis_in
 
 # Exporters write "to the end" as 10**9, or as the largest 32-bit or 64-bit integer.
 _BEYOND_ANY_SIZE = 10**9
+_LARGEST = (2**31 - 1, 2**63 - 1)
 
 
 def slices(call: Call) -> list[tuple[int, Dim, Dim, Dim]]:
@@ -21,6 +22,11 @@ def slices(call: Call) -> list[tuple[int, Dim, Dim, Dim]]:
         raise ShapeError("its starts, ends, axes and steps differ in length")
     if 0 in steps:
         raise ShapeError("a step is 0")
+    # For ONNX Runtime, the largest integer means "to the end" in either direction.
+    ends = [
+        -end if end in _LARGEST and isinstance(step, int) and step < 0 else end
+        for end, step in zip(ends, steps, strict=True)
+    ]
     return list(zip(axes, starts, ends, steps, strict=True))
 
 
@@ -37,6 +43,10 @@ def _slice(call: Call) -> TensorInfo:
             shape[axis] = call.bounded(size)
         elif isinstance(size, int) and isinstance(start, int) and isinstance(end, int):
             shape[axis] = len(as_range(size, start, end, step))
+        elif any(map(is_unknown, (size, start, end))):
+            # An expression would be slow to build, and no more of a number.
+            is_whole = start == 0 and step == 1 and (end == size or (isinstance(end, int) and end >= _BEYOND_ANY_SIZE))
+            shape[axis] = size if is_whole else call.bounded(size)
         elif step > 0:
             length = _position(call, end, size, 0, size) - _position(call, start, size, 0, size)
             shape[axis] = ceil_div(most(0, length), step)

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.constants import tensor_in
 from zigzag_plus.graph.dims import Dim, all_fixed, ceil_div, exact_div, is_negative, most
-from zigzag_plus.graph.infos import Info, TensorInfo, fixed_value, limits, of_tensor
+from zigzag_plus.graph.infos import Info, TensorInfo, limits, of_tensor
 from zigzag_plus.graph.rules.call import Call, Rule, ShapeError, TooLittleKnownError, axes_in, axis_in
 from zigzag_plus.graph.rules.symbolic_values import from_elements
 
@@ -46,7 +46,7 @@ def _range(call: Call) -> TensorInfo:
     start, limit, delta = (call.scalar(position) for position in range(3))
     if delta == 0:
         raise ShapeError("its step is 0")
-    if all(fixed_value(info) is not None for info in call.inputs) and not all_fixed((start, limit, delta)):
+    if all(isinstance(number, float) for number in (start, limit, delta)):
         return call.like([max(0, ceil((limit - start) / delta))])
     start, limit, delta = (_whole(number) for number in (start, limit, delta))
     if start is None or delta is None or is_negative(delta) is None:
@@ -75,7 +75,7 @@ def _reshape(call: Call) -> TensorInfo:
         raise ShapeError(f"its target shape {target} has more than one -1")
     # One element that is not known follows from the others, just as a -1 does.
     open_axes = [axis for axis, dim in enumerate(target) if dim is None or dim == -1]
-    after = [None if axis in open_axes else dim for axis, dim in enumerate(target)]
+    after: list[Dim] = [None if axis in open_axes else dim for axis, dim in enumerate(target)]
     if before is None or len(open_axes) > 1:
         return call.like(after)
     total, given = prod(before), prod(dim for dim in after if dim is not None)

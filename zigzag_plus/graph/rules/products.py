@@ -8,6 +8,8 @@ from zigzag_plus.graph.dims import Dim, exact_div
 from zigzag_plus.graph.infos import Info, TensorInfo
 from zigzag_plus.graph.rules.call import Call, Rule, ShapeError, each
 
+_ANY_RANK_GEMM_FROM = 29
+
 
 def multiplied(call: Call, left: list[Dim], right: list[Dim]) -> list[Dim]:
     """As `numpy.matmul`."""
@@ -18,9 +20,11 @@ def multiplied(call: Call, left: list[Dim], right: list[Dim]) -> list[Dim]:
 
 
 def gemm(call: Call, second: int = 1) -> list[Dim]:
-    left, right = call.shape(0, 2), call.shape(second, 2)
+    left, right = call.shape() if call.opset >= _ANY_RANK_GEMM_FROM else call.shape(0, 2), call.shape(second, 2)
     return multiplied(
-        call, left[::-1] if call.attribute("transA") else left, right[::-1] if call.attribute("transB") else right
+        call,
+        left[:-2] + left[-2:][::-1] if call.attribute("transA") else left,
+        right[::-1] if call.attribute("transB") else right,
     )
 
 

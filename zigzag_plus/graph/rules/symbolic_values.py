@@ -9,7 +9,7 @@ import onnx_ir as ir
 import sympy  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.graph.constants import Array
-from zigzag_plus.graph.dims import Dim, floor_div, is_equal, is_less, is_negative, least, most
+from zigzag_plus.graph.dims import Dim, floor_div, is_equal, is_less, is_negative, is_unwieldy, least, most
 
 # Products with a multiple of 1/256 are exact in floating point, at the sizes that tensors have.
 _FINEST_FRACTION = 256
@@ -31,6 +31,7 @@ def floor_of(element: Dim) -> Dim:
 def from_elements(elements: Sequence[Dim], shape: tuple[int, ...], dtype: ir.DataType) -> Array | None:
     """An array of the tensor's type if every element is a number, and of objects if not."""
     plain = [int(element) if isinstance(element, sympy.Integer) else element for element in elements]
+    plain = [None if is_unwieldy(element) else element for element in plain]
     if all(isinstance(element, int | float | sympy.Rational) for element in plain):
         try:
             return np.array(plain, dtype.numpy()).reshape(shape)
@@ -106,6 +107,9 @@ def operation(op_type: str, dtype: ir.DataType, fmod: bool = False) -> Callable[
     return _OPERATIONS.get(op_type)
 
 
-def apply(function: Callable[..., Dim], arrays: Sequence[Array]) -> list[Dim]:
+def apply(function: Callable[..., Dim], arrays: Sequence[Array], decisive: bool | None = None) -> list[Dim]:
+    """One `decisive` element, as false is for `And`, gives the result even if the other is not known."""
     columns = [map(exact, array.ravel().tolist()) for array in np.broadcast_arrays(*arrays)]
-    return [None if None in row else function(*row) for row in zip(*columns, strict=True)]
+    return [
+        (decisive if decisive in row else None) if None in row else function(*row) for row in zip(*columns, strict=True)
+    ]

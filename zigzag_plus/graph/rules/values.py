@@ -44,6 +44,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "Sub": np.subtract,
     "Div": lambda a, b: (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b,
 }
+_DECISIVE = {"And": False, "Or": True}
 _REDUCTIONS = {"ReduceMax": "Max", "ReduceMin": "Min", "ReduceProd": "Mul", "ReduceSum": "Add"}
 # Operators that only move elements, and which of their inputs hold these.
 _MOVED_INPUTS = {
@@ -54,6 +55,7 @@ _MOVED_INPUTS = {
     "Split": (0,),
     "Tile": (0,),
 }
+_PARTLY_KNOWN = (ir.DataType.INT64, ir.DataType.INT32, ir.DataType.BOOL)
 _FAILURES = (ArithmeticError, IndexError, TypeError, ValueError, ShapeError, TooLittleKnownError)
 
 
@@ -96,9 +98,6 @@ def _content(call: Call, position: int) -> Array:
     return np.full(shape, None, object)
 
 
-_PARTLY_KNOWN = (ir.DataType.INT64, ir.DataType.INT32, ir.DataType.BOOL)
-
-
 def _direct(call: Call, shape: _Shape, dtype: ir.DataType) -> Array | None:
     op_type = call.node.op_type
     if op_type in _MOVES:
@@ -119,10 +118,10 @@ def _direct(call: Call, shape: _Shape, dtype: ir.DataType) -> Array | None:
     if function is None:
         return None
     if op_type not in _REDUCTIONS:
-        return _objects(symbolic_values.apply(function, arrays), shape)
+        return _objects(symbolic_values.apply(function, arrays, _DECISIVE.get(op_type)), shape)
     axes = reduced_axes(call)
     rows = np.moveaxis(arrays[0], axes, range(len(axes))).reshape(-1, int(np.prod(shape)))
-    return reduce(lambda a, b: _objects(symbolic_values.apply(function, [a, b]), a.shape), rows).reshape(shape)  # type: ignore[no-any-return]
+    return reduce(lambda a, b: _objects(symbolic_values.apply(function, [a, b]), a.shape), rows).reshape(shape)
 
 
 def _objects(elements: Sequence[object], shape: _Shape) -> Array:
@@ -171,7 +170,7 @@ def _constant_of_shape(call: Call, shape: _Shape) -> Array:
 def _gather_elements(call: Call, shape: _Shape) -> Array:
     index = list(np.indices(shape))
     index[call.attribute("axis", 0)] = _fixed(call, 1)
-    return _content(call, 0)[tuple(index)]
+    return np.asarray(_content(call, 0)[tuple(index)])
 
 
 def _concat(call: Call, _: _Shape) -> Array:

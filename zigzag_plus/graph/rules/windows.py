@@ -1,4 +1,4 @@
-"""Convolutions, pooling and resizing. Where ONNX's own rule and ONNX Runtime differ, these follow the runtime."""
+"""Convolutions, pooling and resizing. Where the specification leaves room, these follow ONNX Runtime."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,7 @@ def _pads_to_same(call: Call) -> bool:
     return str(call.attribute("auto_pad")).startswith("SAME")
 
 
-def slid(call: Call, sizes: Sequence[Dim], kernel: Sequence[Dim]) -> list[Dim]:
+def slid(call: Call, sizes: Sequence[Dim], kernel: Sequence[Dim], *, may_overhang: bool = False) -> list[Dim]:
     """How many places a window takes along each axis."""
     counts = []
     for size, extent, stride, before, after in _windows(call, sizes, kernel):
@@ -50,6 +50,8 @@ def slid(call: Call, sizes: Sequence[Dim], kernel: Sequence[Dim]) -> list[Dim]:
             count = ceil_div(room, stride) + 1
             if extent - after < stride:
                 count = least(count, ceil_div(size + before, stride))
+        elif may_overhang and isinstance(room, int) and -stride < room < 0:
+            count = 1  # ONNX's own rule and the runtime both divide towards zero
         else:
             count = floor_div(room, stride) + 1
         if isinstance(count, int) and count < 1 and size != 0:
@@ -100,10 +102,10 @@ def _conv_transpose(call: Call) -> TensorInfo:
     return call.like([batch, per_group * call.attribute("group", 1), *counts])
 
 
-def pool(call: Call) -> list[Info]:
-    last = bool(call.attribute("channels_last"))
+def pool(call: Call, channels_last: bool = False) -> list[Info]:
+    last = channels_last or bool(call.attribute("channels_last"))
     batch, channels, *sizes = channels_first(call, last)
-    shape = arranged(batch, channels, slid(call, sizes, call.required("kernel_shape")), last)
+    shape = arranged(batch, channels, slid(call, sizes, call.required("kernel_shape"), may_overhang=True), last)
     return [call.like(shape), TensorInfo(ir.DataType.INT64, shape)]
 
 
