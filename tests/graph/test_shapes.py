@@ -98,6 +98,17 @@ def test_nothing_is_known_behind_a_node_that_cannot_run():
     ]
 
 
+def test_an_arm_that_cannot_be_inferred_loses_its_stored_shapes():
+    model = parse("""g (bool[1] x, float[1,4] w) => (float[1,4] y) <int64[1] s = {1}> {
+        c = Reshape(x, s)
+        y = If<then_branch = t () => (float[1,4] a) { a = Relu(w) },
+               else_branch = e () => (float[1,4] b) { b = Neg(w) }>(c)
+    }""")
+    nodes = list(shaped(model, input_shapes={"x": [8], "w": [8, 4]})[0].graph.all_nodes())
+    assert [node.outputs[0].shape for node in nodes] == [None] * 4
+    assert "(Reshape)" in why_unknown(nodes[-1].outputs[0])
+
+
 def test_a_fixed_size_is_known_again_behind_one_that_depends_on_data():
     model = parse("""g (float[4,5] x) => (float[?,?] y) {
         found = NonZero(x)

@@ -22,10 +22,26 @@ def write_scope(scope: Scope) -> None:
                 value.meta[key] = found
             else:
                 value.meta.pop(key, None)
+        if (producer := value.producer()) is not None and value is producer.outputs[0]:
+            _clear_skipped(scope, producer, info.cause)
     for node, trips in scope.trip_counts.items():
         node.meta[_TRIPS] = to_ir(trips)
     for child in scope.children.values():
         write_scope(child)
+
+
+def _clear_skipped(scope: Scope, node: ir.Node, cause: str | None) -> None:
+    """In a subgraph that was not inferred, the file's shapes would pass for inferred ones."""
+    for name, attribute in node.attributes.items():
+        if attribute.type != ir.AttributeType.GRAPH or attribute.is_ref() or (node, name) in scope.children:
+            continue
+        nodes = list(attribute.as_graph().all_nodes())
+        for each in (node, *nodes):
+            each.meta.pop(_TRIPS, None)
+        for value in (value for inner in nodes for value in inner.outputs):
+            value.shape = None
+            value.meta.pop(_VALUE, None)
+            value.meta[_CAUSE] = cause or f"the subgraph `{name}` of node `{scope.name_of(node)}` is not inferred"
 
 
 def why_unknown(value: ir.Value) -> str:

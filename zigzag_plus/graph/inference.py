@@ -28,7 +28,7 @@ _RULES: Mapping[str, Mapping[str, Rule]] = {
 # These give their outputs' contents themselves.
 _NOT_EVALUATED = frozenset((*sequences.RULES, *control.RULES, "Constant", "Identity", "Shape", "Size"))
 # What a rule trips over in a node with attributes or inputs of the wrong kind or number.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, ir.serde.SerdeError)
 _MOST_SEARCHED_FOR_INPUTS = 64
 
 # Rules of the user's own that hold for every model.
