@@ -1,6 +1,7 @@
 import inspect
 import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -18,13 +19,30 @@ def test_the_public_names():
     assert not hasattr(zigzag_plus, "solve_all")
 
 
+@pytest.mark.parametrize(
+    ("package", "names"),
+    [
+        ("graph", "OptionalInfo SequenceInfo ShapesContext TensorInfo register_shape_rule save_model unroll_branches"),
+        ("workload.lowering", "LoweringError register_lowering"),
+    ],
+)
+def test_the_public_names_of_the_packages(package, names):
+    module = import_module(f"zigzag_plus.{package}")
+    assert module.__all__ == names.split()
+    assert all(getattr(module, name) for name in module.__all__)
+
+
 def test_the_arguments_of_run():
     assert " ".join(inspect.signature(zigzag_plus.run).parameters) == (
-        "model accelerator mapping objective dims input_shapes memory_plan precision mixed even strict jobs progress"
+        "model accelerator mapping objective dims input_shapes input_values "
+        "memory_plan precision branch_prob mixed even strict jobs progress"
     )
 
 
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL))
+PAGES = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "branches.md"))
+
+
+@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL))
 def test_the_documented_examples_print_what_they_say(code, capsys):
     exec(code, {"__name__": "example"})
     assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)

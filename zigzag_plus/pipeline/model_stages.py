@@ -1,6 +1,7 @@
 """The model's half: from a file to a workload graph, with no hardware in sight. ONNX is imported only for ONNX."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.pipeline.inner_keys import ENTRIES, MODEL_ORIGIN, MODEL_SOURCE, OPTIONS, WORKLOAD
@@ -10,9 +11,12 @@ from zigzag_plus.pipeline.stage import Context, Stage
 from zigzag_plus.workload.graph import Workload, WorkloadNode
 from zigzag_plus.workload.reader import WorkloadEntry, load_workload_entries
 
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
 
 class Load(Stage):
-    """Opens an ONNX model as a copy, or reads the entries of a workload file."""
+    """Opens an ONNX model as a copy with its local functions inlined, or reads the entries of a workload file."""
 
     name = "load"
     needs = (MODEL_SOURCE, MODEL_ORIGIN)
@@ -25,9 +29,7 @@ class Load(Stage):
             context.report(*diagnostics)
             context[MODEL], context[ENTRIES] = None, entries
             return
-        from zigzag_plus.graph.loading import load_model
-
-        context[MODEL], context[ENTRIES] = load_model(source, context[MODEL_ORIGIN].label), []
+        context[MODEL], context[ENTRIES] = open_model(source, context[MODEL_ORIGIN].label), []
 
 
 class Shapes(Stage):
@@ -43,13 +45,29 @@ class Shapes(Stage):
             from zigzag_plus.graph.binding import bind_inputs
             from zigzag_plus.graph.shapes import infer_shapes
 
-            binding = bind_inputs(model, options.dims, options.input_shapes, label)
+            binding = bind_inputs(model, options.dims, options.input_shapes, label, options.input_values)
             context.report(*binding.notes, *infer_shapes(model, binding, label))
-        elif options.dims or options.input_shapes:
-            raise ZigzagPlusError(
-                f"{label}: --dim and --input-shape bind an ONNX model. In a workload file, edit `loop_sizes`."
-            )
+        elif options.dims or options.input_shapes or options.input_values:
+            raise refuse_binding(label)
         context[SHAPED_MODEL] = model
+
+
+class Branches(Stage):
+    """Unrolls every `If`, and gives each node its `branch`."""
+
+    name = "branches"
+    needs = (SHAPED_MODEL, MODEL_ORIGIN)
+    provides = (SHAPED_MODEL,)
+
+    def run(self, context: Context) -> None:
+        if (model := context[SHAPED_MODEL]) is not None:
+            from zigzag_plus.graph.branch_notes import note_dependent_conditions, note_stray_numbers
+            from zigzag_plus.graph.branches import unroll_branches
+
+            label = context[MODEL_ORIGIN].label
+            context.report(*note_stray_numbers(model, label))
+            unroll_branches(model)
+            context.report(*note_dependent_conditions(model, label))
 
 
 class Lower(Stage):
@@ -64,10 +82,28 @@ class Lower(Stage):
         if model is None:
             context[WORKLOAD] = _workload_of(context[ENTRIES])
             return
+        from zigzag_plus.graph.loops import flatten_loops
         from zigzag_plus.workload.lowering.model import lower_model
 
+        flatten_loops(model)
         context[WORKLOAD], notes = lower_model(model, context[MODEL_ORIGIN].label)
         context.report(*notes)
+
+
+def open_model(source: object, label: str) -> "ir.Model":
+    from zigzag_plus.graph.functions import inline_functions
+    from zigzag_plus.graph.loading import load_model
+    from zigzag_plus.workload.lowering.custom import registered_lowering
+
+    model = load_model(source, label)
+    inline_functions(model, label, lambda function: bool(registered_lowering(function.domain, function.name, label)))
+    return model
+
+
+def refuse_binding(label: str) -> ZigzagPlusError:
+    return ZigzagPlusError(
+        f"{label}: --dim, --input-shape and --input-value bind an ONNX model. In a workload file, edit `loop_sizes`."
+    )
 
 
 def _workload_of(entries: list[WorkloadEntry]) -> Workload:
@@ -80,4 +116,4 @@ def _workload_of(entries: list[WorkloadEntry]) -> Workload:
     return Workload.build(nodes, edges)
 
 
-MODEL_HALF = (Load(), Shapes(), Lower())
+MODEL_HALF = (Load(), Shapes(), Branches(), Lower())
