@@ -332,9 +332,40 @@ def quantized(rng):
     )
 
 
+def packed_layer(rng):
+    (batch, length, hidden), own, scale = sizes(rng, 3), {"domain": RUNTIME}, np.float32(1)
+    (direction, count), flipped = rng.choice([("forward", 1), ("bidirectional", 2)]), rng.randint(0, 1)
+
+    def small(*shape):
+        return ones(*shape, dtype=np.uint8)
+
+    cell = small(count, 3, 4 * hidden), small(count, hidden, 4 * hidden), *[None] * 5, *(ones(count), small(count)) * 2
+    projection = (small(batch, length, 8),), small(8, 24), ones(24), scale, scale, None, None, None
+    blocks = {"K": 32, "N": 16, "block_size": 16, "quant_type": 1, "transB": flipped}
+    experts, gated = {"k": 2, **own}, {"activation_type": "swiglu", "swiglu_fusion": 1, "expert_weight_bits": 4}
+    packed_experts = small(4, 64, 8), ones(4, 64), None, small(4, 16, 16), ones(4, 16)
+    return rng.choice(
+        [
+            node("MatMulBnb4", [length, 32 if flipped else 16], small(256), ones(32), **blocks, **own),
+            node("QAttention", *projection, [2, batch, 2, hidden, 4], outputs=2, num_heads=2, unidirectional=1, **own),
+            node(
+                "DynamicQuantizeLSTM",
+                [length, batch, 3],
+                *cell,
+                outputs=3,
+                hidden_size=hidden,
+                direction=direction,
+                **own,
+            ),
+            node("MoE", [batch, length, 16], [batch * length, 4], ones(4, 32, 16), None, ones(4, 16, 32), **experts),
+            node("QMoE", [length, 16], [length, 4], *packed_experts, **gated, **experts),
+        ]
+    )
+
+
 FAMILIES = [
     *(conv, conv_transpose, pool, resize, inexact_resize, cut, pad, rearrangement, selection, counting),
-    *(product, recurrent, attention, runtime_layer, quantized),
+    *(product, recurrent, attention, runtime_layer, quantized, packed_layer),
 ]
 
 

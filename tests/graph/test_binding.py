@@ -16,6 +16,11 @@ def test_an_open_batch_becomes_one_with_a_note(batch):
     assert bound([batch, 4]) == ([[1, 4]], ["BIND001"])
 
 
+def test_a_leading_zero_beside_an_input_that_is_not_empty_is_a_size():
+    assert bind("float[0,8] past, float[new,8] x, float[0] roi", dims={"new": 3})[0] == ["[0,8]", "[3,8]", "[0]"]
+    assert bind("float[0,8] a, float[0,4] b, float[0] roi")[0] == ["[1,8]", "[1,4]", "[0]"]
+
+
 def test_the_batch_need_not_come_first():
     assert bound(["steps", "batch", 4], dims={"steps": 9}) == ([[9, 1, 4]], ["BIND001"])
 
@@ -37,6 +42,8 @@ def test_a_fixed_size_is_replaced_with_a_note():
     [
         ([["batch", "height", "width"]], {}, "--dim height=N --dim width=N"),
         ([["sequence", 4]], {}, "--dim sequence=N"),
+        ([["num_nodes", 4]], {}, "--dim num_nodes=N"),
+        ([["past", 4]], {}, "--dim past=N"),
         ([["M", "batch"]], {}, "--dim M=N"),
         ([["M", "M"]], {}, "--dim M=N"),
         ([[1, None, 4]], {}, "--input-shape x0=1xNx4"),
@@ -99,6 +106,7 @@ def test_what_is_not_given_can_stay_symbolic():
     assert (shapes, binding.notes) == (["[batch,new + 5,x_2]"], ())
 
 
-def test_an_expression_that_contradicts_its_names_is_refused():
-    with pytest.raises(ZigzagPlusError, match="given as 9, but its names make it 7"):
-        bound([1, "past + new"], dims={"past": 5, "new": 2}, input_shapes={"x0": [1, 9]})
+def test_an_expression_that_contradicts_its_names_is_taken_with_a_warning():
+    model, (note,) = shaped(one_node("Abs", [1, "past + 1"]), {"past": 0}, {"x0": [1, 9]})
+    assert (list(model.graph.outputs[0].shape), note.severity) == ([1, 9], "warning")
+    assert "as the 9 that is given, but its names make it 1" in note.message

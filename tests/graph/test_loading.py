@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
+from onnx import TensorProto, helper
 
 from tests.onnx_models import one_node, parse, shaped, workload_of
 from zigzag_plus import ZigzagPlusError
@@ -131,3 +132,25 @@ def test_nesting_is_refused_only_past_the_limit(tmp_path, depth, form):
     else:
         with pytest.raises(ZigzagPlusError, match=f"net.onnx.*more than {DEEPEST_NESTING} deep"):
             load_model(source, "net.onnx")
+
+
+def test_sparse_weights_are_costed_as_dense_ones():
+    model = one_node("MatMul", [2, 4], [4, 3])
+    del model.graph.input[1]
+    values, indices = helper.make_tensor("x1", TensorProto.FLOAT, [1], [5]), helper.make_tensor("", 7, [1], [0])
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [4, 3]))
+    assert [node.nest.macs for node in workload_of(model).nodes] == [24]
+    assert (len(model.graph.sparse_initializer), len(model.graph.initializer)) == (1, 0)
+
+
+def test_a_tensor_name_that_is_not_text_is_refused():
+    content = one_node("Abs", [4]).SerializeToString().replace(b"x0", b"\xff\xff")
+    with pytest.raises(ZigzagPlusError, match=r"net.onnx: .* is not text"):
+        load_model(onnx.load_model_from_string(content), "net.onnx")
+
+
+def test_weights_of_no_known_type_are_refused():
+    model = one_node("MatMul", [2, 4], [4, 3])
+    model.graph.initializer.add(name="x1", data_type=102, dims=[4, 3])
+    with pytest.raises(ZigzagPlusError, match=r"net.onnx: .*102"):
+        load_model(model, "net.onnx")

@@ -173,3 +173,8 @@ def test_real_models_resolve_and_their_symbolic_shapes_agree_once_bound(shared_d
             else:
                 found = tuple(substitute(as_dim(dim), bound) for dim in general.shape)
                 assert found == static_shape(fixed), (case["file"], fixed.name, general.shape)
+
+
+def test_upsample_before_opset_7_has_a_scale_for_each_side():
+    model, _ = shaped(one_node("Upsample", [1, 2, 4, 6], opset=6, height_scale=2.0, width_scale=1.5))
+    assert list(model.graph.outputs[0].shape) == [1, 2, 8, 9]

@@ -1,7 +1,7 @@
 """Gives every dimension of a model's inputs a size, and some inputs a value."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import onnx_ir as ir
@@ -14,7 +14,11 @@ from zigzag_plus.graph.dims import ANONYMOUS, as_dim, substitute, symbol, to_ir
 from zigzag_plus.graph.input_values import implied_shape, shaped_numbers, typed_numbers
 from zigzag_plus.graph.nodes import fed_inputs, static_shape
 
-_NOT_A_BATCH = re.compile(r"seq|len|time|token|frame|step|sample|height|width|^[stlhw]$", re.IGNORECASE)
+_NOT_A_BATCH = re.compile(
+    r"seq|len|time|token|frame|step|sample|height|width|past|channel|node|edge|point|box|patch|word|^[stlhw]$"
+    r"|^(num|n_)|count$",
+    re.IGNORECASE,
+)
 
 # A size, a name, or neither.
 _Dim = int | str | None
@@ -41,7 +45,7 @@ def bind_inputs(
 ) -> Binding:
     """Set the shapes of the model's inputs, in place. With `symbolic`, what is not given stays a symbol."""
     inputs = {str(value.name): value for value in fed_inputs(model.graph) if _is_tensor(value)}
-    declared = {name: _declared_dims(value) for name, value in inputs.items()}
+    declared = _declared(inputs)
     _check_names(declared, dims, input_shapes, label)
     numbers = _given_numbers(model.graph, input_values or {}, label)
     sizes = dict(dims)
@@ -65,7 +69,7 @@ def bind_inputs(
         notes += _default_batches(declared, open_inputs, sizes, shapes, label)
     for name, shape in shapes.items():
         inputs[name].shape = ir.Shape(shape)
-    _refuse_contradictions(declared, sizes, label)
+    notes += _contradictions(declared, sizes, label)
     values = {
         name: shaped_numbers(name, numbers[name], static_shape(value), label)
         for value in model.graph.inputs
@@ -124,30 +128,43 @@ def _symbolic_shape(name: str, declared: list[_Dim] | None, sizes: dict[str, int
     return ir.Shape([to_ir(dim) for dim in dims])
 
 
-def _refuse_contradictions(declared: Mapping[str, list[_Dim] | None], sizes: Mapping[str, int], label: str) -> None:
-    """A dimension such as `past + new` that is given one size, while its names give it another."""
+def _contradictions(
+    declared: Mapping[str, list[_Dim] | None], sizes: Mapping[str, int], label: str
+) -> Iterator[Diagnostic]:
+    """No refusal: to ONNX an expression is only a name, and decoders call their mask's length `past + 1` in prefill."""
     for name in _names(declared):
         if name in sizes and _symbols(name) != [name]:
             follows = _size_of(name, {part: size for part, size in sizes.items() if part != name})
             if follows not in (None, sizes[name]):
-                raise ZigzagPlusError(
-                    f"{label}: dimension `{name}` is given as {sizes[name]}, but its names make it {follows}. "
-                    "Give sizes that agree."
+                message = (
+                    f"dimension `{name}` is costed as the {sizes[name]} that is given, but its names make it "
+                    f"{follows}. Check that this is meant."
                 )
+                yield Diagnostic("BIND003", "warning", label, message)
 
 
 def _is_tensor(value: ir.Value) -> bool:
     return value.type is None or isinstance(value.type, ir.TensorType)
 
 
+def _declared(inputs: Mapping[str, ir.Value]) -> dict[str, list[_Dim] | None]:
+    """Some converters write 0 for an open batch, in every input. Beside one that is not empty, 0 is an empty cache."""
+    declared = {name: _declared_dims(value) for name, value in inputs.items()}
+    batched = [shape for shape in declared.values() if shape and len(shape) > 1]
+    if all(shape[0] == 0 for shape in batched):
+        for shape in batched:
+            shape[0] = None
+    return declared
+
+
 def _declared_dims(value: ir.Value) -> list[_Dim] | None:
     if value.shape is None:
         return None
     dims: list[_Dim] = []
-    for axis, dim in enumerate(value.shape):
+    for dim in value.shape:
         if isinstance(dim, int):
-            # Some converters write -1 for any open dimension, or 0 for an open batch.
-            dims.append(None if dim < 0 or (dim == 0 and axis == 0) else dim)
+            # Some converters write -1 for an open dimension.
+            dims.append(None if dim < 0 else dim)
         else:
             dims.append(None if dim.value in ANONYMOUS else dim.value)
     return dims

@@ -32,9 +32,10 @@ def load_model(source: object, label: str) -> ir.Model:
         raise TypeError(f"{type(source).__name__} is not a model")
     _check_nesting(source, label)
     try:
-        model = _copy(source) if isinstance(source, ir.Model) else ir.serde.deserialize_model(source)
+        model = _copy(source) if isinstance(source, ir.Model) else ir.serde.deserialize_model(_dense(source))
         for graph in _top_graphs(model):
             _check_nodes(graph)
+            _check_values(graph)
             _sort(graph, label)
     except (RuntimeError, ValueError, TypeError) as error:
         raise ZigzagPlusError(
@@ -52,6 +53,27 @@ def _copy(model: ir.Model) -> ir.Model:
         return model.clone()
     # `clone` needs sorted nodes. This way copies embedded weights, and still reads no external ones.
     return ir.serde.deserialize_model(ir.serde.serialize_model(model))
+
+
+def _dense(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """`onnx_ir` drops sparse initializers. Each becomes a dense one without data, as zeros are multiplied too."""
+    if not any(graph.sparse_initializer for graph in _graphs_in(proto.graph)):
+        return proto
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    for graph in _graphs_in(copy.graph):
+        for sparse in graph.sparse_initializer:
+            graph.initializer.add(name=sparse.values.name, data_type=sparse.values.data_type, dims=sparse.dims)
+        graph.ClearField("sparse_initializer")
+    return copy
+
+
+def _graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _graphs_in(attribute.g)
 
 
 def _read(path: Path) -> onnx.ModelProto:
@@ -93,6 +115,16 @@ def _check_nodes(graph: ir.Graph) -> None:
         for name, attribute in node.attributes.items():
             if attribute.type == ir.AttributeType.UNDEFINED:
                 raise ValueError(f"the attribute `{name}` of node `{node.name}` has no type")
+
+
+def _check_values(top: ir.Graph) -> None:
+    for graph in (top, *top.subgraphs()):
+        used = (value for node in graph for value in (*node.inputs, *node.outputs) if value is not None)
+        for value in dict.fromkeys((*graph.inputs, *graph.initializers.values(), *used, *graph.outputs)):
+            if not isinstance(value.name, str | None):
+                raise ValueError(f"the name `{value.name!s:.80}` is not text")
+            if value.const_value is not None:
+                _ = value.const_value.dtype  # decoded only now, and raises for a number that is no type
 
 
 def _check_nesting(source: onnx.ModelProto | ir.Model, label: str) -> None:

@@ -126,6 +126,8 @@ def _max_unpool(call: Call) -> TensorInfo:
 
 def _resize(call: Call) -> TensorInfo:
     shape = call.shape()
+    if "width_scale" in call.attributes:  # Upsample before opset 7
+        return call.like([*shape[:2], *map(_scaled, shape[2:], map(call.required, ("height_scale", "width_scale")))])
     axes = axes_in(call.attribute("axes") or range(len(shape)), len(shape))
     by_size = call.has(3) and fixed_shape(call.tensor(3)) != (0,)
     given = call.elements(3) if by_size else call.elements(2 if len(call.inputs) > 2 else 1, "scales")
