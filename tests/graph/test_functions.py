@@ -6,7 +6,10 @@ import pytest
 from tests.branching_models import runtime_for
 from tests.onnx_models import parse
 from zigzag_plus import ZigzagPlusError
+from zigzag_plus.graph.binding import bind_inputs
 from zigzag_plus.graph.functions import inline_functions
+from zigzag_plus.graph.shapes import infer_shapes
+from zigzag_plus.workload.lowering.model import lower_model
 
 
 def function(text, opset=21):
@@ -76,3 +79,20 @@ def test_functions_without_end_are_refused(count, body, expected):
     last = function(f"F{count} (x) => (y) {{ y = {'Relu' if count else 'custom.F0'}(x) }}")
     with pytest.raises(ZigzagPlusError, match=f"net.onnx: .*{expected}"):
         inlined(parse(MAIN + chain + last))
+
+
+def test_precision_on_a_call_holds_for_the_layers_inside():
+    source = parse(
+        """g (float[3,3] x) => (float[3,3] y) <float[3,3] w = {1,2,3,4,5,6,7,8,9}> {
+            y = custom.Outer <weight_size = 4, act_size = 6, output_size = 7> (x, w)
+        }"""
+        + function("""Outer <output_size> (x, w) => (y) {
+            a = MatMul(x, w)  b = MatMul <weight_size = 3> (a, w)  y = custom.Inner <weight_size = 2> (b, w)
+        }""")
+        + function("Inner (x, w) => (y) { y = MatMul(x, w) }")
+    )
+    model = inlined(source)
+    infer_shapes(model, bind_inputs(model, {}, {}, "net.onnx"), "net.onnx")
+    stated = [dict(node.stated_bits) for node in lower_model(model, "net.onnx")[0].nodes]
+    # `output_size` is a parameter of the function, and so no width.
+    assert stated == [{"W": bits, "I": 6, "O": 12, "O_final": 6} for bits in (4, 3, 2)]

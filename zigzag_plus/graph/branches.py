@@ -75,6 +75,15 @@ def arms_of(node: ir.Node) -> list[int]:
     return [number for arm in ARMS if (number := node.attributes.get_int(f"{arm}_arm")) is not None]
 
 
+def merged_into(value: ir.Value) -> list[ir.Value | None]:
+    """The arms' results that an output of an `If` stands for, or none for any other value."""
+    node = value.producer()
+    if node is None or not is_merge(node) or node.op_type != MERGE:
+        return []
+    results = node.inputs[bool(arms_of(node)) :]
+    return list(results[value.index() :: len(node.outputs)])
+
+
 def _table(nodes: Iterator[ir.Node]) -> list[Branch]:
     branches = [
         Branch(number, branch_of(node), str(node.name), arm)

@@ -15,6 +15,7 @@ from zigzag_plus.graph.hoisting import UniqueNames, own_name, rename
 from zigzag_plus.graph.nodes import subgraphs
 
 MOST_NODES = 1_000_000
+_FROM_CALLS = "zigzag_plus.call_attributes"
 
 
 def inline_functions(model: ir.Model, label: str, keep: Callable[[ir.Function], bool] = lambda _: False) -> None:
@@ -38,6 +39,12 @@ def inline_functions(model: ir.Model, label: str, keep: Callable[[ir.Function], 
     # One that is kept may call the others.
     if len(inlined) == len(model.functions):
         model.functions.clear()
+
+
+def attributes_from_calls(node: ir.Node) -> Mapping[str, ir.Attr]:
+    """Those that stood on the calls around an inlined node, and were no parameters. The innermost call's win."""
+    attributes: Mapping[str, ir.Attr] = node.meta.get(_FROM_CALLS, {})
+    return attributes
 
 
 class _Extent:
@@ -92,7 +99,9 @@ class _Inliner:
         self._import_opsets(function)
         given = (*call.inputs, *[None] * len(function.inputs))
         defaults = {name: default for name, default in function.attributes.items() if default.value is not None}
-        copier = _Copier(f"{call.name}/", self.names, {**defaults, **call.attributes})
+        marks = {name: mark for name, mark in call.attributes.items() if name not in function.attributes}
+        marks = {**attributes_from_calls(call), **marks}
+        copier = _Copier(f"{call.name}/", self.names, {**defaults, **call.attributes}, marks)
         copier.values |= zip(function.inputs, given, strict=False)
         nodes = copier.nodes(function.graph)
         results: list[ir.Value] = []
@@ -135,7 +144,10 @@ def _since_version(op_type: str, domain: str, opset: int) -> int | None:
 class _Copier:
     """Copies a function's body for one call. Its stored shapes are dropped, as they need not hold for every call."""
 
-    def __init__(self, prefix: str, names: UniqueNames, arguments: Mapping[str, ir.Attr]) -> None:
+    def __init__(
+        self, prefix: str, names: UniqueNames, arguments: Mapping[str, ir.Attr], marks: Mapping[str, ir.Attr]
+    ) -> None:
+        self.marks = marks
         self.prefix = prefix
         self.names = names
         self.arguments = arguments
@@ -150,7 +162,7 @@ class _Copier:
         return original
 
     def nodes(self, graph: ir.Graph) -> list[ir.Node]:
-        return [
+        copies = [
             ir.Node(
                 node.domain,
                 node.op_type,
@@ -163,6 +175,9 @@ class _Copier:
             )
             for position, node in enumerate(graph)
         ]
+        for node in copies if self.marks else ():
+            node.meta[_FROM_CALLS] = self.marks
+        return copies
 
     def _new(self, original: ir.Value) -> ir.Value:
         value = self.values[original] = ir.Value(name="", type=original.type, const_value=original.const_value)
@@ -180,7 +195,7 @@ class _Copier:
                 return None
             source = self.arguments[str(attribute.ref_attr_name)]
             # A graph that the caller hands in reads the caller's values.
-            copier = _Copier(self.prefix, self.names, {})
+            copier = _Copier(self.prefix, self.names, {}, self.marks)
             copier.is_argument = True
         if source.type == ir.AttributeType.GRAPH:
             return ir.AttrGraph(attribute.name, copier._graph(source.as_graph()))

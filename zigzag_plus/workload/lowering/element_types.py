@@ -1,9 +1,11 @@
 """The widths that a model's element types give to a product's operands."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.branches import is_merge, merged_into
 from zigzag_plus.graph.nodes import is_standard
 from zigzag_plus.workload.lowering.parts import Product
 
@@ -23,7 +25,10 @@ _KEEP_VALUES = frozenset(
 )
 # These run on a product's sums, or only relabel them, before they are quantized. So does the Add of a bias.
 _BEFORE_QUANTIZING = frozenset(
-    ("BatchNormalization", "Clip", "Relu", "Cast", "Identity", "Flatten", "Reshape", "Squeeze", "Unsqueeze")
+    (
+        *("BatchNormalization", "Clip", "Relu"),
+        *("Cast", "Identity", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose"),
+    )
 )
 
 
@@ -63,21 +68,61 @@ def _sum_bits(product: Product, working: _Width) -> int | None:
 
 
 def _stored(value: ir.Value | None) -> _Width | None:
-    """The width of an operand before its DequantizeLinear, if it has one, else its own."""
+    """The width of an operand before it is dequantized, if all of it is, else its own."""
     if value is None:
         return None
-    source = value
+    own = _width(value.dtype)
+    widths = []
+    level = [value]
     for _ in range(_MOST_STEPS):
-        producer = source.producer()
-        if producer is None or not producer.inputs or (first := producer.inputs[0]) is None:
-            break
-        if _is(producer, "DequantizeLinear"):
-            bits = _width(first.dtype).bits
-            return _Width(bits, bits is not None)
-        if not is_standard(producer) or producer.op_type not in _KEEP_VALUES:
-            break
-        source = first
-    return _width(value.dtype)
+        below = []
+        for source in level:
+            if bits := _dequantized_bits(source):
+                widths.append(bits)
+            elif sources := _copied_from(source):
+                below += sources
+            else:
+                return own
+        if not (level := list(dict.fromkeys(below))):
+            return _Width(max(widths), True)
+    return own
+
+
+def _dequantized_bits(value: ir.Value) -> int | None:
+    """Without DequantizeLinear, exporters cast the integers, and then shift and scale those of weights."""
+    node = value.producer()
+    if node is not None and _is(node, "DequantizeLinear"):
+        return None if (first := _first_input(node)) is None else _width(first.dtype).bits
+    is_scaled = False
+    for op_type in ("Mul", "Sub"):
+        if node is not None and _is(node, op_type) and (first := _first_input(node)) is not None:
+            if not _is_constant(node.inputs[-1]):
+                return None
+            node, is_scaled = first.producer(), True
+    if node is None or not _is(node, "Cast") or (first := _first_input(node)) is None:
+        return None
+    width = _width(first.dtype)
+    is_widened = width.quantized and not _width(value.dtype).quantized
+    return width.bits if is_widened and (not is_scaled or _is_constant(first)) else None
+
+
+def _copied_from(value: ir.Value) -> list[ir.Value]:
+    """The tensors whose elements this one holds, or none if it is computed."""
+    node = value.producer()
+    if node is None:
+        return []
+    sources: Sequence[ir.Value | None] = ()
+    if _is(node, "Concat") or (is_merge(node) and node.op_type == "LoopInput" and len(node.inputs) == 1):
+        sources = node.inputs
+    elif is_standard(node) and node.op_type in _KEEP_VALUES:
+        sources = node.inputs[:1]
+    elif is_merge(node):
+        sources = merged_into(value)
+    return [source for source in sources if source is not None]
+
+
+def _first_input(node: ir.Node) -> ir.Value | None:
+    return node.inputs[0] if node.inputs else None
 
 
 def _finished(value: ir.Value) -> _Width | None:
@@ -89,23 +134,27 @@ def _finished(value: ir.Value) -> _Width | None:
         if all(_is(reader, "QuantizeLinear") for reader in readers):
             return max((_width(reader.outputs[0].dtype) for reader in readers), key=lambda width: width.bits or 0)
         reader = readers[0]
-        if len(readers) > 1 or not is_standard(reader):
+        if is_merge(reader):
+            results = [result for result in reader.outputs if value in merged_into(result)]
+        else:
+            passes_on = is_standard(reader) and (reader.op_type in _BEFORE_QUANTIZING or _adds_bias(reader))
+            results = [reader.outputs[0]] if passes_on else []
+        if len(readers) > 1 or len(results) != 1:
             return None
-        if reader.op_type not in _BEFORE_QUANTIZING and not _adds_bias(reader):
-            return None
-        value = reader.outputs[0]
+        value = results[0]
     return None
 
 
 def _adds_bias(node: ir.Node) -> bool:
-    return node.op_type == "Add" and any(value is not None and _is_constant(value) for value in node.inputs)
+    return node.op_type == "Add" and any(map(_is_constant, node.inputs))
 
 
-def _is_constant(value: ir.Value) -> bool:
-    producer = value.producer()
-    if producer is not None and _is(producer, "DequantizeLinear") and producer.inputs and producer.inputs[0]:
-        value, producer = producer.inputs[0], producer.inputs[0].producer()
-    return value.is_initializer() if producer is None else producer.op_type == "Constant"
+def _is_constant(value: ir.Value | None) -> bool:
+    producer = None if value is None else value.producer()
+    if producer is not None and (_is(producer, "DequantizeLinear") or _is(producer, "Cast")):
+        value = _first_input(producer)
+        producer = None if value is None else value.producer()
+    return value is not None and (value.is_initializer() if producer is None else producer.op_type == "Constant")
 
 
 def _is(node: ir.Node, op_type: str) -> bool:

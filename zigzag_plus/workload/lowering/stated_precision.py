@@ -3,6 +3,7 @@
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.functions import attributes_from_calls
 
 
 def stated_bits(node: ir.Node, *, multiplies_activations: bool, location: str) -> tuple[tuple[str, int], ...]:
@@ -18,7 +19,7 @@ def stated_bits(node: ir.Node, *, multiplies_activations: bool, location: str) -
 
 
 def _bits(node: ir.Node, name: str, location: str) -> int | None:
-    attribute = node.attributes.get(name)
+    attribute = node.attributes.get(name, attributes_from_calls(node).get(name))
     if attribute is None:
         return None
     if attribute.type != ir.AttributeType.INT or not 1 <= attribute.as_int() <= 1024:
