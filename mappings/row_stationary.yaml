@@ -10,15 +10,11 @@
     - [FX, "*"]
     - [OX, "*"]
 
-# An entry for an operator type goes before `default`. A matrix product has no filter rows: each multiplier runs
-# along one row of the input and one column of the weights.
-- &product
-  name: Gemm
+# An entry for an operator type goes before `default`; this one serves every matrix product. A product has no filter
+# rows: each multiplier runs along one row of the input and one column of the weights.
+- name: MatMul
   spatial_mapping_hint:
     D1: [K]
     D2: [D]
   temporal_ordering:
     - [C, "*"]
-
-- <<: *product
-  name: MatMul

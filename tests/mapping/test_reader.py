@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
 from zigzag_plus.mapping.mapping import Mapping
 from zigzag_plus.mapping.reader import load_mapping_file
 from zigzag_plus.mapping.writer import mapping_file_text
+from zigzag_plus.workload.entry import layer_from_entry
 from zigzag_plus.workload.reader import load_workload_entries
 
 TPU = load_accelerator("tpu_like")[0]
@@ -111,13 +113,48 @@ def test_examples_suit_every_accelerator(mapping, hardware):
     assert [finding for finding in warnings + file.review(LAYERS) if finding.severity != "info"] == []
 
 
+def nest_of(equation, relations=()):
+    loops = sorted(set(re.findall(r"\[(\w+)\]", equation)) - {relation[:2] for relation in relations})
+    entry = {"operator_type": "any", "equation": equation, "dimension_relations": list(relations)}
+    sizes = {"loop_dims": loops, "loop_sizes": [3] * len(loops)}
+    return layer_from_entry(entry | sizes | {"operand_precision": {"W": 8, "I": 8, "O": 16, "O_final": 8}}).nest
+
+
+CONV_3D = nest_of(
+    "O[b][g][k][oz][oy][ox]+=W[g][k][c][fz][fy][fx]*I[b][g][c][iz][iy][ix]", ["ix=ox+fx", "iy=oy+fy", "iz=oz+fz"]
+)
+SHARED_WEIGHTS = nest_of("O[b][h][d][k]+=I[b][h][d][c]*W[c][k]")
+GROUPED_ATTENTION = nest_of("O[b][h][g][d][k]+=I[b][h][g][d][c]*W[b][h][c][k]")
+
+
 @pytest.mark.parametrize(("mapping", "operand"), [("weight_stationary", "W"), ("output_stationary", "O")])
-@pytest.mark.parametrize("nest", [CONV, GEMM])
-def test_stationary_examples_finish_the_loops_that_reuse_their_operand_first(mapping, operand, nest):
+@pytest.mark.parametrize(
+    ("op_type", "nest"),
+    [
+        ("Conv", CONV),
+        ("Conv", CONV_3D),
+        ("FC", GEMM),
+        *(("MatMul", n) for n in (GEMM, SHARED_WEIGHTS, GROUPED_ATTENTION)),
+    ],
+)
+def test_stationary_examples_finish_the_loops_that_reuse_their_operand_first(mapping, operand, op_type, nest):
     (touching,) = (set(each.loops) for each in nest.operands if each.name == operand)
-    found = constraints(mapping, nest)
-    assert {ordered.loop for ordered in found.ordering} == set(nest.sizes) - touching
+    reusing = set(nest.sizes) - touching
+    found = constraints(mapping, nest, op_types=[op_type])
+    assert {ordered.loop for ordered in found.ordering[: len(reusing)]} == reusing
     assert {loop for _, loops in found.hints for loop in loops} <= touching
+
+
+def test_loops_of_other_kinds_of_layer_share_one_note():
+    (note,) = load_mapping_file("output_stationary", TPU)[0].review(LAYERS[1:])
+    assert note.severity == "info"
+    assert "has the loops G, OX, OY, OZ, H, B, FX, FY, FZ, so they are skipped" in note.message
+
+
+def test_an_ordering_that_keeps_no_loop_is_a_warning():
+    entries = [{"name": "default", "temporal_ordering": [["OX", "*"], "*"]}]
+    (finding,) = load_mapping_file(entries, TPU)[0].review(LAYERS[1:])
+    assert (finding.severity, finding.code) == ("warning", "MAP011")
 
 
 def test_zigzag_mappings_load_unchanged(zigzag_inputs):

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from zigzag_plus.core.diagnostics import Diagnostic, Severity
+from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.mapping.constraints import Constraints
 
 # An entry for several kinds of layer lists the loops of them all; a model that lacks one kind is no mistake.
-_USUAL_LOOPS = frozenset(("B", "G", "K", "C", "D", "H", "OX", "OY", "OZ", "FX", "FY", "FZ"))
+_USUAL_LOOPS = frozenset(("B", "G", "K", "C", "CI", "CW", "D", "H", "OX", "OY", "OZ", "FX", "FY", "FZ"))
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,25 @@ def narrow(written: Constraints, loops: Collection[str]) -> Constraints:
 
 
 def report_absent_loops(entry: MappingEntry, subject: str, loops: Collection[str]) -> Iterator[Diagnostic]:
-    """One finding for each loop that the entry names and that is not among `loops`, those of all its layers."""
+    """On the loops that the entry names and that are not among `loops`, those of all its layers.
+
+    Each surprise gets a warning, and the others share one note.
+    """
     found: dict[str, list[tuple[str, bool]]] = {}
     for loop, effect, matters in _absences(entry.written, loops):
         found.setdefault(loop, []).append((effect, matters))
+    harmless = []
     for loop, effects in found.items():
-        severity: Severity = "warning" if any(matters for _, matters in effects) else "info"
-        consequence = " and ".join(dict.fromkeys(effect for effect, _ in effects))
-        message = f"no layer of {subject} has the loop {loop}, so {consequence}."
-        if severity == "warning":
-            message += f" {suggest(loop, loops)}"
-        yield Diagnostic("MAP011", severity, entry.location, message)
+        if any(matters for _, matters in effects):
+            consequence = " and ".join(dict.fromkeys(effect for effect, _ in effects))
+            message = f"no layer of {subject} has the loop {loop}, so {consequence}. {suggest(loop, loops)}"
+            yield Diagnostic("MAP011", "warning", entry.location, message)
+        else:
+            harmless.append(loop)
+    if harmless:
+        noun, skipped = ("loop", "it is") if len(harmless) == 1 else ("loops", "they are")
+        message = f"no layer of {subject} has the {noun} {', '.join(harmless)}, so {skipped} skipped."
+        yield Diagnostic("MAP011", "info", entry.location, message)
 
 
 def _absences(written: Constraints, loops: Collection[str]) -> Iterator[tuple[str, str, bool]]:
@@ -64,7 +72,8 @@ def _absences(written: Constraints, loops: Collection[str]) -> Iterator[tuple[st
             if loop not in loops:
                 effect = f"axis {axis} takes any loop" if is_free else f"the hint for {axis} goes without it"
                 yield loop, effect, is_free or loop not in _USUAL_LOOPS
+    is_order_free = all(ordered.loop not in loops for ordered in written.ordering)
     for ordered in written.ordering:
         if ordered.loop is not None and ordered.loop not in loops:
-            matters = ordered.loop not in _USUAL_LOOPS or ordered.size not in (None, 1)
+            matters = is_order_free or ordered.loop not in _USUAL_LOOPS or ordered.size not in (None, 1)
             yield ordered.loop, "`temporal_ordering` goes without it", matters
