@@ -2,12 +2,15 @@ import csv
 import io
 import re
 from math import prod
+from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.branching_models import Nest
 from tests.onnx_models import product_chain
 from zigzag_plus import run
+from zigzag_plus.core.examples import resolve
 from zigzag_plus.core.units import format_energy
 from zigzag_plus.report import text
 from zigzag_plus.report.html import _energy_by_place, _latency_by_cause, report_html
@@ -40,8 +43,39 @@ def test_no_figure_is_cut_at_any_width(result, monkeypatch, columns):
     output = printed(result, Terminal())
     assert max(map(len, output.splitlines())) <= max(columns, 80)
     for layer in result.mapped:
-        figures = (format_energy(layer.cost.energy_pj), text.cycles(layer.cost.latency_cycles), layer.cost.bottleneck)
-        assert re.search(".*".join(map(re.escape, figures)), output)
+        figures = (format_energy(layer.cost.energy_pj), text.cycles(layer.cost.latency_cycles))
+        memory = layer.cost.bottleneck.split(".")[0]
+        assert re.search(".*".join(map(re.escape, (*figures, memory))), output)
+
+
+def test_long_ports_fold_so_that_the_table_fits_80_columns(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "xterm")
+    hardware = yaml.safe_load(resolve("tpu_like", "hardware").read_text())
+    slow = hardware["memories"].pop("dram")
+    slow["ports"][0] |= {"name": "the_only_port_it_has", "bandwidth_min": 1, "bandwidth_max": 1}
+    hardware["memories"]["far_away_main_memory"] = slow
+    result = run(product_chain(NAMES), hardware)
+    lines = printed(result, Terminal()).splitlines()
+    assert max(map(len, lines)) <= 80
+    for ending in ("  far_away_main_memory", "  .the_only_port_it_has"):
+        assert sum(line.endswith(ending) for line in lines) == len(NAMES)
+
+
+def documented(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_documented_loop_nest_is_what_is_printed():
+    (entries,), (nest,) = documented("results.md", "yaml"), documented("results.md", "text")
+    result = run("resnet18", "tpu_like", yaml.safe_load(entries))
+    assert loop_nest(result.mapped[-1], result.hardware) == nest.splitlines()
+
+
+def test_the_documented_pinned_mapping_fits():
+    (entry,) = yaml.safe_load(documented("mapping-file.md", "yaml")[-1])
+    mapping = run("resnet18", "tpu_like", [entry]).to_dict()["layers"][0]["mapping"]
+    assert (mapping["temporal"], mapping["cuts"]) == (entry["temporal_ordering"], entry["memory_cuts"])
 
 
 def test_names_stay_text_and_whole_in_a_pipe(result):

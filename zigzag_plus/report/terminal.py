@@ -1,14 +1,13 @@
 """A result for a person at a terminal."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import zip_longest
 from typing import TextIO
 
-from rich.box import Box
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from zigzag_plus.core.errors import ZigzagPlusError
@@ -23,8 +22,8 @@ from zigzag_plus.report.loop_nest import loop_nest
 
 _TEXT_COLUMNS = ("Layer", "Bottleneck", "If", "Arm")
 _NARROWEST_NAME = 12
-# A rule under the headings, and nothing else.
-_RULES = Box("    \n    \n -- \n    \n -- \n -- \n    \n    \n", ascii=True)
+_READABLE_NAME = 20
+_GUTTER = "  "
 
 
 def costliest_layer(result: Result) -> list[MappedLayer]:
@@ -87,31 +86,46 @@ def print_result(result: Result, shown: Sequence[MappedLayer] | None, file: Text
 
 
 def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], names: str, console: Console) -> None:
-    at, terminal_width = headings.index(names), console.width
-    widths = [max(cell_len(cell) for cell in column) for column in zip(headings, *rows, strict=True)]
-    others = sum(widths) - widths[at] + 2 * (len(widths) - 1)
-    # Only names give way, by folding. In a pipe nothing does, so that each layer stays one line.
+    columns = dict(zip(headings, zip(headings, *rows, strict=True), strict=True))
+    widths = {heading: max(map(cell_len, cells)) for heading, cells in columns.items()}
+
+    def room_for_names() -> int:
+        return console.width - sum(width + len(_GUTTER) for heading, width in widths.items() if heading != names)
+
+    # Only names and ports give way, by folding. In a pipe nothing does, so that each layer stays one line.
     if console.is_terminal:
-        widths[at] = min(widths[at], max(_NARROWEST_NAME, console.width - others))
-    table = Table(box=_RULES, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False, width=widths[at] + others)
-    for heading, width in zip(headings, widths, strict=True):
-        is_name = heading in _TEXT_COLUMNS
-        table.add_column(heading, justify="left" if is_name else "right", width=width, overflow="fold")
+        if "Bottleneck" in widths and room_for_names() < min(widths[names], _READABLE_NAME):
+            parts = (part for cell in columns["Bottleneck"] for part in _parts(cell))
+            widths["Bottleneck"] = max(cell_len(part) + part.startswith(".") for part in parts)
+        widths[names] = min(widths[names], max(_NARROWEST_NAME, room_for_names()))
+    rule = "-" * (sum(widths.values()) + len(_GUTTER) * (len(widths) - 1))
+    console.print(Text("\n".join((*_row_lines(headings, widths), rule)), "bold"), soft_wrap=True)
     for row in rows:
-        table.add_row(*map(Text, (*row[:at], _folded(row[at], widths[at]), *row[at + 1 :])))
-    console.width = max(console.width, widths[at] + others)
-    console.print(table, crop=False)
-    console.width = terminal_width
+        console.print(Text("\n".join(_row_lines(row, widths))), soft_wrap=True)
 
 
-def _folded(name: str, width: int) -> str:
+def _row_lines(row: Sequence[str], widths: dict[str, int]) -> Iterator[str]:
+    folded = (_folded(cell, width) for cell, width in zip(row, widths.values(), strict=True))
+    for cells in zip_longest(*folded, fillvalue=""):
+        padded = []
+        for cell, (heading, width) in zip(cells, widths.items(), strict=True):
+            padding = " " * (width - cell_len(cell))
+            padded.append(cell + padding if heading in _TEXT_COLUMNS else padding + cell)
+        yield _GUTTER.join(padded).rstrip()
+
+
+def _parts(name: str) -> list[str]:
+    return re.split(r"(?=[/.])", name)
+
+
+def _folded(name: str, width: int) -> list[str]:
     """Broken between the parts of a path such as `/encoder/layer.0/MatMul`, with the later lines indented."""
     lines = [""]
-    for part in re.split(r"(?=[/.])", name):
+    for part in _parts(name):
         if lines[-1].strip() and cell_len(lines[-1] + part) > width:
             lines.append(" ")
         lines[-1] += part
-    return "\n".join(lines)
+    return [piece for line in lines for piece in chop_cells(line, width)]
 
 
 def _row(layer: MappedLayer) -> dict[str, str]:
