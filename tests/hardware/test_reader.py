@@ -83,6 +83,22 @@ def test_all_mistakes_come_at_once_in_order(load):
     assert [line.split("chip.yaml:")[1].split(":")[0] for line in str(refusal.value).splitlines()] == ["1", "6", "11"]
 
 
+def test_memories_listed_outermost_first_are_told_so():
+    data = yaml.safe_load(bundled("hardware")["tpu_like"].read_text())
+    data["memories"] = dict(reversed(data["memories"].items()))
+    with pytest.raises(ZigzagPlusError) as refusal:
+        load_accelerator(data)
+    assert [line.endswith("dram. List memories innermost first.") for line in str(refusal.value).splitlines()] == [
+        True
+    ] * 3
+
+
+@pytest.mark.parametrize(("sizes", "warned"), [("[4, 8]", 3), ("[4, 1]", 0)])
+def test_a_top_memory_with_several_copies_is_a_warning(load, sizes, warned):
+    _, warnings = load(TEXT.replace("served_dimensions: [D1, D2]", "served_dimensions: [D1]").replace("[4, 8]", sizes))
+    assert [(warning.code, "position of D2," in warning.message) for warning in warnings] == [("ACC004", True)] * warned
+
+
 def test_a_repeated_key_or_flow_keeps_the_last_with_a_warning(load):
     port = "      - {name: q, type: read, bandwidth_min: 8, bandwidth_max: 8, allocation: [I1, tl]}\n"
     accelerator, warnings = load(TEXT.replace("dataflows", port + "    r_cost: 7\ndataflows"))

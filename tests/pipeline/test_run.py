@@ -27,6 +27,14 @@ def resnet():
     return run("resnet18", "tpu_like").to_dict()
 
 
+@pytest.mark.parametrize(("objective", "warned"), [("edp", True), ("latency", False)])
+def test_edp_without_energies_is_a_warning(objective, warned):
+    accelerator = tpu_like(unit_energy=0)
+    for memory in accelerator["memories"].values():
+        memory |= {"r_cost": 0, "w_cost": 0}
+    assert ("SEARCH002" in codes(run(product_chain(["a"]), accelerator, objective=objective))) == warned
+
+
 def test_every_node_is_accounted_for(resnet):
     assert [layer["kind"] for layer in resnet["layers"]].count("mapped") == 21
     assert len(resnet["layers"]) == 49

@@ -95,7 +95,7 @@ def _check_ports(document: Document, place: Place, memory: MemorySection) -> Non
             carriers[operand, direction] = port.name
 
 
-def check_hierarchy(document: Document, memories: dict[str, MemorySection]) -> None:
+def check_hierarchy(document: Document, memories: dict[str, MemorySection], array: ArraySection | None) -> None:
     for operand in MEMORY_OPERANDS:
         levels = [name for name, memory in memories.items() if operand in memory.operands]
         if not levels:
@@ -103,14 +103,31 @@ def check_hierarchy(document: Document, memories: dict[str, MemorySection]) -> N
             continue
         if len(levels) > MAX_LEVELS:
             document.error(("memories",), f"{len(levels)} memories hold {operand}. Use at most {MAX_LEVELS}.")
-        for name in levels:
-            _check_flows(document, name, memories[name], operand, is_top=name == levels[-1])
-        if memories[levels[-1]].size < memories[levels[0]].size:
-            document.warn(
-                "ACC002",
-                ("memories", levels[-1]),
-                f"the top level of {operand} is smaller than its first, {levels[0]}. List memories innermost first.",
-            )
+        _check_levels(document, {name: memories[name] for name in levels}, operand, array)
+
+
+def _check_levels(
+    document: Document, levels: dict[str, MemorySection], operand: str, array: ArraySection | None
+) -> None:
+    first, top = next(iter(levels)), next(reversed(levels))
+    if levels[top].size < levels[first].size:
+        message = f"the top level of {operand} is smaller than its first, {first}. List memories innermost first."
+        if all((operand, "fh") not in port.allocation for port in levels[first].ports):
+            # Written as a top level: to ask for its missing flows would lead the wrong way.
+            document.error(("memories", top), message)
+            return
+        document.warn("ACC002", ("memories", top), message)
+    for name, memory in levels.items():
+        _check_flows(document, name, memory, operand, is_top=name == top)
+    spanned = {axis for memory in levels.values() for axis in memory.served_dimensions}
+    axes = zip(array.dimensions, array.sizes, strict=False) if array else ()
+    if unshared := [axis for axis, size in axes if size > 1 and axis not in spanned]:
+        document.warn(
+            "ACC004",
+            ("memories", top, "served_dimensions"),
+            f"the top level of {operand} has a copy at each position of {', '.join(unshared)}, each with its own "
+            "bandwidth, and nothing is charged for filling or merging them. If there is one copy, list every axis.",
+        )
 
 
 def _check_flows(document: Document, name: str, memory: MemorySection, operand: str, *, is_top: bool) -> None:

@@ -50,7 +50,7 @@ def _check_parts(document: Document, data: dict[str, Any]) -> ArraySection | Non
             check_memory(document, name, memory, array)
             memories[name] = memory
     if len(memories) == len(data["memories"]):
-        check_hierarchy(document, memories)
+        check_hierarchy(document, memories, array)
     return array
 
 

@@ -121,6 +121,13 @@ class Map(Stage):
                 layers_by_note.setdefault(note, []).append(name)
         for note, names in layers_by_note.items():
             context.report(Diagnostic("SEARCH001", "warning", self._place(context, names), note))
+        costless = [name for name, solution in solutions.items() if solution.cost.energy_pj == 0]
+        if costless and options.objective == "edp":
+            message = (
+                "the energy is 0, so the energy-delay product does not tell fast mappings from slow ones. "
+                "Use --objective latency, or give the accelerator's energies."
+            )
+            context.report(Diagnostic("SEARCH002", "warning", self._place(context, costless), message))
 
     def _place(self, context: Context, names: list[str]) -> str:
         place = context[MODEL_ORIGIN].label
