@@ -8,10 +8,10 @@ from zigzag_plus.workload.lowering.model import lower_model
 FLOATS = {"W": 32, "I": 32, "O": 32, "O_final": 32}
 
 
-def widths(body, x="float", w="float", outputs="float[?,?] y"):
+def widths(body, x="float", w="float", outputs="float[?,?] y", opset=21):
     """Those of the model's only layer: as they are, and the quantized ones."""
     constants = "<float s = {1}, uint16 z = {0}, float[1] bias = {1}, int8[2,2] kept = {1,2,3,4}, int8 shift = {1}>"
-    model, _ = shaped(parse(f"g ({x}[2,2] x, {w}[2,2] w, bool go) => ({outputs}) {constants} {{ {body} }}"))
+    model, _ = shaped(parse(f"g ({x}[2,2] x, {w}[2,2] w, bool go) => ({outputs}) {constants} {{ {body} }}", opset))
     unroll_branches(model)
     flatten_loops(model)
     (layer,) = [node for node in lower_model(model, "net.onnx")[0].nodes if node.nest]
@@ -54,6 +54,21 @@ def either(then, otherwise):
 def test_other_ways_from_quantized_weights_to_a_product(weights, bits):
     typed, quantized = widths(f"d = DequantizeLinear(w, s)  {weights}  y = MatMul(x, t)", w="int4")
     assert (typed["W"], quantized.get("W")) == (bits or 32, bits)
+
+
+@pytest.mark.parametrize(
+    ("unpacking", "count", "bits"), [("Unpack<bits = 3>", 5, 3), ("Unpack<radix = 3, group_size = 2>", 8, 2)]
+)
+def test_unpacked_codes_have_their_own_width(unpacking, count, bits):
+    body = f"n = Constant<value_int = {count}>()  u = {unpacking}(w, n)  i = Identity(u)  t = DequantizeLinear(i, s)"
+    assert widths(f"{body}  y = MatMul(x, t)", w="uint8", opset=29)[1] == {"W": bits, "O": 32}
+
+
+@pytest.mark.parametrize(("layout", "size", "bits"), [("q4_k", 144, 4), ("tq1_0", 54, 2), ("mxfp4", 136, 4)])
+def test_a_packed_format_names_its_width(layout, size, bits):
+    body = f"""n = Constant<value_ints = [{2 * size}]>()  p = ConstantOfShape<value = uint8[1] {{0}}>(n)
+        t = DequantizePacked<format = "gguf:{layout}", shape = [2, 256]>(p)  y = MatMul(x, t)"""
+    assert widths(body, opset=29)[1] == {"W": bits, "O": 32}
 
 
 def test_scanned_weights_stay_quantized_and_the_state_does_not():

@@ -1,5 +1,6 @@
 """The widths that a model's element types give to a product's operands."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -92,7 +93,9 @@ def _dequantized_bits(value: ir.Value) -> int | None:
     """Without DequantizeLinear, exporters cast the integers, and then shift and scale those of weights."""
     node = value.producer()
     if node is not None and _is(node, "DequantizeLinear"):
-        return None if (first := _first_input(node)) is None else _width(first.dtype).bits
+        return None if (first := _first_input(node)) is None else _unpacked_bits(first) or _width(first.dtype).bits
+    if bits := _packed_bits(node):
+        return bits
     is_scaled = False
     for op_type in ("Mul", "Sub"):
         if node is not None and _is(node, op_type) and (first := _first_input(node)) is not None:
@@ -103,7 +106,27 @@ def _dequantized_bits(value: ir.Value) -> int | None:
         return None
     width = _width(first.dtype)
     is_widened = width.quantized and not _width(value.dtype).quantized
-    return width.bits if is_widened and (not is_scaled or _is_constant(first)) else None
+    return _unpacked_bits(first) or (width.bits if is_widened and (not is_scaled or _is_constant(first)) else None)
+
+
+def _packed_bits(node: ir.Node | None) -> int | None:
+    """The width of the codes that the node unpacks, which no type shows."""
+    if node is None or not is_standard(node) or node.op_type not in ("DequantizePacked", "Unpack"):
+        return None
+    bits, radix, layout = (getattr(node.attributes.get(name), "value", None) for name in ("bits", "radix", "format"))
+    if isinstance(radix, int):
+        bits = (radix - 1).bit_length()
+    elif found := re.fullmatch(r"gguf:(i?q|tq|[a-z]+fp)(\d)\w*", str(layout)):
+        bits = 2 if found[1] == "tq" else int(found[2])  # `tq` is ternary
+    return bits if isinstance(bits, int) and 1 <= bits <= 8 else None
+
+
+def _unpacked_bits(value: ir.Value) -> int | None:
+    for _ in range(_MOST_STEPS):
+        if len(sources := _copied_from(value)) != 1:
+            break
+        value = sources[0]
+    return _packed_bits(value.producer())
 
 
 def _copied_from(value: ir.Value) -> list[ir.Value]:
