@@ -142,3 +142,16 @@ def test_a_workload_file_needs_no_onnx(tmp_path):
     modules = imported_by("run", "--model", str(tmp_path / "net.yaml"), "--accelerator", "tpu_like")
     assert "numba" in modules
     assert "onnx" not in modules
+
+
+def test_ctrl_c_in_a_callback_from_c_stops_the_command():
+    code = """
+import ctypes, signal
+from zigzag_plus.cli import main
+
+main.app = lambda **_: (ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))(), print("carried on"))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main.main()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "\n")

@@ -4,6 +4,8 @@ import atexit
 import gc
 import io
 import logging
+import os
+import signal
 import sys
 from typing import Annotated
 
@@ -48,8 +50,25 @@ def _collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+def _interrupt(*_: object) -> None:
+    sys.unraisablehook = _stop_quietly
+    raise KeyboardInterrupt
+
+
+def _stop_quietly(unraisable: "sys.UnraisableHookArgs") -> None:
+    """While LLVM compiles, Ctrl-C can land in a callback from C, where Python would print it and carry on.
+
+    Other errors here come from finalising the objects that it left half made.
+    """
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        print(file=sys.stderr, flush=True)
+        os._exit(130)
+
+
 def main() -> None:
     _collect_garbage_rarely()
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     # It logs about odd models, with their names unescaped; our diagnostics say what matters of that.
     logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
     if isinstance(sys.stdout, io.TextIOWrapper):
