@@ -1,35 +1,12 @@
-"""A layer, an accelerator and a mapping, written into the record that the kernels work in."""
+"""A layer and a mapping, written into the record that the kernels work in."""
 
-from dataclasses import dataclass
 from math import gcd
 
-import numpy as np
-
-from zigzag_plus.cost.kernels.records import MODEL, MULTIPLIER, Record
-from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory, Port, Unrolling
+from zigzag_plus.cost.hierarchy import hierarchy_of
+from zigzag_plus.cost.kernels.records import fill, mask
+from zigzag_plus.hardware.accelerator import Accelerator, Memory, Unrolling
 from zigzag_plus.mapping.mapping import Links, Mapping
 from zigzag_plus.workload.layer import Layer, Operand
-
-
-@dataclass(frozen=True)
-class FlowName:
-    operand: str
-    memory: Memory
-    direction: Direction
-    port: Port
-
-    @property
-    def port_name(self) -> str:
-        return f"{self.memory.name}.{self.port.name}"
-
-
-def fill(target: Record, **fields: object) -> None:
-    for name, value in fields.items():
-        target[name] = value
-
-
-def mask(members: list[int]) -> int:
-    return sum(1 << member for member in set(members))
 
 
 class Encoding:
@@ -43,34 +20,21 @@ class Encoding:
         top_levels: tuple[tuple[str, str], ...] = (),
         reserved_bits: tuple[tuple[str, int], ...] = (),
     ) -> None:
-        self.layer, self.accelerator, self.links = layer, accelerator, links
+        in_order = tuple((operand.name, dict(links)[operand.name]) for operand in layer.nest.operands)
+        hierarchy = hierarchy_of(accelerator, in_order, top_levels)
+        self.layer, self.accelerator, self.reserved_bits = layer, accelerator, dict(reserved_bits)
         self.loops = {name: index for index, (name, _) in enumerate(layer.nest.loops)}
-        self.axes = {name: index for index, (name, _) in enumerate(accelerator.array.axes)}
-        self.memories = {memory.name: index for index, memory in enumerate(accelerator.memories)}
-        self.reserved_bits = dict(reserved_bits)
-        # Per operand, the index of each of its memory levels.
-        self.levels: dict[str, range] = {}
-        self.flows: list[FlowName] = []
-        self.ports: dict[str, list[int]] = {}
-        self.model: Record = np.zeros(1, MODEL)[0]
+        self.axes, self.memories = hierarchy.axes, hierarchy.memories
+        self.levels, self.flows, self.ports = hierarchy.levels, hierarchy.flows, hierarchy.ports
+        self.model = hierarchy.new_model()
 
+        macs = layer.nest.macs
         self.model["sizes"][: len(self.loops)] = [size for _, size in layer.nest.loops]
-        fill(
-            self.model,
-            loop_count=len(self.loops),
-            axis_count=len(self.axes),
-            memory_count=len(self.memories),
-            macs=layer.nest.macs,
-            systolic=mask([self.axes[axis] for axis in accelerator.array.systolic_dimensions]),
-            fixed_energy=accelerator.array.unit_energy * layer.nest.macs,
-        )
-        for memory, target in zip(accelerator.memories, self.model["memories"], strict=False):
-            capacity = memory.size - self.reserved_bits.get(memory.name, 0)
-            fill(target, capacity=capacity, forces_double=memory.force_double_buffering)
+        fill(self.model, loop_count=len(self.loops), macs=macs, fixed_energy=accelerator.array.unit_energy * macs)
+        for memory, bits in self.reserved_bits.items():
+            self.model["memories"][self.memories[memory]]["capacity"] -= bits
         for which, operand in enumerate(layer.nest.operands):
             self._add_operand(which, operand)
-            self._add_levels(which, operand.name, dict(top_levels).get(operand.name))
-        self._add_ports()
 
     def set_spatial(self, spatial: Unrolling) -> None:
         self.model["factors"] = 1
@@ -110,54 +74,3 @@ class Encoding:
             bits=getattr(precision, operand.name),
             final_bits=getattr(precision, "O_final" if operand.name == "O" else operand.name),
         )
-
-    def _add_levels(self, which: int, operand: str, top: str | None) -> None:
-        memory_operand = dict(self.links)[operand]
-        memories = self.accelerator.levels(memory_operand)
-        if top is not None:
-            memories = memories[: [memory.name for memory in memories].index(top) + 1]
-        bottom = int(self.model["level_count"])
-        self.levels[operand] = range(bottom + 1, bottom + 1 + len(memories))
-        self.model["level_count"] = self.levels[operand].stop
-        fill(self.model["operands"][which], bottom=bottom, top=self.levels[operand][-1])
-        span = 0
-        for index, (low, high) in enumerate(zip((None, *memories), (*memories, None), strict=True), bottom):
-            level = self.model["levels"][index]
-            if low:
-                span |= mask([self.axes[axis] for axis in low.served_dimensions])
-            memory = self.memories[low.name] if low else MULTIPLIER
-            fill(level, operand=which, memory=memory, span=span, top_reuse=1, first_flow=len(self.flows))
-            if high:
-                ends: list[tuple[Memory | None, Direction]] = [(high, "tl"), (low, "fh"), (high, "fl"), (low, "th")]
-                for end, direction in ends if operand == "O" else ends[:2]:
-                    if end:
-                        self._add_flow(index, operand, end, direction)
-            level["end_flow"] = len(self.flows)
-
-    def _add_flow(self, low: int, operand: str, memory: Memory, direction: Direction) -> None:
-        allocation = dict(self.links)[operand], direction
-        name = FlowName(operand, memory, direction, next(p for p in memory.ports if allocation in p.allocation))
-        self.ports.setdefault(name.port_name, []).append(len(self.flows))
-        fill(
-            self.model["flows"][len(self.flows)],
-            low=low,
-            port=list(self.ports).index(name.port_name),
-            at_high=direction in ("tl", "fl"),
-            returning=operand == "O" and direction in ("tl", "fh"),
-            word_energy=memory.r_cost if direction in ("tl", "th") else memory.w_cost,
-        )
-        self.flows.append(name)
-
-    def _add_ports(self) -> None:
-        first = 0
-        for flows, target in zip(self.ports.values(), self.model["ports"], strict=False):
-            port, end = self.flows[flows[0]].port, first + len(flows)
-            fill(target, narrowest=port.bandwidth_min, widest=port.bandwidth_max, first=first, end=end)
-            self.model["port_flows"][first:end] = flows
-            first = end
-        self.model["port_count"] = len(self.ports)
-        carried = {name: {self.flows[flow].operand for flow in flows} for name, flows in self.ports.items()}
-        for index in (*self.levels["W"], *self.levels["I"]):
-            level = self.model["levels"][index]
-            ends = self.flows[level["first_flow"] : level["end_flow"]]
-            level["shares_ports"] = all({"W", "I"} <= carried[end.port_name] for end in ends)

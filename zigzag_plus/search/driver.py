@@ -7,8 +7,8 @@ from math import inf, isnan
 
 import numpy as np
 
-from zigzag_plus.cost.encoding import Encoding, fill
-from zigzag_plus.cost.kernels.records import Array, Record
+from zigzag_plus.cost.encoding import Encoding
+from zigzag_plus.cost.kernels.records import Array, Record, fill
 from zigzag_plus.search.kernels import spatial
 from zigzag_plus.search.kernels.records import TIE
 from zigzag_plus.search.kernels.temporal import NODES_PER_SHARE, search_temporal

@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from zigzag_plus.cost.encoding import Encoding, mask
-from zigzag_plus.cost.kernels.records import Array
+from zigzag_plus.cost.encoding import Encoding
+from zigzag_plus.cost.kernels.records import Array, mask
 from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
 from zigzag_plus.search.kernels.records import MAX_LEFT, MOVE, NONE, PHASE
 

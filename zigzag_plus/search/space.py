@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from zigzag_plus.cost.encoding import Encoding, fill, mask
-from zigzag_plus.cost.kernels.records import OUTPUT, Record
+from zigzag_plus.cost.encoding import Encoding
+from zigzag_plus.cost.kernels.records import OUTPUT, Record, fill, mask
 from zigzag_plus.hardware.accelerator import Unrolling
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.search.kernels import records

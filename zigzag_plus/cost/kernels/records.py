@@ -25,6 +25,15 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
 
 
+def fill(target: Record, **fields: object) -> None:
+    for name, value in fields.items():
+        target[name] = value
+
+
+def mask(members: list[int]) -> int:
+    return sum(1 << member for member in set(members))
+
+
 # Stride and dilation are divided by their greatest common divisor.
 WINDOW = record(outer=int, inner=int, stride=float, dilation=float, positions=float)
 

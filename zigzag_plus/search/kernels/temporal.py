@@ -38,7 +38,7 @@ from zigzag_plus.search.kernels.records import (
 from zigzag_plus.search.kernels.screen import passes_screen
 
 STEPS_PER_LABEL = 25
-NODES_PER_SHARE = 2000
+NODES_PER_SHARE = 500
 
 
 @inner

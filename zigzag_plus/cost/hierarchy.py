@@ -1,0 +1,101 @@
+"""An accelerator's levels, flows and ports, written into the record that the kernels work in."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from zigzag_plus.cost.kernels.records import MODEL, MULTIPLIER, Record, fill, mask
+from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory, Port
+from zigzag_plus.mapping.mapping import Links
+
+
+@dataclass(frozen=True)
+class FlowName:
+    operand: str
+    memory: Memory
+    direction: Direction
+    port: Port
+
+    @property
+    def port_name(self) -> str:
+        return f"{self.memory.name}.{self.port.name}"
+
+
+class Hierarchy:
+    """The part of a model that layers share. `links` are in the order of the equation. It never changes once built."""
+
+    def __init__(self, accelerator: Accelerator, links: Links, top_levels: tuple[tuple[str, str], ...]) -> None:
+        self.accelerator, self.links = accelerator, links
+        self.axes = {name: index for index, (name, _) in enumerate(accelerator.array.axes)}
+        self.memories = {memory.name: index for index, memory in enumerate(accelerator.memories)}
+        # Per operand, the index of each of its memory levels; per port, those of its flows.
+        self.levels: dict[str, range] = {}
+        self.flows: list[FlowName] = []
+        self.ports: dict[str, list[int]] = {}
+        self.model: Record = np.zeros(1, MODEL)[0]
+        systolic = mask([self.axes[axis] for axis in accelerator.array.systolic_dimensions])
+        fill(self.model, axis_count=len(self.axes), memory_count=len(self.memories), systolic=systolic)
+        for memory, target in zip(accelerator.memories, self.model["memories"], strict=False):
+            fill(target, capacity=memory.size, forces_double=memory.force_double_buffering)
+        for which, (operand, _) in enumerate(links):
+            self._add_levels(which, operand, dict(top_levels).get(operand))
+        self._add_ports()
+
+    def new_model(self) -> Record:
+        # NumPy would copy a record field by field.
+        return np.frombuffer(bytearray(self.model.data), MODEL)[0]
+
+    def _add_levels(self, which: int, operand: str, top: str | None) -> None:
+        memory_operand = dict(self.links)[operand]
+        memories = self.accelerator.levels(memory_operand)
+        if top is not None:
+            memories = memories[: [memory.name for memory in memories].index(top) + 1]
+        bottom = int(self.model["level_count"])
+        self.levels[operand] = range(bottom + 1, bottom + 1 + len(memories))
+        self.model["level_count"] = self.levels[operand].stop
+        fill(self.model["operands"][which], bottom=bottom, top=self.levels[operand][-1])
+        span = 0
+        for index, (low, high) in enumerate(zip((None, *memories), (*memories, None), strict=True), bottom):
+            level = self.model["levels"][index]
+            if low:
+                span |= mask([self.axes[axis] for axis in low.served_dimensions])
+            memory = self.memories[low.name] if low else MULTIPLIER
+            fill(level, operand=which, memory=memory, span=span, top_reuse=1, first_flow=len(self.flows))
+            if high:
+                ends: list[tuple[Memory | None, Direction]] = [(high, "tl"), (low, "fh"), (high, "fl"), (low, "th")]
+                for end, direction in ends if operand == "O" else ends[:2]:
+                    if end:
+                        self._add_flow(index, operand, end, direction)
+            level["end_flow"] = len(self.flows)
+
+    def _add_flow(self, low: int, operand: str, memory: Memory, direction: Direction) -> None:
+        allocation = dict(self.links)[operand], direction
+        name = FlowName(operand, memory, direction, next(p for p in memory.ports if allocation in p.allocation))
+        self.ports.setdefault(name.port_name, []).append(len(self.flows))
+        fill(
+            self.model["flows"][len(self.flows)],
+            low=low,
+            port=list(self.ports).index(name.port_name),
+            at_high=direction in ("tl", "fl"),
+            returning=operand == "O" and direction in ("tl", "fh"),
+            word_energy=memory.r_cost if direction in ("tl", "th") else memory.w_cost,
+        )
+        self.flows.append(name)
+
+    def _add_ports(self) -> None:
+        first = 0
+        for flows, target in zip(self.ports.values(), self.model["ports"], strict=False):
+            port, end = self.flows[flows[0]].port, first + len(flows)
+            fill(target, narrowest=port.bandwidth_min, widest=port.bandwidth_max, first=first, end=end)
+            self.model["port_flows"][first:end] = flows
+            first = end
+        self.model["port_count"] = len(self.ports)
+        carried = {name: {self.flows[flow].operand for flow in flows} for name, flows in self.ports.items()}
+        for index in (*self.levels["W"], *self.levels["I"]):
+            level = self.model["levels"][index]
+            ends = self.flows[level["first_flow"] : level["end_flow"]]
+            level["shares_ports"] = all({"W", "I"} <= carried[end.port_name] for end in ends)
+
+
+hierarchy_of = lru_cache(maxsize=64)(Hierarchy)
