@@ -90,3 +90,8 @@ def test_the_search_finds_and_proves_the_optimum(kind, seed):
     rng, feasible = random.Random(f"{kind} {seed}"), 0
     while feasible < 12:
         feasible += check_against_enumeration(random_problem(rng, kind))
+
+
+def test_chains_at_neighbouring_tiles_are_not_taken_for_one_another():
+    # In this case the best chain and a cheaper dead end differ only in their tile and in the operands cut there.
+    assert check_against_enumeration(random_problem(random.Random(5424), "resident"))

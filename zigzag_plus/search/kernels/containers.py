@@ -38,7 +38,7 @@ def pop(heap: Array, count: int) -> int:
 
 @inner
 def mix(signature: np.uint64, value: float) -> np.uint64:
-    """Fold a whole number into a 64-bit signature, with the constants of SplitMix64."""
+    """Fold a whole number into a signature, with SplitMix64's constants. Start from 0: small starts would collide."""
     mixed = (signature + np.uint64(value) + np.uint64(0x9E3779B97F4A7C15)) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return mixed ^ (mixed >> np.uint64(31))
