@@ -17,9 +17,9 @@ operational_array:
 # Innermost first. I1 stands for a layer's inputs, I2 for its weights and O for its outputs.
 memories:
   weight_registers:
-    size: 64 B                   # of one copy; a bare number is bits
-    r_cost: 0.11                 # pJ per read of bandwidth_max bits
-    w_cost: 0.11                 # pJ per write
+    size: 128 B                  # of one copy; a bare number is bits
+    r_cost: 0.16                 # pJ per read of bandwidth_max bits
+    w_cost: 0.16                 # pJ per write
     operands: [I2]
     served_dimensions: []        # shared along no axis: each multiplier has a copy
     ports:

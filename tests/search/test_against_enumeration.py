@@ -92,6 +92,12 @@ def test_the_search_finds_and_proves_the_optimum(kind, seed):
         feasible += check_against_enumeration(random_problem(rng, kind))
 
 
-def test_chains_at_neighbouring_tiles_are_not_taken_for_one_another():
-    # In this case the best chain and a cheaper dead end differ only in their tile and in the operands cut there.
-    assert check_against_enumeration(random_problem(random.Random(5424), "resident"))
+@pytest.mark.parametrize(
+    ("seed", "kind"),
+    [
+        pytest.param(5424, "resident", id="a cheaper dead end at the neighbouring tile"),
+        pytest.param(10776, "even", id="an even cut held down by its partner's upper level"),
+    ],
+)
+def test_rare_cases(seed, kind):
+    assert check_against_enumeration(random_problem(random.Random(seed), kind))

@@ -19,7 +19,7 @@ from zigzag_plus.search.workspace import MAX_POINTS, WORKSPACE
 
 # Until so many steps, any gap above so much is worth closing. The search ends with the last row.
 Schedule = tuple[tuple[int, float], ...]
-SCHEDULE: Schedule = ((2_000_000, 0.0), (4_000_000, 0.001), (6_000_000, 0.004), (10_000_000, 0.01), (15_000_000, 0.02))
+SCHEDULE: Schedule = ((2_000_000, 0), (4_000_000, 0.0009), (6_000_000, 0.004), (10_000_000, 0.009), (15_000_000, 0.019))
 ENERGY_SCHEDULE: Schedule = ((200_000_000, 0.0),)
 MIXED_ENERGY_SCHEDULE: Schedule = ((30_000_000, 0.0),)
 # Mappings that only tie with the best are explored for this long.

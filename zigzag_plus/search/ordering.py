@@ -36,6 +36,15 @@ def wholly_fixed(ordering: tuple[OrderedLoop, ...]) -> list[str]:
     return [] if None in open_loops else [loop for loop in fixed_passes(ordering) if loop not in open_loops]
 
 
+def loops_inside(ordering: tuple[OrderedLoop, ...], loop: str) -> list[str]:
+    """The loops that lie wholly inside a loop, in every order that is allowed."""
+    names = [entry.loop for entry in ordering]
+    if None in names:
+        return []
+    start = names.index(loop) if loop in names else len(names)
+    return [name for name in names[:start] if name and name not in names[start:]]
+
+
 @dataclass
 class _Phase:
     entry: int

@@ -24,8 +24,8 @@ def check_given_sizes(problem: Problem) -> None:
         possible = passes == fixed if loop in wholly_fixed(ordering) else passes % fixed == 0
         if not (possible or (may_unroll and fixed < passes)):
             raise NoMappingError(
-                f"the sizes of {loop} in temporal_ordering multiply to {fixed}, but a loop of {size} that is unrolled "
-                f'{ways} ways takes {passes} passes. Make them multiply to {passes}, or leave a size open with "*".',
+                f"the sizes of {loop} in temporal_ordering multiply to {fixed}, but a loop of {size}, unrolled "
+                f'by {ways}, takes {passes} passes. Make them multiply to {passes}, or leave a size open with "*".',
                 problem,
             )
 

@@ -9,7 +9,7 @@ from zigzag_plus.cost.kernels.records import OUTPUT, Record, fill, mask
 from zigzag_plus.hardware.accelerator import Unrolling
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.search.kernels import records
-from zigzag_plus.search.ordering import fixed_passes, wholly_fixed
+from zigzag_plus.search.ordering import fixed_passes, loops_inside, wholly_fixed
 from zigzag_plus.search.problem import Problem
 
 _OBJECTIVES = {"energy": records.MINIMIZE_ENERGY, "latency": records.MINIMIZE_LATENCY, "edp": records.MINIMIZE_EDP}
@@ -46,6 +46,8 @@ def new_search(encoding: Encoding, problem: Problem) -> Record:
     )
     for loop, passes in fixed_passes(constraints.ordering).items():
         search["fixed_passes"][encoding.loops[loop]] = passes
+    for loop, index in encoding.loops.items() if constraints.ordering else ():
+        search["waits_for"][index] = mask([encoding.loops[name] for name in loops_inside(constraints.ordering, loop)])
     _describe_levels(encoding, constraints, search)
     _restrict_loops(encoding, constraints, search)
     return search

@@ -80,7 +80,7 @@ def settle_cuts(model: Record, search: Record) -> bool:
             for other in range(model.level_count if search.rules[index].even_with else 0):
                 if has(search.rules[index].even_with, other):
                     cut = min(cut, model.levels[other].cut)
-                    changed |= model.levels[other].cut != level.cut
+            changed |= cut != level.cut
             level.cut = cut
     complete = True
     for which in range(3):

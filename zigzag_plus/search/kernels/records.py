@@ -157,6 +157,8 @@ SEARCH = record(
     phase_count=int,
     fixed_passes=(float, MAX_LOOPS),
     only_fixed=int,
+    # Per loop, those that must have run out before it starts.
+    waits_for=(int, MAX_LOOPS),
     pinned=(np.uint8, 3),
     marks=(int, 3),
     free_loops=(int, (MAX_LEFT, MAX_LEFT, MAX_LEFT)),

@@ -85,6 +85,9 @@ def try_move(model: Record, search: Record, step: Record, onward: Record) -> boo
         slot = search.slots[move]
         if slot.power == slot.most or not has(search.free_loops[step.left[0], step.left[1], step.left[2]], slot.loop):
             return False
+        for loop in range(model.loop_count if search.waits_for[slot.loop] else 0):
+            if has(search.waits_for[slot.loop], loop) and model.below[loop] < model.passes[loop]:
+                return False
     elif step.mark_excess[which] > step.spare:
         return False
     onward.move, onward.next_move, onward.point, onward.spare = move, 0, step.point, step.spare
@@ -122,7 +125,7 @@ def undo_move(model: Record, search: Record, step: Record, move: int) -> None:
 
 @inner
 def passes_screen(model: Record, search: Record, seen: Array) -> bool:
-    """False if no temporal mapping under the model's spatial one is worth finding. Any loop order is allowed here."""
+    """False if no temporal mapping under the model's spatial one is worth finding. Given sizes and cuts are ignored."""
     limit = energy_to_beat(search)
     if limit == np.inf:
         return True

@@ -179,16 +179,16 @@ def add_scenario(model: Record, search: Record, cycles: float, restless: int, br
 
 
 @inner
-def combine_flow_bounds(model: Record, search: Record, cycles: float, innermost: int, sums: float) -> None:
-    """Set the least energy, latency and objective over the loops that may be `innermost`."""
+def combine_flow_bounds(model: Record, search: Record, cycles: float, possible: int, certain: int, sums: float) -> None:
+    """Set the least energy, latency and objective over the innermost loop, given the loops that may and must run."""
     search.least_energy = search.least_latency = search.least_value = np.inf
     brief = tried = 0
     for which in range(1, 3):
-        if innermost & ~model.operands[which].touching & ~model.operands[OUTPUT].direct == 0:
+        if possible & ~model.operands[which].touching & ~model.operands[OUTPUT].direct == 0:
             brief |= 1 << which
     for loop in range(model.loop_count if sums >= 1 else 0):
         grown = operands_grown_by(model, loop)
-        if (innermost and not has(innermost, loop)) or has(tried, grown):
+        if (possible and not has(possible, loop)) or search.waits_for[loop] & certain or has(tried, grown):
             continue
         tried |= 1 << grown
         add_scenario(model, search, cycles, grown, widen(0), sums)
@@ -200,13 +200,13 @@ def combine_flow_bounds(model: Record, search: Record, cycles: float, innermost:
 def bound_box(model: Record, search: Record) -> None:
     """Bound every spatial mapping between `search.least` and `search.most`."""
     every = ~widen(0)
-    total, innermost, sums_return = 1.0, 0, False
+    total, possible, certain = 1.0, 0, 0
     for loop in range(model.loop_count):
         passes = np.ceil(model.sizes[loop] / loop_ways(model, search, every, loop))
         total *= passes
-        sums_return |= passes > 1 and not has(model.operands[OUTPUT].touching, loop)
-        if model.sizes[loop] > 1:
-            innermost |= 1 << loop
+        possible |= (model.sizes[loop] > 1) << loop
+        certain |= (passes > 1) << loop
+    sums_return = certain & ~model.operands[OUTPUT].touching != 0
     drain = 0.0
     for axis in range(model.axis_count):
         if has(model.systolic, axis):
@@ -217,20 +217,20 @@ def bound_box(model: Record, search: Record) -> None:
     for index in range(model.level_count - 1):
         bound_link_of_box(model, search, index, sums_return)
     total = max(total, model.macs / ways(model, search, every, every))
-    combine_flow_bounds(model, search, total + drain, innermost, sums_held(model, 1.0, sums_return))
+    combine_flow_bounds(model, search, total + drain, possible, certain, sums_held(model, 1.0, sums_return))
 
 
 @inner
 def bound_unrolling(model: Record, search: Record) -> None:
     """Unroll the model's spatial mapping and bound it. The bounds are infinite if it allows no temporal mapping."""
     unroll(model)
-    innermost, possible = 0, True
+    running, possible = 0, True
     for loop in range(model.loop_count):
         model.below[loop] = 1.0
         passes, fixed = model.passes[loop], search.fixed_passes[loop]
         possible &= passes == fixed if has(search.only_fixed, loop) else passes == fixed * np.floor(passes / fixed)
         if passes > 1:
-            innermost |= 1 << loop
+            running |= 1 << loop
     multiplier = model.operands[OUTPUT].bottom
     place(model, model.levels[multiplier])
     for index in range(model.level_count):
@@ -238,11 +238,11 @@ def bound_unrolling(model: Record, search: Record) -> None:
         bits = model.levels[multiplier].bits if index == multiplier + 1 else search.rules[index].least_bits
         if level.memory != MULTIPLIER:
             possible &= level.lanes * bits <= model.memories[level.memory].capacity * (1 + 1e-9)
-    sums_return = innermost & ~model.operands[OUTPUT].touching != 0
+    sums_return = running & ~model.operands[OUTPUT].touching != 0
     sums = sums_held(model, model.levels[accumulator(model)].lanes, sums_return)
     bound_links_exactly(model, search)
     if sums >= 2:
         bound_accumulator_unrounded(model, search, sums_return)
-    combine_flow_bounds(model, search, model.total + model.drain, innermost, sums)
+    combine_flow_bounds(model, search, model.total + model.drain, running, running, sums)
     if not possible:
         search.least_energy = search.least_latency = search.least_value = np.inf
