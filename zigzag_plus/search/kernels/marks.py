@@ -21,6 +21,7 @@ from zigzag_plus.search.kernels.records import (
     TIE,
     Lattice,
 )
+from zigzag_plus.search.kernels.spatial_bounds import AT_REST, EVERY_CYCLE, accumulator
 
 # How much the guide weighs the figure that only breaks ties.
 TIEBREAK_WEIGHT = 0.01
@@ -86,16 +87,22 @@ def price_link(model: Record, search: Record, index: int, costs: Array) -> float
 
 @inner
 def choose_port_channels(model: Record, search: Record) -> None:
-    """Give the channels for ports to the busiest of them."""
+    """Give one channel to the port that is busiest with full reuse, and one to the busiest without it.
+
+    A port of a single link needs none: its load is in that link's stall.
+    """
     for index in range(model.port_count):
         search.port_channels[index] = NONE
     for channel in range(FIRST_PORT, CHANNELS):
         busiest, most = NONE, -1.0
         for port_index in range(model.port_count):
-            port, load = model.ports[port_index], 0.0
+            port, load, shared = model.ports[port_index], 0.0, False
             for index in range(port.first, port.end):
-                load += search.flow_bounds[model.port_flows[index]].load[0]
-            if search.port_channels[port_index] == NONE and load > most:
+                low, bound = model.flows[model.port_flows[index]].low, search.flow_bounds[model.port_flows[index]]
+                shared |= low != model.flows[model.port_flows[port.first]].low
+                narrow = search.rules[low].holds_one or low == accumulator(model)
+                load += bound.load[EVERY_CYCLE if narrow and channel > FIRST_PORT else AT_REST]
+            if shared and search.port_channels[port_index] == NONE and load > most:
                 busiest, most = port_index, load
         if busiest != NONE:
             search.port_channels[busiest] = channel
