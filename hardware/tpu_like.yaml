@@ -18,8 +18,8 @@ operational_array:
 memories:
   weight_registers:
     size: 128 B                  # of one copy; a bare number is bits
-    r_cost: 0.16                 # pJ per read of bandwidth_max bits
-    w_cost: 0.16                 # pJ per write
+    r_cost: 0.156                # pJ per read of bandwidth_max bits
+    w_cost: 0.156                # pJ per write
     operands: [I2]
     served_dimensions: []        # shared along no axis: each multiplier has a copy
     ports:

@@ -121,7 +121,9 @@ def test_each_width_comes_from_the_first_source_that_states_it():
 
 
 def test_an_input_precision_that_cannot_be_held_is_ignored():
-    result = run(product_chain(["a"]), tpu_like(input_precision=[1024, 1024]))
+    accelerator = tpu_like(input_precision=[16, 16])
+    accelerator["memories"]["weight_registers"]["size"] = 8
+    result = run(product_chain(["a"]), accelerator)
     assert "PREC001" in codes(result)
     assert result.to_dict()["layers"][0]["workload"]["operand_precision"] == {"W": 8, "I": 8, "O": 16, "O_final": 8}
 
@@ -134,8 +136,8 @@ def test_operands_that_share_an_innermost_memory_must_fit_together():
 
 def test_a_layer_that_cannot_fit_is_named_with_its_files(tmp_path):
     (tmp_path / "mine.yaml").write_text("- name: default\n")
-    with pytest.raises(ZigzagPlusError, match=r"chain: layer `a` on tpu_like, under the entry at .*mine.yaml:1.*bits"):
-        run(product_chain(["a"]), "tpu_like", tmp_path / "mine.yaml", precision={"W": 1024})
+    with pytest.raises(ZigzagPlusError, match=r"chain: layer `a` on edge_npu, under the entry at .*mine.yaml:1.*bits"):
+        run(product_chain(["a"]), "edge_npu", tmp_path / "mine.yaml", precision={"W": 64})
 
 
 @pytest.mark.parametrize(
