@@ -36,14 +36,7 @@ class MappedLayer:
     def to_dict(self) -> dict[str, Any]:
         cost = self.cost
         return {
-            "name": self.name,
-            "op_type": self.op_type,
-            "kind": "mapped",
-            "branch": self.branch,
-            "repeats": self.repeats,
-            "macs": self.macs,
-            "energy_pj": cost.energy_pj,
-            "latency_cycles": cost.latency_cycles,
+            **_common_fields(self, "mapped", self.macs, cost.energy_pj, cost.latency_cycles),
             "workload": layer_to_entry(self.layer, self.op_type),
             "precision_source": dict(self.precision_source),
             "mapping": self.solution.mapping.to_dict(),
@@ -71,14 +64,7 @@ class UnsupportedNode:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "name": self.name,
-            "op_type": self.op_type,
-            "kind": "unsupported",
-            "branch": self.branch,
-            "repeats": self.repeats,
-            "macs": 0,
-            "energy_pj": 0.0,
-            "latency_cycles": 0.0,
+            **_common_fields(self, "unsupported"),
             "reason": self.reason,
             "may_hold_macs": self.may_hold_macs,
         }
@@ -94,19 +80,25 @@ class FreeNode:
     repeats: int = 1
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "op_type": self.op_type,
-            "kind": "free",
-            "branch": self.branch,
-            "repeats": self.repeats,
-            "macs": 0,
-            "energy_pj": 0.0,
-            "latency_cycles": 0.0,
-        }
+        return _common_fields(self, "free")
 
 
 LayerResult = MappedLayer | UnsupportedNode | FreeNode
+
+
+def _common_fields(
+    layer: LayerResult, kind: str, macs: int = 0, energy_pj: float = 0.0, latency_cycles: float = 0.0
+) -> dict[str, Any]:
+    return {
+        "name": layer.name,
+        "op_type": layer.op_type,
+        "kind": kind,
+        "branch": layer.branch,
+        "repeats": layer.repeats,
+        "macs": macs,
+        "energy_pj": energy_pj,
+        "latency_cycles": latency_cycles,
+    }
 
 
 def _energy_by_memory(cost: LayerCost) -> dict[str, dict[str, dict[str, float]]]:
