@@ -35,7 +35,7 @@ def test_the_public_names_of_the_packages(package, names):
 def test_the_arguments_of_run():
     assert " ".join(inspect.signature(zigzag_plus.run).parameters) == (
         "model accelerator mapping objective dims input_shapes input_values "
-        "memory_plan precision branch_prob mixed even strict jobs progress"
+        "memory_plan keep_weights precision branch_prob mixed even strict jobs progress"
     )
 
 

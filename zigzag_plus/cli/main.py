@@ -7,13 +7,13 @@ import logging
 import os
 import signal
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from zigzag_plus.cli.inspect import inspect
 from zigzag_plus.cli.messages import tell
-from zigzag_plus.cli.run import run
 from zigzag_plus.core.errors import ZigzagPlusError
 
 app = typer.Typer(
@@ -23,8 +23,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(run)
-app.command()(inspect)
+for _name in ("run", "inspect", "lint", "sweep", "report", "calibrate", "upgrade", "schema", "describe"):
+    if find_spec(f"zigzag_plus.cli.{_name}"):
+        app.command()(getattr(import_module(f"zigzag_plus.cli.{_name}"), _name))
 
 
 def _print_version(wanted: bool) -> None:

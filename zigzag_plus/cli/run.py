@@ -36,7 +36,7 @@ def run(
     mapping: Annotated[
         str | None, Option("--mapping", metavar="F", help="A mapping YAML, or an example, that narrows the search.")
     ] = None,
-    objective: Annotated[_Objective, Option("--objective", help="What to minimise in each layer.")] = _Objective.EDP,
+    objective: Annotated[_Objective, Option("--objective", help="What to minimise.")] = _Objective.EDP,
     mixed: Annotated[bool, Option("--mixed", help="Allow several loops on one axis of the array.")] = False,
     even: Annotated[bool, Option("--even", help="Operands that share a memory cut at the same loop.")] = False,
     dims: binding.Dims = None,
@@ -55,8 +55,11 @@ def run(
         ),
     ] = None,
     memory_plan: Annotated[
-        _Switch, Option("--memory-plan", help="Either way, every layer starts and ends in the top memory.")
+        _Switch, Option("--memory-plan", help="Keep tensors on chip between layers; off, each starts and ends on top.")
     ] = _Switch.ON,
+    keep_weights: Annotated[
+        bool, Option("--keep-weights", help="Let weights stay on chip for good, as in steady-state inference.")
+    ] = False,
     strict: Annotated[bool, Option("--strict", help="Refuse a model with nodes that are not costed.")] = False,
     jobs: Annotated[
         int | None, Option("--jobs", metavar="N", min=1, help="Threads for the search; by default one per core.")
@@ -95,6 +98,7 @@ def run(
         shapes,
         values,
         memory_plan=memory_plan is _Switch.ON,
+        keep_weights=keep_weights,
         precision=bits,
         branch_prob=probabilities,
         mixed=mixed,

@@ -46,6 +46,15 @@ class OperationalArray:
 
 
 @dataclass(frozen=True)
+class VectorUnit:
+    """Does the work that is no multiply-accumulate: `lanes` operations a cycle, at `unit_energy` each."""
+
+    lanes: int
+    unit_energy: float
+    unit_area: float | None = None
+
+
+@dataclass(frozen=True)
 class Accelerator:
     """Memories are listed innermost first, and each has a port for every flow that can occur."""
 
@@ -53,6 +62,7 @@ class Accelerator:
     array: OperationalArray
     memories: tuple[Memory, ...]
     dataflows: Unrolling = ()
+    vector_unit: VectorUnit | None = None
 
     def levels(self, memory_operand: str) -> tuple[Memory, ...]:
         """The memories that hold `I1`, `I2` or `O`, innermost first."""

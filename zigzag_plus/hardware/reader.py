@@ -5,8 +5,9 @@ from typing import Any
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.document import Document
-from zigzag_plus.hardware.accelerator import Accelerator, Memory, OperationalArray, Port
+from zigzag_plus.hardware.accelerator import Accelerator, Memory, OperationalArray, Port, VectorUnit
 from zigzag_plus.hardware.checks import check_array, check_axes, check_hierarchy, check_memory
+from zigzag_plus.hardware.legacy import modernize
 from zigzag_plus.hardware.schema import AcceleratorSection, ArraySection, MemorySection
 
 
@@ -16,6 +17,7 @@ def load_accelerator(source: object) -> tuple[Accelerator, list[Diagnostic]]:
     if not isinstance(document.data, dict):
         document.error((), "not an accelerator. Give a file with the keys `memories` and `operational_array`.")
         raise document.refusal()
+    modernize(document)
     section = document.parse(AcceleratorSection, document.data)
     array = _check_parts(document, document.data)
     if section is None or array is None:
@@ -28,6 +30,7 @@ def load_accelerator(source: object) -> tuple[Accelerator, list[Diagnostic]]:
         array=_array(array),
         memories=tuple(_memory(name, memory) for name, memory in section.memories.items()),
         dataflows=tuple((axis, tuple(dataflows[axis])) for axis in array.dimensions if axis in dataflows),
+        vector_unit=VectorUnit(**section.vector_unit.model_dump()) if section.vector_unit else None,
     )
     return accelerator, warnings
 

@@ -109,8 +109,15 @@ class ArraySection(Section):
     bit_serial_precision: Cost | None = None
 
 
+class VectorUnitSection(Section):
+    lanes: Annotated[int, whole(1, MAX_AXIS_SIZE)] = Field(description="the operations that it does in a cycle")
+    unit_energy: Cost = Field(description="the pJ of one operation")
+    unit_area: Cost | None = None
+
+
 class AcceleratorSection(Section):
     name: Text | None = None
     memories: dict[str, MemorySection] = Field(description="the memories by name, innermost first")
     operational_array: ArraySection = Field(description="the multipliers' dimensions, sizes and unit_energy")
     dataflows: PerAxis[UnrolledLoops] | None = None
+    vector_unit: VectorUnitSection | None = None

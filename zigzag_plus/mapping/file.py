@@ -1,7 +1,7 @@
 """The entries of a mapping file, matched to layers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.spelling import nearest
@@ -13,10 +13,14 @@ from zigzag_plus.workload.layer import LoopNest
 
 @dataclass(frozen=True)
 class MappingFile:
-    """A layer takes the entry with its name, else that of the first of its operator types, else `default`."""
+    """A layer takes the entry with its name, else that of the first of its operator types, else `default`.
+
+    `residency` has, by tensor, the memory that it is pinned to and the place in the file that says so.
+    """
 
     entries: dict[str, MappingEntry]
     accelerator: Accelerator
+    residency: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def constraints_for(
         self, name: str, op_types: Sequence[str], nest: LoopNest, *, mixed: bool, even: bool

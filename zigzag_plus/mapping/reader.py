@@ -2,6 +2,7 @@
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.document import Document
+from zigzag_plus.core.spelling import suggest
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.hardware.checks import check_axes
 from zigzag_plus.mapping.constraints import Constraints
@@ -22,14 +23,31 @@ def load_mapping_file(source: object, accelerator: Accelerator) -> tuple[Mapping
         document.error((), "not a mapping file. Give a list of entries, each starting with `- name:`.")
         raise document.refusal()
     entries: dict[str, MappingEntry] = {}
+    residency: dict[str, tuple[str, str]] = {}
     for position, value in enumerate(document.data):
         if section := document.parse(EntrySection, value, (position,)):
             written = _constraints(document, position, section, accelerator)
+            residency |= _residency(document, position, section, accelerator)
             bits = section.operand_precision.model_dump(exclude_none=True) if section.operand_precision else {}
             entry = MappingEntry(section.name, document.location((position,)), written, tuple(bits.items()))
             if (first := entries.setdefault(entry.name, entry)) is not entry:
                 document.error((position, "name"), f"`{entry.name}` has an entry at {first.location} too. Keep one.")
-    return MappingFile(entries, accelerator), document.finish()
+    return MappingFile(entries, accelerator, residency), document.finish()
+
+
+def _residency(
+    document: Document, position: int, section: EntrySection, accelerator: Accelerator
+) -> dict[str, tuple[str, str]]:
+    homes, place = section.residency or {}, (position, "residency")
+    if homes and section.name != "default":
+        document.error(place, "a tensor has one home for all the layers that use it. Move this to the entry `default`.")
+    memories = [memory.name for memory in accelerator.memories]
+    for tensor, memory in homes.items():
+        if memory not in memories:
+            document.error(
+                (*place, tensor), f"{accelerator.name} has no memory `{memory}`. {suggest(memory, memories)}"
+            )
+    return {tensor: (memory, document.location((*place, tensor))) for tensor, memory in homes.items()}
 
 
 def _constraints(document: Document, position: int, section: EntrySection, accelerator: Accelerator) -> Constraints:

@@ -68,3 +68,4 @@ class EntrySection(Section):
     memory_cuts: CutsSection | None = None
     memory_operand_links: LinksSection | None = None
     operand_precision: PrecisionSection | None = None
+    residency: dict[str, Text] | None = None

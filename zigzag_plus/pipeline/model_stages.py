@@ -1,6 +1,5 @@
 """The model's half: from a file to a workload graph, with no hardware in sight. ONNX is imported only for ONNX."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from zigzag_plus.core.errors import ZigzagPlusError
@@ -8,8 +7,8 @@ from zigzag_plus.pipeline.inner_keys import ENTRIES, MODEL_ORIGIN, MODEL_SOURCE,
 from zigzag_plus.pipeline.keys import MODEL, SHAPED_MODEL
 from zigzag_plus.pipeline.sources import is_workload
 from zigzag_plus.pipeline.stage import Context, Stage
-from zigzag_plus.workload.graph import Workload, WorkloadNode
-from zigzag_plus.workload.reader import WorkloadEntry, load_workload_entries
+from zigzag_plus.workload.from_entries import workload_of
+from zigzag_plus.workload.reader import load_workload_entries
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -80,7 +79,7 @@ class Lower(Stage):
     def run(self, context: Context) -> None:
         model = context[SHAPED_MODEL]
         if model is None:
-            context[WORKLOAD] = _workload_of(context[ENTRIES])
+            context[WORKLOAD] = workload_of(context[ENTRIES])
             return
         from zigzag_plus.graph.loops import flatten_loops
         from zigzag_plus.workload.lowering.model import lower_model
@@ -104,16 +103,6 @@ def refuse_binding(label: str) -> ZigzagPlusError:
     return ZigzagPlusError(
         f"{label}: --dim, --input-shape and --input-value bind an ONNX model. In a workload file, edit `loop_sizes`."
     )
-
-
-def _workload_of(entries: list[WorkloadEntry]) -> Workload:
-    positions = {entry.id: position for position, entry in enumerate(entries)}
-    nodes = [
-        WorkloadNode(entry.name, entry.operator_type, entry.nest, tuple(asdict(entry.precision).items()))
-        for entry in entries
-    ]
-    edges = [(positions[source], positions[entry.id]) for entry in entries for source in entry.sources.values()]
-    return Workload.build(nodes, edges)
 
 
 MODEL_HALF = (Load(), Shapes(), Branches(), Lower())

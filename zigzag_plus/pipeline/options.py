@@ -25,6 +25,7 @@ class Options:
     precision: Mapping[str, int] | Literal["model"]
     branch_prob: Mapping[str, float]
     memory_plan: bool
+    keep_weights: bool
     mixed: bool
     even: bool
     strict: bool

@@ -1,12 +1,16 @@
 """The workload graph: every node of a model, with a loop nest where it has one. It is small and picklable."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import networkx as nx
 
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.workload.layer import LoopNest
+from zigzag_plus.workload.tensors import Access, Tensor
+
+Kind = Literal["mapped", "streamed", "fused", "free", "unsupported"]
 
 _CONVOLUTIONS = ("ConvTranspose", "ConvInteger", "QLinearConv", "FusedConv", "DeformConv", "CausalConvWithState")
 _MATRIX_PRODUCTS = (
@@ -24,9 +28,12 @@ _ALSO_MAPPED_AS = (
 
 @dataclass(frozen=True)
 class WorkloadNode:
-    """A node with no `nest` is not costed: `reason` says why, and `holds_macs` whether it may do multiply-accumulates.
+    """A node has a `nest`, is `streamed`, is `fused_into` the node of that name, or is `free`. Any other is not costed:
+    `reason` says why, and `holds_macs` whether it may do multiply-accumulates.
 
-    A `free` node needs no nest, as it does no work: it is a merge node.
+    The `reads`, `writes` and `ops` of a node include those of the nodes that are fused into it, which have none.
+    `may_overwrite` pairs a written tensor with a read one whose buffer it can take, should that die here and be large
+    enough. `origins` names the nodes of the user's model that this one came from.
 
     `stated_bits` pairs those of `W`, `I`, `O` and `O_final` that the model states with their precision. `typed_bits`
     has the widths of the model's tensor types, and `quantized_bits` those of its quantized types alone.
@@ -46,6 +53,21 @@ class WorkloadNode:
     typed_bits: tuple[tuple[str, int], ...] = ()
     quantized_bits: tuple[tuple[str, int], ...] = ()
     free: bool = False
+    streamed: bool = False
+    fused_into: str | None = None
+    ops: int = 0
+    reads: tuple[Access, ...] = ()
+    writes: tuple[Access, ...] = ()
+    may_overwrite: tuple[tuple[str, str], ...] = ()
+    origins: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> Kind:
+        if self.nest is not None:
+            return "mapped"
+        if self.fused_into is not None:
+            return "fused"
+        return "streamed" if self.streamed else "free" if self.free else "unsupported"
 
     @property
     def entry_names(self) -> tuple[str, ...]:
@@ -56,10 +78,11 @@ class WorkloadNode:
 
 @dataclass(frozen=True)
 class Workload:
-    """`graph` is keyed by name, in the model's order, and has an edge from each producer to each consumer."""
+    """`graph` is keyed by name, in the order in which nodes run, with an edge from each producer to each consumer."""
 
     graph: "nx.DiGraph[str]"
     branches: tuple[Branch, ...] = ()
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def build(
