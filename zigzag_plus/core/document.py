@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from zigzag_plus.core.diagnostics import Diagnostic
-from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.errors import ZigzagPlusError, refusal
 from zigzag_plus.core.examples import Kind, resolve
 from zigzag_plus.core.fields import shown
 from zigzag_plus.core.spelling import nearest, suggest
@@ -33,7 +33,7 @@ class Document:
         self.repeats = tree.repeats
         self.label = label
         self._lines = tree.lines
-        self._errors: dict[str, int] = {}
+        self._errors: dict[Diagnostic, int] = {}
         self._warnings: list[Diagnostic] = []
         for place, line in tree.repeats:
             self.warn("YAML001", place, f"given twice, so the value on line {line} is ignored. Remove one of them.")
@@ -53,17 +53,21 @@ class Document:
         return self.label + "".join(f"[{step!r}]" for step in place)
 
     def error(self, place: Place, message: str) -> None:
-        self._errors[f"{self.location(place)}: {self._subject(place)}{message}"] = self._line(place)
+        mistake = Diagnostic("FILE002", "error", self.location(place), self._subject(place) + message)
+        self._errors[mistake] = self._line(place)
 
     def warn(self, code: str, place: Place, message: str) -> None:
         self._warnings.append(Diagnostic(code, "warning", self.location(place), self._subject(place) + message))
 
+    def note(self, code: str, place: Place, message: str) -> None:
+        self._warnings.append(Diagnostic(code, "info", self.location(place), self._subject(place) + message))
+
     def refusal(self) -> ZigzagPlusError:
         """The error that lists the mistakes, in the order of the file."""
-        lines = sorted(self._errors, key=self._errors.__getitem__)
-        if len(lines) > _MOST_REPORTED:
-            lines[_MOST_REPORTED:] = [f"{self.label}: and {len(lines) - _MOST_REPORTED} more mistakes."]
-        return ZigzagPlusError("\n".join(lines))
+        mistakes = sorted(self._errors, key=self._errors.__getitem__)
+        if (more := len(mistakes) - _MOST_REPORTED) > 0:
+            mistakes[_MOST_REPORTED:] = [Diagnostic("FILE002", "error", self.label, f"and {more} more mistakes.")]
+        return refusal([*mistakes, *self._warnings])
 
     def finish(self) -> list[Diagnostic]:
         """Raise if there was any mistake, else return the warnings."""

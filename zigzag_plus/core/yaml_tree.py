@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.errors import ZigzagPlusError, unreadable
 
 # The keys and list positions that lead to a value.
 Place = tuple[str | int, ...]
@@ -40,17 +40,17 @@ def read_tree(path: Path) -> Tree:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise ZigzagPlusError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
+        raise unreadable(path, f"cannot be read ({error.strerror}). Check its permissions.") from None
     if len(content) > MAX_BYTES:
-        raise ZigzagPlusError(f"{path}: larger than {MAX_BYTES // 2**20} MiB. Check that this is the YAML file.")
+        raise unreadable(path, f"larger than {MAX_BYTES // 2**20} MiB. Check that this is the YAML file.")
     try:
         _check_depth(content, path)
         root = yaml.compose(content, _LOADER)
     except yaml.MarkedYAMLError as error:
-        raise ZigzagPlusError(_syntax_message(error, content, path)) from None
+        raise _syntax_refusal(error, content, path) from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         cause = str(error).splitlines()[0]
-        raise ZigzagPlusError(f"{path}: not YAML text ({cause}). Save it as plain UTF-8.") from None
+        raise unreadable(path, f"not YAML text ({cause}). Save it as plain UTF-8.") from None
     builder = _Builder(path)
     if root is not None:
         builder.tree.data = builder.build(root, (), _line(root))
@@ -63,9 +63,9 @@ def copy_tree(data: object, label: str) -> Tree:
 
     def copy(value: object, depth: int) -> object:
         if depth > MAX_DEPTH:
-            raise ZigzagPlusError(f"{label}: {_TOO_DEEP}")
+            raise unreadable(label, _TOO_DEEP)
         if next(budget, None) is None:
-            raise ZigzagPlusError(f"{label}: {_TOO_MANY}")
+            raise unreadable(label, _TOO_MANY)
         if isinstance(value, list | tuple):
             return [copy(item, depth + 1) for item in value]
         if isinstance(value, Mapping):
@@ -87,10 +87,10 @@ def _check_depth(content: bytes, path: Path) -> None:
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
             line = event.start_mark.line + 1 if event.start_mark else 1
-            raise ZigzagPlusError(f"{path}:{line}: {_TOO_DEEP}")
+            raise unreadable(f"{path}:{line}", _TOO_DEEP)
 
 
-def _syntax_message(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> str:
+def _syntax_refusal(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> ZigzagPlusError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     cause = ", ".join(part for part in (error.context, error.problem) if part)
     if error.context_mark and error.context_mark.line + 1 != line:
@@ -113,7 +113,7 @@ def _syntax_message(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> 
         mend = f"Line {no_break} has a no-break space; type a plain one."
     else:
         mend = "Check the indentation, colons, brackets and quotes here."
-    return f"{path}:{line}: not valid YAML ({cause}). {mend}"
+    return unreadable(f"{path}:{line}", f"not valid YAML ({cause}). {mend}")
 
 
 class _Builder:
@@ -163,4 +163,4 @@ class _Builder:
         return merged | own
 
     def _refusal(self, node: yaml.Node, message: str) -> ZigzagPlusError:
-        return ZigzagPlusError(f"{self.path}:{_line(node)}: {message}")
+        return unreadable(f"{self.path}:{_line(node)}", message)
