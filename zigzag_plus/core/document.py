@@ -52,8 +52,8 @@ class Document:
             return f"{self.label}:{self._line(place)}"
         return self.label + "".join(f"[{step!r}]" for step in place)
 
-    def error(self, place: Place, message: str) -> None:
-        mistake = Diagnostic("FILE002", "error", self.location(place), self._subject(place) + message)
+    def error(self, place: Place, message: str, code: str = "FILE002") -> None:
+        mistake = Diagnostic(code, "error", self.location(place), self._subject(place) + message)
         self._errors[mistake] = self._line(place)
 
     def warn(self, code: str, place: Place, message: str) -> None:
