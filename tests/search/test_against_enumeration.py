@@ -81,6 +81,12 @@ def check_against_enumeration(problem):
         assert other == pytest.approx(tiebreak, rel=1e-9) or OrderedLoop() in problem.constraints.ordering, objective
         assert solution.lower_bound == pytest.approx(best, rel=1e-9), objective
         assert solution.gap == 0
+    # A price at which neither figure swamps the other.
+    blend = replace(problem, objective="energy", cycle_pj=min(figures)[0] / min(figures)[1] or 1.0)
+    best = min(energy + blend.cycle_pj * latency for energy, latency in figures)
+    assert blend.value_of(solve(blend).cost) == pytest.approx(best, rel=1e-9)
+    assert solve(blend).lower_bound == pytest.approx(best, rel=1e-9)
+    assert solve(replace(blend, rough=True)).lower_bound <= best * (1 + 1e-9)
     return True
 
 

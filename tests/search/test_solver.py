@@ -11,7 +11,7 @@ from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
 from zigzag_plus.search import driver
 from zigzag_plus.search.problem import NoMappingError, Problem
-from zigzag_plus.search.solver import objective_value, solve, solve_all
+from zigzag_plus.search.solver import solve, solve_all
 from zigzag_plus.workload.layer import Layer, LoopNest, Operand, Precision, Window
 
 UNUSED = (("D1", ()),)
@@ -161,7 +161,7 @@ def test_a_search_that_is_cut_short_still_gives_a_true_bound(monkeypatch, uncach
     hasty = solve_all(problems)
     assert any(solution.gap > 0 for solution in hasty.values())
     for problem in problems:
-        assert hasty[problem].lower_bound <= objective_value(problem, thorough[problem].cost) * (1 + 1e-9)
+        assert hasty[problem].lower_bound <= problem.value_of(thorough[problem].cost) * (1 + 1e-9)
 
 
 def test_swapped_operand_links_swap_the_memories():

@@ -22,6 +22,7 @@ Schedule = tuple[tuple[int, float], ...]
 SCHEDULE: Schedule = ((2_000_000, 0), (4_000_000, 0.0009), (6_000_000, 0.004), (10_000_000, 0.009), (15_000_000, 0.019))
 ENERGY_SCHEDULE: Schedule = ((200_000_000, 0.0),)
 MIXED_ENERGY_SCHEDULE: Schedule = ((30_000_000, 0.0),)
+ROUGH_SCHEDULE: Schedule = ((50_000, 0.02), (200_000, 0.05))
 # Mappings that only tie with the best are explored for this long.
 TIE_STEPS = 100_000
 # The steps of the first search under a spatial mapping, and how they grow each time that it is taken up again.
@@ -53,6 +54,7 @@ class Driver:
         fill(self.search, phase_count=len(self.lattice.phases), set_aside=inf)
         self.tried: set[bytes] = set()
         self.unfinished: list[_Unfinished] = []
+        self.steps = 0
 
     @property
     def found(self) -> bool:
@@ -60,11 +62,13 @@ class Driver:
 
     def run(self, *, lowering: bool) -> float:
         """Search on from the best so far, and return the bound that was proved."""
-        for_energy = self.problem.objective == "energy"
-        bound = self._run_space(ENERGY_SCHEDULE if for_energy else SCHEDULE, mixed=False, lowering=lowering)
+        schedule = mixed_schedule = ROUGH_SCHEDULE if self.problem.rough else SCHEDULE
+        if self.problem.objective == "energy" and not (self.problem.cycle_pj or self.problem.rough):
+            schedule, mixed_schedule = ENERGY_SCHEDULE, MIXED_ENERGY_SCHEDULE
+        bound = self._run_space(schedule, mixed=False, lowering=lowering)
         # Starting from the best with one loop per axis, the far larger mixed space can only improve on it.
         if self.problem.constraints.mixed and len(self.problem.constraints.spatial) < len(self.encoding.axes):
-            bound = self._run_space(MIXED_ENERGY_SCHEDULE if for_energy else SCHEDULE, mixed=True, lowering=lowering)
+            bound = self._run_space(mixed_schedule, mixed=True, lowering=lowering)
         return bound
 
     def _run_space(self, schedule: Schedule, *, mixed: bool, lowering: bool) -> float:
@@ -75,6 +79,7 @@ class Driver:
             self._share_work(schedule)
         finally:
             WORKSPACE.visits = int(search["visit"])
+        self.steps += int(search["steps"])
         untried = np.concatenate(
             [boxes.open["item"][: search["open_boxes"]], boxes.whole["item"][: search["whole_boxes"]]]
         )
@@ -89,7 +94,7 @@ class Driver:
             ahead = [row for row in (schedule if self.found else ENERGY_SCHEDULE) if before < row[0]]
             if not ahead:
                 return
-            fill(search, tolerance=ahead[0][1], breaking_ties=before < TIE_STEPS)
+            fill(search, tolerance=ahead[0][1], breaking_ties=before < TIE_STEPS and not self.problem.rough)
             if self.unfinished and (balance > 0 or not untried):
                 self._go_deeper(heapq.heappop(self.unfinished), ahead[-1][0] - before)
                 balance -= int(search["steps"]) - before

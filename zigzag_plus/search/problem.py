@@ -19,6 +19,8 @@ class Problem:
 
     `top_levels` pairs an operand with the memory above which it never goes; the default is its last level.
     `reserved_bits` pairs a memory with the bits of it that this layer may not use.
+    With `cycle_pj`, the objective `energy` also charges so much for each cycle: a blend of the two.
+    A `rough` search is after a quick bound, and settles for a gap of some percent.
     """
 
     layer: Layer
@@ -27,13 +29,22 @@ class Problem:
     objective: Objective = "edp"
     top_levels: tuple[tuple[str, str], ...] = ()
     reserved_bits: tuple[tuple[str, int], ...] = ()
+    cycle_pj: float = 0.0
+    rough: bool = False
+
+    def value_of(self, cost: LayerCost) -> float:
+        if self.objective == "edp":
+            return cost.energy_pj * cost.latency_cycles
+        if self.objective == "latency":
+            return cost.latency_cycles
+        return cost.energy_pj + self.cycle_pj * cost.latency_cycles
 
 
 @dataclass(frozen=True)
 class Solution:
     """No allowed mapping has an objective below `lower_bound`, and `gap` is `value / lower_bound - 1`.
 
-    `notes` tells where the constraints could not be kept as written.
+    `notes` tells where the constraints could not be kept as written, and `steps` how much work the search took.
     """
 
     mapping: Mapping
@@ -41,6 +52,7 @@ class Solution:
     lower_bound: float
     gap: float
     notes: tuple[str, ...] = ()
+    steps: int = 0
 
 
 class NoMappingError(ZigzagPlusError):

@@ -1,11 +1,13 @@
 """Solve one problem, or many on threads."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from math import inf, prod
+from typing import Any
 
 from zigzag_plus.cost.breakdown import LayerCost
 from zigzag_plus.cost.encoding import Encoding
@@ -22,6 +24,8 @@ from zigzag_plus.search.space import given_unrolling
 # Each thread has a workspace of its own, and a network has few distinct layers.
 MOST_DEFAULT_JOBS = 8
 
+Spread = Callable[[Callable[[Problem], Any], Iterable[Problem]], Iterable[Any]]
+
 
 def solve_all(
     problems: Sequence[Problem],
@@ -32,17 +36,28 @@ def solve_all(
 ) -> dict[Problem, Solution]:
     """Solve each distinct problem once. Results, and the first refusal, do not depend on `jobs`."""
     distinct, solutions = list(dict.fromkeys(problems)), {}
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     load_kernels(on_compile)
-    with ThreadPoolExecutor(jobs or min(cores, MOST_DEFAULT_JOBS)) as pool:
+    with search_threads(jobs) as spread:
+        for problem, solution in zip(distinct, spread(solve, distinct), strict=True):
+            solutions[problem] = solution
+            if on_solved:
+                on_solved(problem)
+    return solutions
+
+
+@contextmanager
+def search_threads(jobs: int | None) -> Iterator[Spread]:
+    """A `map` on so many threads. One job runs on the caller's, whose workspace outlasts the call."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = jobs or min(cores, MOST_DEFAULT_JOBS)
+    if threads == 1:
+        yield map
+        return
+    with ThreadPoolExecutor(threads) as pool:
         try:
-            for problem, solution in zip(distinct, pool.map(solve, distinct), strict=True):
-                solutions[problem] = solution
-                if on_solved:
-                    on_solved(problem)
+            yield pool.map
         finally:
             pool.shutdown(cancel_futures=True)
-    return solutions
 
 
 @lru_cache(maxsize=4096)
@@ -50,23 +65,23 @@ def solve(problem: Problem) -> Solution:
     """The best mapping that the search finds, with the bound that it proves. Raises `NoMappingError`."""
     encoding = _encode(problem)
     refusals.check_given_sizes(problem)
-    mapping, bound, notes = _pinned_mapping(encoding, problem), None, tuple[str, ...]()
+    mapping, bound, notes, steps = _pinned_mapping(encoding, problem), None, tuple[str, ...](), 0
     if mapping is None:
         refusals.check_least_room(encoding, problem)
-        mapping, bound, notes = _search(encoding, problem)
+        mapping, bound, notes, steps = _search(encoding, problem)
     cost = evaluate(encoding, mapping)
     if refusal := refusals.overflow(problem, cost):
         raise refusal
-    value = objective_value(problem, cost)
+    value = problem.value_of(cost)
     if bound is None or value <= bound * (1 + 4 * TIE):
-        return Solution(mapping, cost, value, 0.0, notes)
-    return Solution(mapping, cost, bound, value / max(bound, TIE) - 1, notes)
+        return Solution(mapping, cost, value, 0.0, notes, steps)
+    return Solution(mapping, cost, bound, value / max(bound, TIE) - 1, notes, steps)
 
 
-def objective_value(problem: Problem, cost: LayerCost) -> float:
-    if problem.objective == "edp":
-        return cost.energy_pj * cost.latency_cycles
-    return cost.energy_pj if problem.objective == "energy" else cost.latency_cycles
+def cost_under(problem: Problem, mapping: Mapping) -> LayerCost | None:
+    """What a mapping that was found for other top levels or other room costs here, or None if it does not fit."""
+    cost = evaluate(_encode(problem), mapping)
+    return cost if all(fill.used_bits <= fill.size_bits for fill in cost.memory_fill) else None
 
 
 def _encode(problem: Problem) -> Encoding:
@@ -87,7 +102,7 @@ def _pinned_mapping(encoding: Encoding, problem: Problem) -> Mapping | None:
     return Mapping(tuple((axis, given[axis]) for axis in encoding.axes), temporal, cuts, constraints.links)
 
 
-def _search(encoding: Encoding, problem: Problem) -> tuple[Mapping, float, tuple[str, ...]]:
+def _search(encoding: Encoding, problem: Problem) -> tuple[Mapping, float, tuple[str, ...], int]:
     driver = Driver(encoding, problem)
     bound = driver.run(lowering=False)
     notes: tuple[str, ...] = ()
@@ -96,7 +111,7 @@ def _search(encoding: Encoding, problem: Problem) -> tuple[Mapping, float, tuple
         notes = ("no mapping fits with the given spatial factors, so they were lowered",)
     if not driver.found:
         raise _explain(encoding, problem) if bound == inf else refusals.out_of_steps(problem)
-    return best_mapping(encoding, problem.constraints, driver.search), bound, notes
+    return best_mapping(encoding, problem.constraints, driver.search), bound, notes, driver.steps
 
 
 def _explain(encoding: Encoding, problem: Problem) -> NoMappingError:
@@ -105,7 +120,7 @@ def _explain(encoding: Encoding, problem: Problem) -> NoMappingError:
     if not any(entry.size for entry in constraints.ordering):
         constraints = replace(constraints, spatial=tuple((axis, ()) for axis in encoding.axes))
     unlimited = tuple((name, -(1 << 62)) for name in encoding.memories)
-    roomy = replace(problem, constraints=constraints, objective="energy", reserved_bits=unlimited)
+    roomy = replace(problem, constraints=constraints, objective="energy", cycle_pj=0.0, reserved_bits=unlimited)
     driver = Driver(_encode(roomy), roomy)
     driver.run(lowering=False)
     if not driver.found:

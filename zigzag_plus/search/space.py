@@ -37,7 +37,8 @@ def new_search(encoding: Encoding, problem: Problem) -> Record:
     fill(search["best"], value=np.inf, tiebreak=np.inf)
     fill(
         search,
-        objective=_OBJECTIVES[problem.objective],
+        objective=records.MINIMIZE_BLEND if problem.cycle_pj else _OBJECTIVES[problem.objective],
+        cycle_pj=problem.cycle_pj,
         fixed_passes=1,
         only_fixed=mask([encoding.loops[loop] for loop in wholly_fixed(constraints.ordering)]),
         pinned=[operand in dict(constraints.cuts) for operand in encoding.levels],

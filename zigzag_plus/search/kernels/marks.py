@@ -13,6 +13,7 @@ from zigzag_plus.search.kernels.records import (
     ENERGY,
     FIRST_PORT,
     GUIDE,
+    MINIMIZE_BLEND,
     MINIMIZE_EDP,
     MINIMIZE_ENERGY,
     NONE,
@@ -113,7 +114,9 @@ def prepare_pricing(model: Record, search: Record) -> None:
     """Price what no cut changes: the sums at the multipliers, and the room that whole operands take at the top."""
     choose_port_channels(model, search)
     search.energy_weight = search.least_latency / max(search.least_energy, 1e-30)
-    if search.objective != MINIMIZE_EDP:
+    if search.objective == MINIMIZE_BLEND:
+        search.energy_weight = 1 / search.cycle_pj
+    elif search.objective != MINIMIZE_EDP:
         search.energy_weight *= 1 / TIEBREAK_WEIGHT if search.objective == MINIMIZE_ENERGY else TIEBREAK_WEIGHT
     for loop in range(model.loop_count):
         model.below[loop] = 1.0
@@ -179,6 +182,8 @@ def limits(search: Record) -> tuple[float, float]:
         return np.inf, np.inf
     if search.objective == MINIMIZE_EDP:
         return value / search.least_latency, value / search.least_energy if search.least_energy > 0 else np.inf
+    if search.objective == MINIMIZE_BLEND:
+        return value - search.cycle_pj * search.least_latency, (value - search.least_energy) / search.cycle_pj
     return (value, np.inf) if search.objective == MINIMIZE_ENERGY else (np.inf, value)
 
 

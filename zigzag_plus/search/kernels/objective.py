@@ -4,7 +4,7 @@ import numpy as np
 
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.records import Record
-from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_ENERGY, TIE
+from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_ENERGY, MINIMIZE_LATENCY, TIE
 
 
 @inner
@@ -13,7 +13,7 @@ def value_of(search: Record, energy: float, latency: float) -> float:
         return np.inf
     if search.objective == MINIMIZE_EDP:
         return energy * latency
-    return energy if search.objective == MINIMIZE_ENERGY else latency
+    return latency if search.objective == MINIMIZE_LATENCY else float(energy + search.cycle_pj * latency)
 
 
 @inner

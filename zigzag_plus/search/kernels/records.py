@@ -21,7 +21,8 @@ from zigzag_plus.cost.kernels.records import (
 )
 from zigzag_plus.mapping.schema import MAX_ORDERED_LOOPS
 
-MINIMIZE_ENERGY, MINIMIZE_LATENCY, MINIMIZE_EDP = range(3)
+# A blend is the energy plus `cycle_pj` for each cycle.
+MINIMIZE_ENERGY, MINIMIZE_LATENCY, MINIMIZE_EDP, MINIMIZE_BLEND = range(4)
 
 # The channels: costs that each have their own shortest path. `STALL` is the largest along a chain, the others are
 # sums. `ENDS_A` and `ENDS_B` are the last store plus one input's first load. `GUIDE` is an estimate, and no bound.
@@ -133,6 +134,7 @@ BOX = record(energy=float, latency=float, value=float, parent=np.int32, factor=n
 
 SEARCH = record(
     objective=int,
+    cycle_pj=float,
     best=KEPT,
     best_factors=(float, (MAX_AXES, MAX_LOOPS)),
     # Work done, and what it still pays to look for.
