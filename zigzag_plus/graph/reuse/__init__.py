@@ -1,0 +1,1 @@
+"""Buffer reuse in an ONNX graph."""
