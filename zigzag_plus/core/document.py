@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from zigzag_plus.core.diagnostics import Diagnostic
-from zigzag_plus.core.errors import ZigzagPlusError, refusal
+from zigzag_plus.core.errors import ZigzagPlusError, refusal, unreadable
 from zigzag_plus.core.examples import Kind, resolve
 from zigzag_plus.core.fields import shown
 from zigzag_plus.core.spelling import nearest, suggest
@@ -16,6 +16,7 @@ from zigzag_plus.core.yaml_tree import Place, Tree, copy_tree, read_tree
 Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_REPORTED = 50
+MAX_MISTAKES = 1000
 _EXPECTED = {
     "list_type": "a list. Write `[a, b]` or one `- item` a line, and `[]` for none",
     "dict_type": "a block of keys. Write one `key: value` a line",
@@ -31,7 +32,10 @@ class Document:
     def __init__(self, tree: Tree, label: str) -> None:
         self.data = tree.data
         self.repeats = tree.repeats
+        self.anchored = tree.anchored
         self.label = label
+        self._origins: dict[Place, Place] = {}
+        self._settled: set[Place] = set()
         self._lines = tree.lines
         self._errors: dict[Diagnostic, int] = {}
         self._warnings: list[Diagnostic] = []
@@ -43,18 +47,39 @@ class Document:
         """`source` is a path, the name of a bundled example, or data, which messages then call `noun`."""
         if isinstance(source, str | os.PathLike):
             path = resolve(source, kind)
+            if path.suffix == ".py":
+                raise unreadable(path, f"Python files, as ZigZag 2 took, are not run. Write the {noun} in YAML.")
             return cls(read_tree(path), str(path))
         return cls(copy_tree(source, noun), noun)
+
+    def moved(self, origins: Mapping[Place, Place]) -> None:
+        """The data was rewritten: what is now at each key of `origins` was at its value. Messages name the latter."""
+        self._origins |= {place: self.origin(before) for place, before in origins.items()}
+
+    def origin(self, place: Place) -> Place:
+        """Where the user wrote what now stands at `place`."""
+        for length in range(len(place), -1, -1) if self._origins else ():
+            if place[:length] in self._origins:
+                return self._origins[place[:length]] + place[length:]
+        return place
+
+    def settle(self, place: Place) -> None:
+        """The mistake at `place` is reported, and what is found there from now on would only follow from it."""
+        self._settled.add(self.origin(place))
 
     def location(self, place: Place) -> str:
         """`file:line`, or for Python data the keys that lead to the value."""
         if self._lines:
             return f"{self.label}:{self._line(place)}"
-        return self.label + "".join(f"[{step!r}]" for step in place)
+        return self.label + "".join(f"[{step!r}]" for step in self.origin(place))
 
     def error(self, place: Place, message: str, code: str = "FILE002") -> None:
+        if self.origin(place) in self._settled:
+            return
         mistake = Diagnostic(code, "error", self.location(place), self._subject(place) + message)
         self._errors[mistake] = self._line(place)
+        if len(self._errors) >= MAX_MISTAKES:
+            raise self.refusal()
 
     def warn(self, code: str, place: Place, message: str) -> None:
         self._warnings.append(Diagnostic(code, "warning", self.location(place), self._subject(place) + message))
@@ -66,7 +91,8 @@ class Document:
         """The error that lists the mistakes, in the order of the file."""
         mistakes = sorted(self._errors, key=self._errors.__getitem__)
         if (more := len(mistakes) - _MOST_REPORTED) > 0:
-            mistakes[_MOST_REPORTED:] = [Diagnostic("FILE002", "error", self.label, f"and {more} more mistakes.")]
+            count = f"at least {more}" if len(mistakes) >= MAX_MISTAKES else more
+            mistakes[_MOST_REPORTED:] = [Diagnostic("FILE002", "error", self.label, f"and {count} more mistakes.")]
         return refusal([*mistakes, *self._warnings])
 
     def finish(self) -> list[Diagnostic]:
@@ -80,7 +106,27 @@ class Document:
         try:
             return model.model_validate(value)
         except ValidationError as failure:
-            problems = failure.errors(include_url=False)
+            self._report(failure, model, place)
+        return None
+
+    def salvage(self, model: type[BaseModel], block: object, place: Place, stand_ins: Mapping[str, object]) -> None:
+        """Record the mistakes in `block`, and put `stand_ins` for the values at fault, so that checks can go on.
+
+        A stand-in of None removes the key.
+        """
+        try:
+            model.model_validate(block)
+        except ValidationError as failure:
+            self._report(failure, model, place)
+            for key in {str(problem["loc"][0]) for problem in failure.errors() if problem["loc"]} & stand_ins.keys():
+                assert isinstance(block, dict)
+                self.settle((*place, key))
+                block[key] = stand_ins[key]
+                if block[key] is None:
+                    del block[key]
+
+    def _report(self, failure: ValidationError, model: type[BaseModel], place: Place) -> None:
+        problems = failure.errors(include_url=False)[:MAX_MISTAKES]
         explained = {
             (*problem["loc"][:-1], key)
             for problem in problems
@@ -91,16 +137,16 @@ class Document:
             if problem["type"] != "missing" or problem["loc"] not in explained:
                 steps = tuple(step for step in problem["loc"] if step != "[key]")
                 self.error(place + steps, _explain(problem, model))
-        return None
 
     def _line(self, place: Place) -> int:
         """The line of `place`, or of the nearest block around it that the file has."""
+        place = self.origin(place)
         while place and place not in self._lines:
             place = place[:-1]
         return self._lines.get(place, 1)
 
     def _subject(self, place: Place) -> str:
-        keys = ".".join(step[:60] for step in place if isinstance(step, str))
+        keys = ".".join(step[:60] for step in self.origin(place) if isinstance(step, str))
         return f"{keys}: " if keys and self._lines else ""
 
 
@@ -126,11 +172,12 @@ def _model_at(model: type[BaseModel], steps: Place) -> type[BaseModel]:
     """The model of the block that holds the last of `steps`."""
     for step in steps[:-1]:
         if isinstance(step, str) and step in model.model_fields:
-            model = _model_in(model.model_fields[step].annotation) or model
+            model = model_in(model.model_fields[step].annotation) or model
     return model
 
 
-def _model_in(annotation: object) -> type[BaseModel] | None:
+def model_in(annotation: object) -> type[BaseModel] | None:
+    """The model of the blocks that a field holds, by themselves or in a list or dict."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
+    return next(filter(None, map(model_in, get_args(annotation))), None)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from numbers import Integral, Real
 from typing import Annotated, Any
 
@@ -40,7 +41,7 @@ def _number(value: object) -> Decimal:
     number = Decimal("nan")
     if isinstance(value, str):
         with suppress(InvalidOperation):
-            number = Decimal(int(value, 16)) if re.fullmatch("0x[0-9a-fA-F]{1,20}", value) else Decimal(value)
+            number = Decimal(int(value, 16)) if re.fullmatch("0[xX][0-9a-fA-F]{1,20}", value) else Decimal(value)
     elif isinstance(value, Real) and not isinstance(value, bool):
         number = Decimal(int(value)) if isinstance(value, Integral) else Decimal(float(value))
     if not number.is_finite():
@@ -58,11 +59,11 @@ def parse_whole(value: object, least: int, most: int) -> int:
 
 
 def whole(least: int, most: int) -> BeforeValidator:
-    return BeforeValidator(lambda value: parse_whole(value, least, most))
+    return BeforeValidator(partial(parse_whole, least=least, most=most))
 
 
 def _bits(value: object) -> int:
-    has_unit = isinstance(value, str) and value[-1:].isalpha() and not value.startswith("0x")
+    has_unit = isinstance(value, str) and value[-1:].isalpha() and not value.lower().startswith("0x")
     return parse_whole(parse_bits(str(value)) if has_unit else value, 1, _MAX_BITS)
 
 
@@ -102,7 +103,7 @@ def parse_choice(value: object, options: tuple[str, ...]) -> str:
 
 
 def choice(*options: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: parse_choice(value, options))
+    return BeforeValidator(partial(parse_choice, options=options))
 
 
 def split_pair(value: object, example: str) -> tuple[object, object]:
@@ -123,11 +124,14 @@ def _as_pairs(value: object) -> object:
         return [list(item) for item in value.items()]
     if isinstance(value, list) and not any(isinstance(item, list | dict) or "," in shown(item) for item in value):
         return [value[start : start + 2] for start in range(0, len(value), 2)]
-    return _as_list(value)
+    return [value] if isinstance(value, str) else value
 
 
 def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    """`I1, I2` is a list without its brackets, but `1,024` may be one number."""
+    if isinstance(value, str) and not re.search("[0-9],[0-9]{3}", value):
+        return [item.strip() for item in value.split(",")]
+    return [value] if isinstance(value, str | Real) else value
 
 
 def distinct(key: Callable[[Any], object] = lambda item: item) -> Callable[[list[Any]], list[Any]]:
@@ -148,6 +152,6 @@ Bits = Annotated[int, BeforeValidator(_bits)]
 Cost = Annotated[float, BeforeValidator(_cost)]
 Text = Annotated[str, BeforeValidator(_text)]
 Loop = Annotated[str, BeforeValidator(parse_loop)]
-# Annotations of a list: one name stands for a list of one; a list of pairs may be typed flat.
+# Annotations of a list: its brackets may be left out; a list of pairs may be typed flat.
 ONE_OR_MORE = BeforeValidator(_as_list)
 PAIRS = BeforeValidator(_as_pairs)

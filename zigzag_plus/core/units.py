@@ -33,10 +33,13 @@ def format_count(n: float) -> str:
 
 def parse_bits(text: str) -> int:
     """The bits in a size such as `2 MiB` or `64 B`; a bare number is bits. Raises `ValueError` with the mend."""
-    match = _SIZE.fullmatch(text)
+    match = _SIZE.fullmatch(re.sub("(?<=[0-9])_(?=[0-9])", "", text))
     if not match:
         raise ValueError(f"`{text[:60]}` is not a size. Write a number of bits, or a size such as `64 B` or `2 MiB`.")
     number, unit = match.groups()
+    # Letter case is free, except where it tells bits from bytes: b and B, Mib and MiB.
+    if len(unit) > 2 and not re.fullmatch("[KMGT]ib", unit):
+        unit = next((known for known in _BITS_IN if unit.lower() in (known.lower(), f"{known.lower()}s")), unit)
     if unit not in _BITS_IN:
         # People write KB and Mb for powers of 1000 and of 1024, and for bits and bytes, alike.
         raise ValueError(f"the unit of `{text}` is unknown or ambiguous. Use bits, B, KiB, MiB, GiB, Kibit or Mibit.")

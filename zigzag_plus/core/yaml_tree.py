@@ -19,6 +19,8 @@ Place = tuple[str | int, ...]
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
+# Long text counts as several values, or its aliases would cost time without bound.
+_CHARACTERS_A_VALUE = 100
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -28,11 +30,15 @@ _TOO_MANY = f"more than {MAX_VALUES:,} values, with aliases expanded. Remove ali
 
 @dataclass
 class Tree:
-    """`repeats` has, for each key that a later one overrode, its place and the line that was overridden."""
+    """`repeats` has, for each key that a later one overrode, its place and the line that was overridden.
+
+    `anchored` has the places whose values have an anchor.
+    """
 
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
     repeats: list[tuple[Place, int]] = field(default_factory=list)
+    anchored: set[Place] = field(default_factory=set)
 
 
 def read_tree(path: Path) -> Tree:
@@ -44,14 +50,14 @@ def read_tree(path: Path) -> Tree:
     if len(content) > MAX_BYTES:
         raise unreadable(path, f"larger than {MAX_BYTES // 2**20} MiB. Check that this is the YAML file.")
     try:
-        _check_depth(content, path)
+        anchors = _survey(content, path)
         root = yaml.compose(content, _LOADER)
     except yaml.MarkedYAMLError as error:
         raise _syntax_refusal(error, content, path) from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         cause = str(error).splitlines()[0]
         raise unreadable(path, f"not YAML text ({cause}). Save it as plain UTF-8.") from None
-    builder = _Builder(path)
+    builder = _Builder(path, anchors)
     if root is not None:
         builder.tree.data = builder.build(root, (), _line(root))
     return builder.tree
@@ -80,14 +86,29 @@ def _line(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
 
 
-def _check_depth(content: bytes, path: Path) -> None:
-    """libyaml composes by recursion in C, so deep nesting must be refused before it starts."""
-    depth = 0
+def _survey(content: bytes, path: Path) -> set[int]:
+    """Where the anchored values start. Refuses input past the limits before libyaml, which recurses in C, builds it."""
+    starts, values = set(), 0
+    weights: dict[str | None, int] = {}
+    unclosed: list[tuple[str | None, int]] = []
     for event in yaml.parse(content, _LOADER):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
+        if isinstance(event, yaml.AliasEvent):
+            values += weights.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            weights[event.anchor] = 1 + len(event.value) // _CHARACTERS_A_VALUE
+            values += weights[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            weights[anchor] = values - before
+        if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent) and event.anchor and event.start_mark:
+            starts.add(event.start_mark.index)
+        if len(unclosed) > MAX_DEPTH or values > MAX_VALUES:
             line = event.start_mark.line + 1 if event.start_mark else 1
-            raise unreadable(f"{path}:{line}", _TOO_DEEP)
+            raise unreadable(f"{path}:{line}", _TOO_MANY if values > MAX_VALUES else _TOO_DEEP)
+    return starts
 
 
 def _syntax_refusal(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> ZigzagPlusError:
@@ -117,14 +138,17 @@ def _syntax_refusal(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> 
 
 
 class _Builder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, anchors: set[int]) -> None:
         self.path = path
+        self.anchors = anchors
         self.tree = Tree()
         self.values = 0
 
     def build(self, node: yaml.Node, place: Place, line: int) -> object:
         self._admit(node, len(place))
         self.tree.lines[place] = line
+        if node.start_mark.index in self.anchors:
+            self.tree.anchored.add(place)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*place, index), _line(item)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):

@@ -6,6 +6,7 @@ from zigzag_plus.core.spelling import suggest
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.hardware.checks import check_axes
 from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.mapping.entries import read_entries
 from zigzag_plus.mapping.entry import MappingEntry
 from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.mapping.mapping import Cuts, Links
@@ -19,19 +20,13 @@ def load_mapping_file(source: object, accelerator: Accelerator) -> tuple[Mapping
     if source is None:
         return MappingFile({}, accelerator), []
     document = Document.open(source, "mappings", "mapping")
-    if not isinstance(document.data, list):
-        document.error((), "not a mapping file. Give a list of entries, each starting with `- name:`.")
-        raise document.refusal()
     entries: dict[str, MappingEntry] = {}
     residency: dict[str, tuple[str, str]] = {}
-    for position, value in enumerate(document.data):
-        if section := document.parse(EntrySection, value, (position,)):
-            written = _constraints(document, position, section, accelerator)
-            residency |= _residency(document, position, section, accelerator)
-            bits = section.operand_precision.model_dump(exclude_none=True) if section.operand_precision else {}
-            entry = MappingEntry(section.name, document.location((position,)), written, tuple(bits.items()))
-            if (first := entries.setdefault(entry.name, entry)) is not entry:
-                document.error((position, "name"), f"`{entry.name}` has an entry at {first.location} too. Keep one.")
+    for position, section in read_entries(document).items():
+        written = _constraints(document, position, section, accelerator)
+        residency |= _residency(document, position, section, accelerator)
+        bits = section.operand_precision.model_dump(exclude_none=True) if section.operand_precision else {}
+        entries[section.name] = MappingEntry(section.name, document.location((position,)), written, tuple(bits.items()))
     return MappingFile(entries, accelerator, residency), document.finish()
 
 
@@ -40,12 +35,14 @@ def _residency(
 ) -> dict[str, tuple[str, str]]:
     homes, place = section.residency or {}, (position, "residency")
     if homes and section.name != "default":
-        document.error(place, "a tensor has one home for all the layers that use it. Move this to the entry `default`.")
+        document.error(
+            place, "a tensor has one home for all the layers that use it. Move this to the entry `default`.", "MAP005"
+        )
     memories = [memory.name for memory in accelerator.memories]
     for tensor, memory in homes.items():
         if memory not in memories:
             document.error(
-                (*place, tensor), f"{accelerator.name} has no memory `{memory}`. {suggest(memory, memories)}"
+                (*place, tensor), f"{accelerator.name} has no memory `{memory}`. {suggest(memory, memories)}", "MAP005"
             )
     return {tensor: (memory, document.location((*place, tensor))) for tensor, memory in homes.items()}
 
@@ -78,6 +75,7 @@ def _links(document: Document, position: int, links: LinksSection) -> Links:
         document.error(
             (position, "memory_operand_links"),
             f"O is in {links.O}, W in {links.W} and I in {links.I}. Link O to O, and W and I to one each of I1 and I2.",
+            "MAP003",
         )
     return (("O", links.O), ("W", links.W), ("I", links.I))
 
@@ -89,6 +87,7 @@ def _cuts(document: Document, position: int, section: EntrySection, links: Links
             document.error(
                 (position, "memory_cuts"),
                 "cuts count the entries of `temporal_ordering`, which is missing. Add it, or remove the cuts.",
+                "MAP004",
             )
         return ()
     count = len(section.temporal_ordering)
@@ -99,9 +98,12 @@ def _cuts(document: Document, position: int, section: EntrySection, links: Links
             document.error(
                 place,
                 f"{len(cuts)} cuts for the {len(levels)} levels of {operand}. Give one each: {', '.join(levels)}.",
+                "MAP004",
             )
         elif cuts != sorted(cuts):
-            document.error(place, f"{cuts} decreases. List the cuts from the innermost level outwards.")
+            document.error(place, f"{cuts} decreases. List the cuts from the innermost level outwards.", "MAP004")
         elif cuts[-1] != count:
-            document.error(place, f"the top level holds all {count} entries of `temporal_ordering`. End with {count}.")
+            document.error(
+                place, f"the top level holds all {count} entries of `temporal_ordering`. End with {count}.", "MAP004"
+            )
     return tuple((operand, tuple(cuts)) for operand, cuts in given.items())

@@ -62,10 +62,20 @@ class PrecisionSection(Section):
 
 class EntrySection(Section):
     name: Text = Field(description="a layer's name, an operator type such as Conv, or `default`")
-    spatial_mapping: PerAxis[UnrolledLoops] | None = None
-    spatial_mapping_hint: PerAxis[Annotated[list[Loop], ONE_OR_MORE]] | None = None
-    temporal_ordering: _Ordering | None = None
-    memory_cuts: CutsSection | None = None
-    memory_operand_links: LinksSection | None = None
-    operand_precision: PrecisionSection | None = None
-    residency: dict[str, Text] | None = None
+    spatial_mapping: PerAxis[UnrolledLoops] | None = Field(
+        None, description="per axis, the loops unrolled on it, such as `K, 32`; an axis left out is searched"
+    )
+    spatial_mapping_hint: PerAxis[Annotated[list[Loop], ONE_OR_MORE]] | None = Field(
+        None, description="per searched axis, the only loops that may lie on it"
+    )
+    temporal_ordering: _Ordering | None = Field(
+        None, description='loops with their sizes, innermost first; "*" leaves a size or a stretch open'
+    )
+    memory_cuts: CutsSection | None = Field(
+        None, description="per operand, how many entries of `temporal_ordering` lie at or below each level"
+    )
+    memory_operand_links: LinksSection | None = Field(None, description="the memory operand that holds each operand")
+    operand_precision: PrecisionSection | None = Field(None, description="bits, such as {W: 4}")
+    residency: dict[str, Text] | None = Field(
+        None, description="in the entry `default`: by tensor, the memory that holds it between layers"
+    )

@@ -5,9 +5,18 @@ from graphlib import CycleError, TopologicalSorter
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.document import Document
+from zigzag_plus.core.keys import KeySorter
 from zigzag_plus.workload.entry import build_layer
 from zigzag_plus.workload.layer import LoopNest, Precision
-from zigzag_plus.workload.schema import EntrySection
+from zigzag_plus.workload.schema import VOCABULARY, EntrySection
+
+# With these in place of values at fault, the rest of an entry is still checked.
+_STAND_INS = {
+    "name": None,
+    "operator_type": "Conv",
+    "operand_precision": {"W": 8, "I": 8, "O": 16, "O_final": 8},
+    "operand_source": None,
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,10 @@ def load_workload_entries(source: object) -> tuple[list[WorkloadEntry], list[Dia
     if not isinstance(document.data, list) or not document.data:
         document.error((), "not a workload. Give a list of layers, each starting with `- id:`.")
         raise document.refusal()
+    sorter = KeySorter(document, EntrySection, VOCABULARY)
+    for position, value in enumerate(document.data):
+        sorter.sort(value, (position,))
+        _split_loops(document, position, value)
     entries = {
         position: entry for position, value in enumerate(document.data) if (entry := _entry(document, position, value))
     }
@@ -38,7 +51,24 @@ def load_workload_entries(source: object) -> tuple[list[WorkloadEntry], list[Dia
     return list(entries.values()), document.finish()
 
 
+def _split_loops(document: Document, position: int, value: object) -> None:
+    """An older form has each loop with its size."""
+    if not isinstance(value, dict) or "loop_dim_size" not in value:
+        return
+    sizes, place = value.pop("loop_dim_size"), (position, "loop_dim_size")
+    if value.keys() & {"loop_dims", "loop_sizes"}:
+        document.error(place, "`loop_dims` and `loop_sizes` say this too. Keep one of the two forms.")
+        return
+    is_block = isinstance(sizes, dict)
+    value.update(loop_dims=list(sizes) if is_block else None, loop_sizes=list(sizes.values()) if is_block else None)
+    document.moved({(position, "loop_dims"): place, (position, "loop_sizes"): place})
+    if not is_block:
+        document.error(place, "not a block of keys. Write each loop with its size, such as {K: 64, C: 3}.")
+        document.settle(place)
+
+
 def _entry(document: Document, position: int, value: object) -> WorkloadEntry | None:
+    document.salvage(EntrySection, value, (position,), _STAND_INS)
     section = document.parse(EntrySection, value, (position,))
     if section is None or (layer := build_layer(document, (position,), section)) is None:
         return None

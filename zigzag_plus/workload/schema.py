@@ -16,6 +16,7 @@ from zigzag_plus.core.fields import (
     shown,
     whole,
 )
+from zigzag_plus.core.keys import OtherKeys, Vocabulary
 
 MAX_LOOPS = 16
 MAX_MACS = 2**52
@@ -89,12 +90,12 @@ class LayerSection(Section):
     """An entry by itself, which needs no place in a network."""
 
     id: _Id | None = None
-    name: Text | None = None
+    name: Text | None = Field(None, description="a name that no other entry has")
     operator_type: Text | None = None
     equation: Annotated[dict[str, list[str]], BeforeValidator(_equation)] = Field(
         description="one such as `O[d][k] += I[d][c] * W[c][k]`"
     )
-    dimension_relations: _Relations | None = None
+    dimension_relations: _Relations | None = Field(None, description="windows, such as `ix=2*ox+1*fx`")
     loop_dims: Annotated[_Loops, Field(min_length=1, max_length=MAX_LOOPS)] = Field(
         description="the names of the loops, such as [D, C, K]"
     )
@@ -102,12 +103,39 @@ class LayerSection(Section):
         description="the size of each loop"
     )
     operand_precision: PrecisionSection = Field(description="bits, such as {W: 8, I: 8, O: 16, O_final: 8}")
-    operand_source: SourceSection | None = None
-    pr_loop_dims: _Loops | None = None
-    pr_loop_sizes: Annotated[list[Annotated[int, whole(1, MAX_MACS)]], ONE_OR_MORE] | None = None
-    padding: list[_Padding] | None = None
+    operand_source: SourceSection | None = Field(
+        None, description="the id of the layer that produces W and I; its own id means none"
+    )
+    pr_loop_dims: _Loops | None = Field(None, description="the windows that `pr_loop_sizes` and `padding` describe")
+    pr_loop_sizes: Annotated[list[Annotated[int, whole(1, MAX_MACS)]], ONE_OR_MORE] | None = Field(
+        None, description="the tensor's real size along each of `pr_loop_dims`"
+    )
+    padding: list[_Padding] | None = Field(None, description="[before, after] for each of `pr_loop_dims`")
 
 
 class EntrySection(LayerSection):
     id: _Id = Field(description="a number that no other entry has")
     operator_type: Text = Field(description="a name such as Conv or Gemm")
+
+
+class _OlderKeys(Section):
+    loop_dim_size: dict[Loop, Annotated[int, whole(1, MAX_LOOP_SIZE)]] | None = Field(
+        None, description="older form: each loop with its size"
+    )
+
+
+_MAPPING_KEYS = ("spatial_mapping", "spatial_mapping_hint", "temporal_ordering", "memory_operand_links")
+VOCABULARY: Vocabulary = {
+    EntrySection: OtherKeys(
+        renamed={"equation_relations": "dimension_relations"},
+        rewritten=_OlderKeys,
+        unmodelled={
+            "core_allocation": "Every layer runs on the one core.",
+            "constant_operands": "An operand that no layer produces comes from the top memory.",
+            "operand_source_dimension_mapping": "Each layer's own loops give the sizes of its operands.",
+            **dict.fromkeys(_MAPPING_KEYS, "It has effect in a mapping file."),
+        },
+    ),
+    PrecisionSection: OtherKeys(closed=True),
+    SourceSection: OtherKeys(closed=True),
+}

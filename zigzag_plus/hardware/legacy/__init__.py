@@ -1,7 +1,45 @@
 """Older and shorter forms of the accelerator file."""
 
+from typing import Any
+
 from zigzag_plus.core.document import Document
+from zigzag_plus.core.keys import KeySorter
+from zigzag_plus.hardware.legacy.keys import VOCABULARY
+from zigzag_plus.hardware.legacy.ports import name_ports
+from zigzag_plus.hardware.legacy.stream import refuse_other_stream_files
+from zigzag_plus.hardware.schema import MEMORY_OPERANDS, AcceleratorSection, ArraySection, MemorySection, PortSection
+
+__all__ = ["modernize"]
+
+# With these in place of values at fault, the checks that join keys still run, and their findings come at once too.
+_ARRAY_STAND_INS = {"unit_energy": 1, "unit_area": None, "systolic_dimensions": None}
+_MEMORY_STAND_INS = {"size": 2**40, "r_cost": 1, "w_cost": 1, "area": None, "latency": None, "mem_type": None}
+_PORT_STAND_INS = {"type": "read_write", "bandwidth_min": 1, "bandwidth_max": 2**60}
 
 
 def modernize(document: Document) -> None:
     """Rewrite the document's data in the current form, keeping the lines that it came from."""
+    data = document.data
+    refuse_other_stream_files(document)
+    KeySorter(document, AcceleratorSection, VOCABULARY).sort(data)
+    document.repeats = [((str(place[0]).lower(), *place[1:]), line) for place, line in document.repeats]
+    if "operational_array" in data:
+        document.salvage(ArraySection, data["operational_array"], ("operational_array",), _ARRAY_STAND_INS)
+    if not isinstance(data.get("memories"), dict):
+        return
+    memories = {name: memory for name, memory in data["memories"].items() if isinstance(memory, dict)}
+    tops = {operand: name for name, memory in memories.items() for operand in _operands(memory)}
+    for name, memory in memories.items():
+        place = ("memories", name)
+        name_ports(document, place, memory, {operand: tops[operand] == name for operand in _operands(memory)})
+        for number, port in enumerate(memory["ports"] if isinstance(memory["ports"], list) else ()):
+            document.salvage(PortSection, port, (*place, "ports", number), _PORT_STAND_INS)
+        document.salvage(MemorySection, memory, place, _MEMORY_STAND_INS)
+
+
+def _operands(memory: dict[str, Any]) -> list[str]:
+    """Empty if they are at fault, which the schema reports."""
+    written = memory.get("operands")
+    items = written.split(",") if isinstance(written, str) else written if isinstance(written, list) else []
+    names = [item.strip().upper() if isinstance(item, str) else "" for item in items]
+    return names if len(set(names) & set(MEMORY_OPERANDS)) == len(names) else []

@@ -1,0 +1,155 @@
+"""Sorts a file's keys: ours, however spelt; those of other tools, which are ignored with a note; and mistakes."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel
+
+from zigzag_plus.core.document import MAX_MISTAKES, Document, model_in
+from zigzag_plus.core.spelling import nearest, slips, suggest
+from zigzag_plus.core.yaml_tree import Place
+
+# A fork may give these to any block, so they are no sign of wrong indentation.
+_COMMON_WORDS = frozenset(("name", "type", "id", "area", "latency"))
+
+
+@dataclass(frozen=True)
+class OtherKeys:
+    """The keys that a block may have besides the fields of its model.
+
+    `renamed`: older names, with the current ones. `rewritten`: a model of those that the reader turns into others.
+    `unmodelled`: keys without effect, each with the reason. `closed`: any further key is a mistake.
+    """
+
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    rewritten: type[BaseModel] | None = None
+    unmodelled: Mapping[str, str] = field(default_factory=dict)
+    closed: bool = False
+
+
+Vocabulary = Mapping[type[BaseModel], OtherKeys]
+
+
+class KeySorter:
+    """Leaves in a document's blocks only the keys that are read, under their current names."""
+
+    def __init__(self, document: Document, model: type[BaseModel], vocabulary: Vocabulary) -> None:
+        self._document = document
+        self._model = model
+        self._vocabulary = vocabulary
+        self._homes: dict[str, str] = {}
+        for home, inner in _blocks_of(model, ""):
+            self._homes = dict.fromkeys(inner.model_fields, home) | self._homes
+        self._noted: set[str] = set()
+
+    def sort(self, block: object, place: Place = (), model: type[BaseModel] | None = None) -> None:
+        if not isinstance(block, dict):
+            return
+        model = model or self._model
+        if not block.keys() <= model.model_fields.keys():
+            self._sort_keys(block, place, model)
+        for key, value in block.items():
+            annotation = model.model_fields[key].annotation if key in model.model_fields else None
+            if inner := model_in(annotation):
+                for steps, item in _items(annotation, value):
+                    self.sort(item, (*place, key, *steps), inner)
+
+    def _sort_keys(self, block: dict[str, Any], place: Place, model: type[BaseModel]) -> None:
+        others = self._vocabulary.get(model, OtherKeys())
+        read = [*(others.rewritten.model_fields if others.rewritten else ()), *model.model_fields]
+        names = {**others.renamed, **{key: key for key in read}}
+        spelt = {key.lower(): name for key, name in names.items()}
+        given = {spelt.get(_plain(key)) for key in block}
+        kept: dict[str, str] = {}
+        for key, value in block.items():
+            at = (*place, key)
+            if name := spelt.get(_plain(key)):
+                if name in kept:
+                    self._document.warn("YAML001", at, f"`{kept[name]}` is the same key, and is ignored. Remove one.")
+                kept[name] = key
+            elif reason := others.unmodelled.get(_plain(key)):
+                self._note("FILE003", at, f"not modelled, so it is ignored. {reason}")
+            elif self._holds_anchors(at, value):
+                continue
+            elif meant := _misspelt(_plain(key), {each: name in given for each, name in names.items()}, model):
+                self._document.error(at, f"unknown key. Did you mean `{meant}`?")
+                self._document.settle(at)
+                kept.setdefault(names[meant], key)
+            elif others.closed:
+                self._document.error(at, f"unknown key. {suggest(key, model.model_fields)}")
+            elif (home := self._home(_plain(key), value)) is not None:
+                where = f"in `{home}`" if home else "further out"
+                self._document.error(at, f"this belongs {where}. Check its indentation, or move it.")
+            else:
+                hint = "".join(f" Did you mean `{near}`?" for near in nearest(key, read)[:1])
+                self._note("FILE004", at, f"unknown key, perhaps of another tool, so it is ignored.{hint}")
+        self._document.moved({(*place, name): (*place, key) for name, key in kept.items() if name != key})
+        values = {name: block[key] for name, key in kept.items()}
+        block.clear()
+        block.update(values)
+
+    def _holds_anchors(self, place: Place, value: object) -> bool:
+        """Whether the key only gives its value, or each of its values, a place to be aliased from."""
+        origin, anchored = self._document.origin(place), self._document.anchored
+        if len(origin) != 1 or not value:
+            return False
+        return origin in anchored or (isinstance(value, dict) and all((*origin, key) in anchored for key in value))
+
+    def _home(self, key: str, value: object) -> str | None:
+        """The block in which a key of ours belongs, or a block that is made of them; "" is the outermost."""
+        if key in self._homes and key not in _COMMON_WORDS:
+            return self._homes[key]
+        if re.fullmatch("d[0-9]", key):
+            return next((each for each in ("spatial_mapping", "dataflows") if each in self._homes), None)
+        if isinstance(value, dict) and {"size", "operands"} <= value.keys():
+            return self._homes.get("operands")
+        return None
+
+    def _note(self, code: str, place: Place, message: str) -> None:
+        if (key := _plain(str(place[-1]))) not in self._noted:
+            self._noted.add(key)
+            self._document.note(code, place, message)
+        if len(self._noted) > MAX_MISTAKES:
+            self._document.error(place, f"more than {MAX_MISTAKES:,} keys are unknown. Check that this is the file.")
+            raise self._document.refusal()
+
+
+def _plain(key: str) -> str:
+    return re.sub("[ -]", "_", key[:100].strip().lower())
+
+
+def _misspelt(key: str, is_given: dict[str, bool], model: type[BaseModel]) -> str | None:
+    """The name that `key` nearly is. It must be nearer to one that is there already than to one that is needed."""
+    found = []
+    for name, given in is_given.items():
+        allowed = 0 if len(name) == 1 else 1 if given or len(name) < 8 else 2
+        is_slip = abs(len(key) - len(name)) <= allowed and slips(key, name.lower()) <= allowed
+        is_needed = name in model.model_fields and model.model_fields[name].is_required()
+        likeness = SequenceMatcher(None, key, name.lower()).ratio()
+        if is_slip or (not given and likeness >= (0.7 if is_needed else 0.8)):
+            found.append((not given, likeness, name))
+    return max(found)[2] if found else None
+
+
+def _blocks_of(model: type[BaseModel], key: str) -> Iterator[tuple[str, type[BaseModel]]]:
+    """`model` and the models within it, each with the key that holds its blocks."""
+    yield key, model
+    for name, info in model.model_fields.items():
+        if inner := model_in(info.annotation):
+            yield from _blocks_of(inner, name)
+
+
+def _items(annotation: object, value: object) -> list[tuple[Place, object]]:
+    """The blocks in the value of a field."""
+    if isinstance(value, list):
+        return [((position,), item) for position, item in enumerate(value)]
+    if isinstance(value, dict) and _is_dict(annotation):
+        return [((name,), item) for name, item in value.items()]
+    return [((), value)]
+
+
+def _is_dict(annotation: object) -> bool:
+    return get_origin(annotation) is dict or any(map(_is_dict, get_args(annotation)))

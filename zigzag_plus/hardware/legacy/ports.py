@@ -1,0 +1,151 @@
+"""Gives a memory named ports, from ports listed by operand or from a bandwidth alone."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from zigzag_plus.core.document import Document
+from zigzag_plus.core.fields import Cost
+from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.hardware.legacy.keys import WidthKeys
+from zigzag_plus.hardware.legacy.routes import (
+    PORT_TYPES,
+    Route,
+    default_routes,
+    is_by_operand,
+    listed_routes,
+    port_kind,
+)
+
+
+class _Width(NamedTuple):
+    least: int
+    most: int
+
+
+def name_ports(document: Document, place: Place, memory: dict[str, Any], is_top: dict[str, bool]) -> None:
+    """`is_top` has the memory's operands, each with whether this is its top level; it is empty if they are at fault."""
+    written = {key: memory.pop(key) for key in WidthKeys.model_fields if key in memory}
+    ports = memory.get("ports")
+    if ports is not None and not is_by_operand(ports):
+        _fill_named_ports(document, place, ports, written)
+        return
+    # From here on, a mistake leaves the memory with ports that cause no further one.
+    routes = default_routes(list(is_top), shared=True)
+    memory["ports"] = _ports(routes, _Width(1, 1), _Width(1, 1))
+    keys = document.parse(WidthKeys, written, place)
+    listed = listed_routes(document, (*place, "ports"), ports, is_top) if ports and is_top else None
+    if keys is None:
+        return
+    if ports is None and not (keys.bandwidth or keys.r_bw or keys.w_bw):
+        document.error((*place, "ports"), "missing. Add them, or just a `bandwidth`: the bits moved in a cycle.")
+        return
+    read, write = (_width(document, place, keys, side) for side in "rw")
+    if read and write and is_top and (ports is None or listed):
+        routes = listed or default_routes(list(is_top), shared=bool(keys.rw_port and not keys.r_port))
+        memory["ports"] = _ports(routes, read, write)
+        document.moved({(*place, "ports", number): (*place, "ports") for number in range(len(memory["ports"]))})
+        _check_counts(document, place, keys, routes)
+        if read != write:
+            _reconcile_shared_ports(document, place, memory, routes, (read, write))
+
+
+def _width(document: Document, place: Place, keys: WidthKeys, side: str) -> _Width | None:
+    most = getattr(keys, f"{side}_bw") or keys.bandwidth
+    if most is None:
+        verb = "reads" if side == "r" else "writes"
+        document.error((*place, f"{side}_bw"), f"missing. Add it: the bits that a port {verb} in a cycle.")
+        return None
+    key = f"min_{side}_granularity"
+    least = getattr(keys, key) or keys.bandwidth_min or most
+    if least > most and getattr(keys, key):
+        # ZigZag took such files, and people wrote them.
+        document.warn("HW051", (*place, key), f"{least} is above the bandwidth, {most}, so {most} is used. Lower it.")
+    elif least > most:
+        document.error((*place, "bandwidth_min"), f"{least} is above the bandwidth, {most}. Lower it.")
+    return _Width(min(least, most), most)
+
+
+def _ports(routes: list[Route], read: _Width, write: _Width) -> list[dict[str, Any]]:
+    """A port that both reads and writes has the width of reads, as it had in ZigZag."""
+    ports = []
+    for name in sorted({route.port for route in routes}):
+        carried = [route for route in routes if route.port == name]
+        width = read if any(route.reads for route in carried) else write
+        ports.append(
+            {
+                "name": name,
+                "type": PORT_TYPES[port_kind(name)],
+                "bandwidth_min": width.least,
+                "bandwidth_max": width.most,
+                "allocation": [f"{route.operand}, {route.direction}" for route in carried],
+            }
+        )
+    return ports
+
+
+def _check_counts(document: Document, place: Place, keys: WidthKeys, routes: list[Route]) -> None:
+    for kind in PORT_TYPES:
+        stated = getattr(keys, f"{kind}_port")
+        used = len({route.port for route in routes if port_kind(route.port) == kind})
+        if stated not in (None, used):
+            document.warn(
+                "HW050",
+                (*place, f"{kind}_port"),
+                f"{stated} stated, but the flows are on {used}, and only those count. "
+                f"Write {used}, or give each port its flows in `ports`.",
+            )
+
+
+def _reconcile_shared_ports(
+    document: Document, place: Place, memory: dict[str, Any], routes: list[Route], widths: tuple[_Width, _Width]
+) -> None:
+    """A port has one width, so its writes take that of its reads. Keep the energy of a written bit, if one cost can."""
+    read, write = widths
+    writing = {route.port for route in routes if not route.reads}
+    shared = writing & {route.port for route in routes if route.reads}
+    if not shared:
+        return
+    message = f"{min(shared)} reads and writes, and a port has one width, so it writes {read.most} bits a cycle"
+    message += f", and at least {read.least} at a time."
+    if read.most != write.most and shared == writing and memory.get("w_cost") is not None:
+        # A cost at fault is reported with the memory's other keys.
+        with suppress(ValueError):
+            memory["w_cost"] = TypeAdapter(Cost).validate_python(memory["w_cost"]) * read.most / write.most
+        message += " `w_cost` is scaled to keep the energy of a bit."
+    elif read.most != write.most:
+        message += f" On it, `w_cost` is the energy of {read.most} bits."
+    key = "w_bw" if read.most != write.most else "min_w_granularity"
+    document.warn("HW052", (*place, key), f"{message} Give writes a port of their own to keep their width.")
+
+
+def _fill_named_ports(document: Document, place: Place, ports: object, written: dict[str, Any]) -> None:
+    """A named port without widths takes its own `bandwidth`, else the memory's."""
+    unused = {key for key, value in written.items() if value is not None}
+    for number, port in enumerate(ports if isinstance(ports, list) else ()):
+        if not isinstance(port, dict):
+            continue
+        at = (*place, "ports", number)
+        side = "w" if str(port.get("type")).strip().lower() == "write" else "r"
+        offers = [(port.pop("bandwidth"), (*at, "bandwidth"))] if "bandwidth" in port else []
+        if offers and "bandwidth_max" in port:
+            document.error((*at, "bandwidth"), "`bandwidth_max` says this too. Keep one of them.")
+        offers += [(written[key], (*place, key)) for key in (f"{side}_bw", "bandwidth") if written.get(key)]
+        if "bandwidth_max" in port or not offers:
+            continue
+        grains = [
+            (written[key], (*place, key)) for key in (f"min_{side}_granularity", "bandwidth_min") if written.get(key)
+        ]
+        for key, (value, origin) in (("bandwidth_max", offers[0]), ("bandwidth_min", [*grains, *offers][0])):
+            if key not in port:
+                port[key] = value
+                document.moved({(*at, key): origin})
+                unused -= {origin[-1]} if origin[:-1] == place else set()
+    if unused:
+        names = [key for key in written if key in unused]
+        document.warn(
+            "HW053",
+            (*place, names[0]),
+            f"the named `ports` say this themselves, so it is ignored. Remove {', '.join(names)}.",
+        )
