@@ -1,0 +1,111 @@
+"""Makes a node's attributes from Python values, as its schema wants them."""
+
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, TensorProto, helper
+from onnx.defs import OpSchema
+
+from zigzag_plus.core.spelling import suggest
+from zigzag_plus.graph.building.mistakes import MistakeError, checked_name, shown
+from zigzag_plus.graph.building.tensors import tensor_of
+from zigzag_plus.graph.building.types import element_type
+
+# Integers that stand for an element type.
+_ELEMENT_TYPES = ("to", "dtype", "output_dtype", "output_datatype")
+
+
+def _of(*classes: Any, convert: Callable[[Any], object] = lambda value: value) -> Callable[[object], object]:
+    def check(value: object) -> object:
+        if not isinstance(value, classes):
+            raise TypeError
+        return convert(value)
+
+    return check
+
+
+_INT = _of(int, np.integer, np.bool_, convert=int)
+_FLOAT = _of(Real, convert=float)
+_STRING = _of(str, bytes)
+# For each type of attribute: what to call it, and how to take one item of it.
+_SINGLE: dict[int, tuple[str, Callable[[object], object]]] = {
+    AttributeProto.INT: ("a whole number", _INT),
+    AttributeProto.FLOAT: ("a number", _FLOAT),
+    AttributeProto.STRING: ("a string", _STRING),
+    AttributeProto.TENSOR: ("a tensor", tensor_of),
+    AttributeProto.GRAPH: ("a graph from `subgraph()`", _of(onnx.GraphProto)),
+    AttributeProto.SPARSE_TENSOR: ("a SparseTensorProto", _of(onnx.SparseTensorProto)),
+    AttributeProto.TYPE_PROTO: ("a TypeProto", _of(onnx.TypeProto)),
+}
+_LISTS: dict[int, tuple[str, Callable[[object], object]]] = {
+    AttributeProto.INTS: ("a list of whole numbers", _INT),
+    AttributeProto.FLOATS: ("a list of numbers", _FLOAT),
+    AttributeProto.STRINGS: ("a list of strings", _STRING),
+}
+
+
+def make_attributes(given: Mapping[str, object], schema: OpSchema | None) -> list[AttributeProto]:
+    """In the order of their names. None leaves an attribute out."""
+    values = {checked_name(name): value for name, value in given.items() if value is not None}
+    if schema is None:
+        return [_as_given(name, values[name]) for name in sorted(values)]
+    known = schema.attributes
+    for name in values:
+        if name not in known:
+            raise MistakeError(f"it has no attribute `{name}`. {_mend(name, schema)}")
+    for name, attribute in known.items():
+        if attribute.required and name not in values:
+            raise MistakeError(f"it needs the attribute `{name}`. Add `{name}=`, with {_kind(attribute)[0]}.")
+    return [_as_wanted(name, values[name], known[name]) for name in sorted(values)]
+
+
+def _mend(name: str, schema: OpSchema) -> str:
+    names = [formal.name for formal in schema.inputs]
+    if name in names:
+        return f"In this opset that is an input: give the inputs in the order {', '.join(names)}."
+    return suggest(name, sorted(schema.attributes))
+
+
+def _kind(attribute: OpSchema.Attribute) -> tuple[str, Callable[[object], object]]:
+    return (_SINGLE | _LISTS).get(int(attribute.type), ("a list", _of(object)))
+
+
+def _as_wanted(name: str, value: Any, attribute: OpSchema.Attribute) -> AttributeProto:
+    wanted, take = _kind(attribute)
+    kind: Any = int(attribute.type)
+    if isinstance(value, AttributeProto):
+        value = helper.get_attribute_value(value)
+    # Where it may be left out, 0 says the same.
+    is_unset = isinstance(value, int) and value == TensorProto.UNDEFINED and not attribute.required
+    if name in _ELEMENT_TYPES and kind == AttributeProto.INT and not is_unset:
+        value = element_type(value)
+    try:
+        if kind in _SINGLE:
+            return helper.make_attribute(name, take(value), attr_type=kind)
+        if not isinstance(value, list | tuple | range | np.ndarray):
+            raise TypeError
+        return helper.make_attribute(name, [take(item) for item in value], attr_type=kind)
+    except (TypeError, ValueError, OverflowError):
+        raise MistakeError(f"its attribute `{name}` cannot be {shown(value)}. Give {wanted}.") from None
+
+
+def _as_given(name: str, value: Any) -> AttributeProto:
+    if isinstance(value, AttributeProto):
+        attribute = AttributeProto()
+        attribute.CopyFrom(value)
+        attribute.name = name
+        return attribute
+    if isinstance(value, np.ndarray):
+        value = tensor_of(value)
+    try:
+        if isinstance(value, Mapping | set | frozenset):
+            raise TypeError
+        return helper.make_attribute(name, value.item() if isinstance(value, np.generic) else value)
+    except (TypeError, ValueError, OverflowError):
+        raise MistakeError(
+            f"the type of its attribute `{name}` does not follow from {shown(value)}. Give a number, a string, an "
+            "array, a graph, a list of one kind of them, or an AttributeProto."
+        ) from None

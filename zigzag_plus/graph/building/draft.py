@@ -1,0 +1,121 @@
+"""The graph that a builder has so far. Methods that check change nothing, and those that add cannot fail."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import onnx
+import onnx_ir as ir
+
+from zigzag_plus.core.spelling import nearest, suggest
+from zigzag_plus.graph.building.mistakes import MistakeError, checked_name
+from zigzag_plus.graph.building.types import type_of
+from zigzag_plus.graph.dims import Dim
+from zigzag_plus.graph.infos import Info, of_tensor
+from zigzag_plus.graph.scope import Scope, Shared
+
+
+@dataclass
+class Common:
+    """What the graphs of one model share."""
+
+    opsets: dict[str, int] = field(default_factory=dict)
+    spellings: dict[Dim, str] = field(default_factory=dict)
+    # Of all nodes and values, so that a generated name clashes with none.
+    names: set[str] = field(default_factory=set)
+    first_free: dict[str, int] = field(default_factory=dict)
+
+    def fresh_name(self, stem: str, avoided: Collection[str] = ()) -> str:
+        number = self.first_free.get(stem, 0)
+        while f"{stem}_{number}" in self.names:
+            number = self.first_free[stem] = number + 1
+        while (name := f"{stem}_{number}") in self.names or name in avoided:
+            number += 1
+        return name
+
+
+class Draft:
+    def __init__(self, name: str, common: Common, outer: "Draft | None" = None) -> None:
+        self.name = name
+        self.common = common
+        self.outer = outer
+        self.scope: Scope = Scope(outer.scope.shared if outer else Shared(), {}, outer.scope if outer else None)
+        self.inputs: list[onnx.ValueInfoProto] = []
+        self.initializers: list[onnx.TensorProto] = []
+        self.nodes: dict[str, onnx.NodeProto] = {}
+        self.outputs: dict[str, onnx.ValueInfoProto] = {}
+        self.computed: set[str] = set()
+        self.in_subgraphs: set[str] = set()
+        # The initializers that stand for Python numbers and lists, by their content.
+        self.literals: dict[bytes, str] = {}
+
+    def chain(self) -> list["Draft"]:
+        """This graph and those around it, the main graph last."""
+        return [self, *(self.outer.chain() if self.outer else ())]
+
+    def sees(self, name: str) -> bool:
+        return self.scope.find(name) is not None
+
+    def info(self, name: object) -> Info:
+        text = checked_name(name)
+        if (info := self.scope.find(text)) is not None:
+            return info
+        if text in self.in_subgraphs:
+            raise MistakeError(f"`{text}` exists only in a subgraph. Make it an output there, and use the node's.")
+        known = [each for draft in self.chain() for each in draft.scope.named]
+        near = f" {suggest(text, known)}" if nearest(text, known) else ""
+        raise MistakeError(f"this graph has no value `{text}`.{near} Use a name that `inp`, `init` or `op` returned.")
+
+    def unused(self, name: object) -> str:
+        """The name, if a new value may have it."""
+        text = checked_name(name)
+        if self.sees(text) or text in self.in_subgraphs:
+            place = " in a subgraph" if text in self.in_subgraphs else ""
+            raise MistakeError(f"a value `{text}` already exists{place}. Choose another name.")
+        return text
+
+    def add_value(self, name: str, info: Info) -> None:
+        self.scope.store(name, info)
+        self.common.names.add(name)
+
+    def add_initializer(self, tensor: onnx.TensorProto) -> None:
+        self.initializers.append(tensor)
+        self.add_value(tensor.name, stored_info(tensor))
+
+    def to_proto(self, *, shapes: bool) -> onnx.GraphProto:
+        graph = onnx.GraphProto(
+            name=self.name,
+            input=self.inputs,
+            initializer=self.initializers,
+            node=self.nodes.values(),
+            output=self.outputs.values(),
+        )
+        if not shapes:
+            for inner in graphs_in(graph):
+                inner.ClearField("value_info")
+            return graph
+        for name in (name for node in graph.node for name in node.output if name and name not in self.outputs):
+            if (kind := type_of(self.info(name), self.common.spellings)).WhichOneof("value"):
+                graph.value_info.add(name=name, type=kind)
+        return graph
+
+
+def stored_info(tensor: onnx.TensorProto) -> Info:
+    return of_tensor(ir.serde.TensorProtoTensor(tensor))
+
+
+def subgraphs_of(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    """At any depth."""
+    for attribute in node.attribute:
+        for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+            yield from graphs_in(graph)
+
+
+def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        yield from subgraphs_of(node)
+
+
+def names_made_in(graph: onnx.GraphProto) -> list[str]:
+    given = [value.name for values in (graph.input, graph.initializer) for value in values]
+    return [*given, *(name for node in graph.node for name in node.output if name)]

@@ -1,0 +1,34 @@
+"""How a check refuses a call of the builder."""
+
+import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from zigzag_plus.core.errors import ZigzagPlusError
+
+
+class MistakeError(Exception):
+    """A cause and its mend. `about` adds the place."""
+
+
+@contextmanager
+def about(graph: str, subject: str) -> Iterator[None]:
+    try:
+        yield
+    except MistakeError as mistake:
+        raise ZigzagPlusError(f"{graph}: {subject}: {mistake}") from None
+
+
+def shown(value: object) -> str:
+    """Short enough for a message, whatever it is."""
+    return " ".join(reprlib.repr(value).split())
+
+
+def checked_name(name: object) -> str:
+    if not isinstance(name, str) or not name:
+        raise MistakeError(f"{shown(name)} is not a name. Give a string that is not empty.")
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise MistakeError(f"the name {name!a} is not valid Unicode. Choose another.") from None
+    return str(name)

@@ -1,0 +1,182 @@
+"""Checks a node, and only then adds it to a draft with the constants that it brings."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx
+from onnx.defs import OpSchema
+
+from zigzag_plus.graph.building import schemas
+from zigzag_plus.graph.building.attributes import make_attributes
+from zigzag_plus.graph.building.draft import Draft, names_made_in, stored_info, subgraphs_of
+from zigzag_plus.graph.building.inferring import infer_outputs
+from zigzag_plus.graph.building.mistakes import MistakeError, shown
+from zigzag_plus.graph.building.tensors import converted, is_literal, tensor_of
+from zigzag_plus.graph.building.types import is_whole, type_text
+from zigzag_plus.graph.infos import Info, fixed_shape
+from zigzag_plus.graph.scope import Scope
+
+_MOST_OUTPUTS = 65_536
+
+
+class NewNode:
+    def __init__(self, draft: Draft, op_type: str, domain: str, name: str) -> None:
+        if name in draft.nodes:
+            raise MistakeError("this graph already has a node of that name. Choose another, or leave out `name`.")
+        self._draft = draft
+        self._schema = schemas.schema_of(op_type, domain, draft.common.opsets)
+        self._node = onnx.NodeProto(op_type=op_type, name=name, domain=domain or None)
+        self._scope = Scope(draft.scope.shared, draft.common.opsets, draft.scope)
+        self._constants: list[onnx.TensorProto] = []
+        self._literals: dict[bytes, str] = {}
+        self._in_subgraphs: set[str] = set()
+        self._new_names = {name}
+
+    def add(self, inputs: Sequence[object], attributes: Mapping[str, object], outputs: object) -> tuple[str, ...]:
+        self._node.attribute.extend(make_attributes(attributes, self._schema))
+        self._check_subgraphs()
+        names = self._given_outputs(outputs)
+        self._set_inputs(inputs)
+        self._set_outputs(self._usual_count() if names is None else names)
+        spellings = self._draft.common.spellings
+        self._commit(infer_outputs(self._scope, self._node, spellings, has_schema=self._schema is not None))
+        return tuple(self._node.output)
+
+    def _check_subgraphs(self) -> None:
+        for graph in subgraphs_of(self._node):
+            for name in names_made_in(graph):
+                if self._draft.sees(name):
+                    raise MistakeError(f"its subgraph `{graph.name}` makes `{name}`, which exists here. Rename one.")
+                self._in_subgraphs.add(name)
+            self._new_names.update(node.name for node in graph.node)
+        self._new_names |= self._in_subgraphs
+
+    def _given_outputs(self, outputs: object) -> list[str] | int | None:
+        if outputs is None:
+            return None
+        if is_whole(outputs) and 1 <= outputs <= _MOST_OUTPUTS:
+            return int(outputs)
+        listed = [outputs] if isinstance(outputs, str) else outputs
+        if not isinstance(listed, list | tuple) or all(map(_is_omitted, listed)):
+            raise MistakeError(
+                f"`outputs` cannot be {shown(outputs)}. Give a name, a list of names, or a count up to {_MOST_OUTPUTS}."
+            )
+        names = ["" if _is_omitted(name) else self._draft.unused(name) for name in listed]
+        seen = set(self._in_subgraphs)
+        for name in filter(None, names):
+            if name in seen:
+                place = "in its subgraph too" if name in self._in_subgraphs else "twice"
+                raise MistakeError(f"its output `{name}` is made {place}. Choose another name.")
+            seen.add(name)
+        self._new_names |= seen
+        return names
+
+    def _set_inputs(self, inputs: Sequence[object]) -> None:
+        if self._schema is not None:
+            schemas.check_inputs_given(self._schema, [not _is_omitted(given) for given in inputs])
+        # Literals come last, as they take their types from the others.
+        names = ["" if _is_omitted(given) or is_literal(given) else self._named(given) for given in inputs]
+        types = [self._type(name) for name in names]
+        naturals = {at: self._literal(given) for at, given in enumerate(inputs) if is_literal(given)}
+        for position in sorted(naturals, key=lambda at: naturals[at].data_type != onnx.TensorProto.FLOAT):
+            tensor = naturals[position]
+            if self._schema is not None:
+                wanted = schemas.literal_type(self._schema, position, types, tensor.data_type)
+                tensor = converted(inputs[position], wanted)
+            names[position] = self._shared_constant(tensor)
+            types[position] = self._type(names[position])
+        if self._schema is not None:
+            schemas.check_types(self._schema, names, types)
+        self._node.input.extend(names)
+
+    def _named(self, given: object) -> str:
+        if isinstance(given, str):
+            self._draft.info(given)
+            return given
+        return self._constant(tensor_of(given))
+
+    def _literal(self, given: object) -> onnx.TensorProto:
+        if isinstance(given, list | tuple) and any(isinstance(item, str) for item in given):
+            raise MistakeError(f"{shown(given)} is several values. Pass one of them, or each as an input with `*`.")
+        try:
+            return tensor_of(given)
+        except MistakeError:
+            return converted(given, onnx.TensorProto.DOUBLE)
+
+    def _shared_constant(self, tensor: onnx.TensorProto) -> str:
+        content = tensor.SerializeToString()
+        for literals in (self._literals, *(draft.literals for draft in self._draft.chain())):
+            if content in literals:
+                return literals[content]
+        name = self._literals[content] = self._constant(tensor)
+        return name
+
+    def _constant(self, tensor: onnx.TensorProto) -> str:
+        tensor.name = self._fresh("constant")
+        self._constants.append(tensor)
+        self._scope.store(tensor.name, stored_info(tensor))
+        return tensor.name
+
+    def _fresh(self, stem: str) -> str:
+        name = self._draft.common.fresh_name(stem, self._new_names)
+        self._new_names.add(name)
+        return name
+
+    def _type(self, name: str) -> str | None:
+        info = self._scope.find(name) if name else None
+        return None if info is None else type_text(info)
+
+    def _usual_count(self) -> int:
+        if self._schema is None:
+            return 1
+        attributes = {attribute.name: attribute for attribute in self._node.attribute}
+        if self._schema.outputs[-1].option == OpSchema.FormalParameterOption.Variadic:
+            return self._variadic_count(attributes)
+        if "training_mode" in attributes and attributes["training_mode"].i:
+            return self._schema.max_output
+        return max(self._schema.min_output, 1)
+
+    def _variadic_count(self, attributes: Mapping[str, onnx.AttributeProto]) -> int:
+        node, count = self._node, 0
+        if body := attributes.get("body") or attributes.get("then_branch"):
+            count = len(body.g.output) - (node.op_type == "Loop")
+        elif "num_outputs" in attributes:
+            count = attributes["num_outputs"].i
+        elif "split" in attributes:
+            count = len(attributes["split"].ints)
+        elif node.op_type == "Split" and len(node.input) > 1 and (sizes := self._scope.find(node.input[1])):
+            count = sum(fixed_shape(sizes) or ())
+        if not 1 <= count <= _MOST_OUTPUTS:
+            raise MistakeError("the number of its outputs does not follow from its arguments. Give it as `outputs=`.")
+        return count
+
+    def _set_outputs(self, names: list[str] | int) -> None:
+        if isinstance(names, int):
+            own = self._node.name
+            is_free = (
+                not self._draft.sees(own) and own not in self._draft.in_subgraphs and own not in self._in_subgraphs
+            )
+            names = [own] if names == 1 and is_free else [self._fresh(own) for _ in range(names)]
+        if self._schema is not None:
+            schemas.check_outputs_given(self._schema, [bool(name) for name in names])
+        self._node.output.extend(names)
+
+    def _commit(self, outputs: Sequence[Info]) -> None:
+        draft = self._draft
+        for tensor in self._constants:
+            draft.add_initializer(tensor)
+        for name, info in zip(self._node.output, outputs, strict=True):
+            if name:
+                draft.add_value(name, info)
+                draft.computed.add(name)
+        for pair in self._scope.constraints.equalities:
+            draft.scope.constraints.add_equal(*pair)
+        for pair in self._scope.constraints.inequalities:
+            draft.scope.constraints.add_less_equal(*pair)
+        draft.nodes[self._node.name] = self._node
+        draft.literals |= self._literals
+        draft.in_subgraphs |= self._in_subgraphs
+        draft.common.names |= self._new_names
+
+
+def _is_omitted(given: object) -> bool:
+    return given is None or (isinstance(given, str) and not given)

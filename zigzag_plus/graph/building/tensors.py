@@ -1,0 +1,84 @@
+"""Makes the tensors that a graph stores."""
+
+from math import prod
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from zigzag_plus.graph.building.mistakes import MistakeError, shown
+from zigzag_plus.graph.building.types import element_name, element_type, is_whole, sizes_of
+from zigzag_plus.graph.constants import Array
+
+# The file that absent weights refer to. It is never written.
+_ABSENT_FILE = "absent.weights"
+
+
+def is_literal(value: object) -> bool:
+    """Whether it is plain Python, and so has no element type of its own."""
+    return isinstance(value, int | float | list | tuple | range) and not isinstance(value, np.generic)
+
+
+def tensor_of(value: object) -> TensorProto:
+    """A copy. Python's floats become FLOAT, and its integers INT64."""
+    if isinstance(value, TensorProto):
+        return _copied(value)
+    array = _array(value)
+    if is_literal(value) and array.dtype == np.float64:
+        return converted(value, TensorProto.FLOAT)
+    try:
+        return numpy_helper.from_array(array.astype(array.dtype.newbyteorder("="), copy=False))
+    except (TypeError, ValueError, KeyError, NotImplementedError, RuntimeError):
+        raise _no_tensor(value) from None
+
+
+def converted(literal: object, elem_type: int) -> TensorProto:
+    """Numbers are rounded to a floating-point type, but never cut off or wrapped around."""
+    array, name = _array(literal), element_name(elem_type)
+    if array.dtype.kind not in "biuf" or elem_type == TensorProto.STRING:
+        return tensor_of(array)
+    with np.errstate(all="ignore"):
+        result = array.astype(helper.tensor_dtype_to_np_dtype(elem_type))
+        if name.startswith(("INT", "UINT", "BOOL")):
+            fits = result.tolist() == array.tolist()
+        else:
+            fits = np.array_equal(np.isfinite(result), np.isfinite(array))
+    if not fits:
+        raise MistakeError(f"{shown(literal)} does not fit the type {name}. Give a value that does, or use Cast.")
+    return numpy_helper.from_array(result)
+
+
+def absent_tensor(shape: object, elem_type: object) -> TensorProto:
+    sizes = sizes_of(shape)
+    if not all(map(is_whole, sizes)):
+        raise MistakeError(f"its shape {shown(shape)} is not fixed. Give a whole number for each axis.")
+    if prod(sizes) >= 2**63:  # type: ignore[arg-type]
+        raise MistakeError(f"its shape {shown(shape)} has more elements than ONNX can count. Give a smaller one.")
+    tensor = TensorProto(data_type=element_type(elem_type), dims=sizes, data_location=TensorProto.EXTERNAL)  # type: ignore[arg-type]
+    tensor.external_data.add(key="location", value=_ABSENT_FILE)
+    return tensor
+
+
+def _copied(tensor: TensorProto) -> TensorProto:
+    element_type(tensor.data_type)
+    if tensor.data_location != TensorProto.EXTERNAL:
+        try:
+            numpy_helper.to_array(tensor)
+        except (TypeError, ValueError):
+            raise MistakeError(
+                f"the tensor's data does not fill its shape {list(tensor.dims)}. Declare one without data by `weight`."
+            ) from None
+    copy = onnx.TensorProto()
+    copy.CopyFrom(tensor)
+    return copy
+
+
+def _array(value: object) -> Array:
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError):
+        raise _no_tensor(value) from None
+
+
+def _no_tensor(value: object) -> MistakeError:
+    return MistakeError(f"{shown(value)} is not a tensor of an ONNX type. Give a NumPy array, a number or a list.")
