@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.graph.hoisting import Names, hoist, replace_node
+from zigzag_plus.graph.journal import record_change
 from zigzag_plus.graph.nodes import is_standard, subgraphs
 from zigzag_plus.graph.shapes import known_value
 
@@ -37,6 +38,7 @@ def unroll_branches(model: ir.Model) -> list[Branch]:
     else:
         for node in model.graph:
             set_branch(node, 0)
+    record_change(model.graph, "set_attribute", f"key={BRANCH!r} on every node: 0, or the number of its arm")
     return _table(model.graph.all_nodes())
 
 
@@ -117,6 +119,7 @@ class _Unroller:
             if number != branch:
                 attributes.append(ir.AttrInt64(f"{arm}_arm", number))
             self.visit(body, number, f"{node.name}/{arm}/")
+            record_change(node, "unroll", f"the {len(body)} nodes of its `{arm}` arm are now in branch {number}")
             inputs += hoist(body, graph, node)
         self.model.opset_imports[DOMAIN] = 1
         replace_node(node, DOMAIN, MERGE, inputs, attributes)
@@ -169,6 +172,7 @@ def _restore(graph: ir.Graph, merge: ir.Node, nodes_of: dict[int, list[ir.Node]]
     numbers, width = arms_of(merge), len(merge.outputs)
     if (len(numbers), len(merge.inputs)) not in ((0, width), (2, 1 + 2 * width)):
         raise ValueError(f"the merge node `{merge.name}` has lost an input or an arm")
+    record_change(merge, "restore", "the merge node of a model that was unrolled before")
     if not numbers:
         copies = [ir.Node("", "Identity", [value]) for value in merge.inputs]
         for position, copy in enumerate(copies):

@@ -11,8 +11,10 @@ import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.branches import MOST_NESTED, restore_ifs
-from zigzag_plus.graph.hoisting import UniqueNames, own_name, rename
-from zigzag_plus.graph.nodes import subgraphs
+from zigzag_plus.graph.hoisting import UniqueNames, name_node, rename
+from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.nodes import own_name, subgraphs
+from zigzag_plus.graph.origins import origins_of, set_origins
 
 MOST_NODES = 1_000_000
 _FROM_CALLS = "zigzag_plus.call_attributes"
@@ -38,6 +40,7 @@ def inline_functions(model: ir.Model, label: str, keep: Callable[[ir.Function], 
         raise ZigzagPlusError(f"{label}: {error}. Export the model again, with its functions inlined.") from None
     # One that is kept may call the others.
     if len(inlined) == len(model.functions):
+        record_change(model, "delete_function", ", ".join(function.name for function in inlined.values()))
         model.functions.clear()
 
 
@@ -85,7 +88,7 @@ class _Inliner:
     def visit(self, graph: ir.Graph, *, is_main: bool = False) -> None:
         for position, node in enumerate(list(graph)):
             if is_main or node.op_identifier() in self.functions:
-                node.name = own_name(node, position)
+                name_node(node, own_name(node, position))
             self._expand(graph, node)
 
     def _expand(self, graph: ir.Graph, call: ir.Node) -> None:
@@ -113,6 +116,9 @@ class _Inliner:
                 result = nodes[-1].outputs[0]
             results.append(result)
         graph.insert_before(call, nodes)
+        record_change(call, "inline", f"{function.name} became {len(nodes)} nodes, named {call.name}/...")
+        for node in (*copier.made, *nodes):
+            set_origins(node, (*origins_of(call), str(node.name)))
         for output, result in zip(call.outputs, results, strict=True):
             result.name, result.type, result.shape = output.name or result.name, output.type, output.shape
             output.replace_all_uses_with(result, replace_graph_outputs=True)
@@ -123,6 +129,8 @@ class _Inliner:
     def _import_opsets(self, function: ir.Function) -> None:
         """ONNX lets the numbers differ, as long as they select the same version of each operator that is used."""
         for domain, version in function.opset_imports.items():
+            if domain not in self.model.opset_imports:
+                record_change(self.model, "set_opset", f"key={domain!r}, value={version}")
             outer = self.model.opset_imports.setdefault(domain, version)
             if outer == version:
                 continue
@@ -153,6 +161,7 @@ class _Copier:
         self.arguments = arguments
         self.values: dict[ir.Value, ir.Value | None] = {}
         self.is_argument = False
+        self.made: list[ir.Node] = []
 
     def value(self, original: ir.Value | None) -> ir.Value | None:
         if original in self.values:
@@ -177,6 +186,7 @@ class _Copier:
         ]
         for node in copies if self.marks else ():
             node.meta[_FROM_CALLS] = self.marks
+        self.made += copies
         return copies
 
     def _new(self, original: ir.Value) -> ir.Value:
@@ -196,7 +206,7 @@ class _Copier:
             source = self.arguments[str(attribute.ref_attr_name)]
             # A graph that the caller hands in reads the caller's values.
             copier = _Copier(self.prefix, self.names, {}, self.marks)
-            copier.is_argument = True
+            copier.is_argument, copier.made = True, self.made
         if source.type == ir.AttributeType.GRAPH:
             return ir.AttrGraph(attribute.name, copier._graph(source.as_graph()))
         if source.type == ir.AttributeType.GRAPHS:

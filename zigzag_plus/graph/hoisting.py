@@ -6,6 +6,10 @@ from collections.abc import Iterable, Sequence
 import onnx
 import onnx_ir as ir
 
+from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.nodes import own_name
+from zigzag_plus.graph.origins import note_dropped, origins_of, set_origins
+
 
 class UniqueNames:
     def __init__(self, taken: Iterable[str | None] = ()) -> None:
@@ -40,8 +44,9 @@ class Names:
             values = _values_made_in(graph)
             graph.initializers.clear()
             for value in values:
-                if value.name:
-                    rename(value, names.claim(value.name))
+                if value.name and (name := names.claim(value.name)) != value.name:
+                    record_change(value, "set_name", f"{value.name!r} -> {name!r}")
+                    rename(value, name)
             for value in initializers:
                 graph.initializers.add(value)
 
@@ -49,16 +54,20 @@ class Names:
         """A node with no name is called after its position; in a subgraph, it and one that clashes get `scope` too."""
         for position, node in enumerate(graph):
             name = own_name(node, position)
-            if not own_name(node, None) or name in self._nodes:
+            if not node.name or name in self._nodes:
                 name = scope + name
             unique = self._nodes.claim(name)
             # The workload graph tells apart the main graph's layers itself, so that a mapping entry applies to all.
-            node.name = unique if scope or node.op_type == "If" else name
+            name_node(node, unique if scope or node.op_type == "If" else name)
 
 
-def own_name(node: ir.Node, position: int | None) -> str:
-    """As `nodes.node_names` has it. With no position, empty for a node with no name."""
-    return str(node.name or ("" if position is None else f"Op{position}"))
+def name_node(node: ir.Node, name: str) -> None:
+    """The name that the user gave stays among the node's origins."""
+    if name != (before := node.name):
+        if before:
+            set_origins(node, origins_of(node))
+        node.name = name
+        record_change(node, "set_name", f"{before or ''!r} -> {name!r}")
 
 
 def _values_made_in(graph: ir.Graph) -> list[ir.Value]:
@@ -96,9 +105,13 @@ def replace_node(
     old: ir.Node, domain: str, op_type: str, inputs: Sequence[ir.Value | None], attributes: Sequence[ir.Attr]
 ) -> ir.Node:
     """The node keeps its place, its name and its outputs, with all that is known of them."""
-    for attribute in old.attributes.values():
-        if isinstance(attribute.value, ir.Graph):
-            _release(attribute.value)
+    bodies = {name: each.value for name, each in old.attributes.items() if isinstance(each.value, ir.Graph)}
+    # What was hoisted has no outputs left.
+    note_dropped(old, (name for name, body in bodies.items() if body.outputs or len(body)))
+    for body in bodies.values():
+        for node in body.all_nodes():
+            record_change(node, "remove", f"{node.op_type} in a subgraph of `{old.name}` that never runs")
+        release(body)
     old.domain, old.op_type, old.overload, old.version = domain, op_type, "", None
     old.attributes.clear()
     for attribute in attributes:
@@ -109,7 +122,7 @@ def replace_node(
     return old
 
 
-def _release(body: ir.Graph) -> None:
+def release(body: ir.Graph) -> None:
     """The nodes of a dropped subgraph must not stay among the users of the values that they read."""
     for node in body.all_nodes():
         for position in range(len(node.inputs)):

@@ -1,6 +1,9 @@
 """Opens an ONNX model as a copy that we may edit, without reading external weights."""
 
+import logging
+import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,8 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.nodes import DEEPEST_NESTING, node_names, subgraphs, values_read
+from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.nodes import DEEPEST_NESTING, node_names, remember_positions, subgraphs, values_read
 
 _LFS_HEADER = b"version https://git-lfs"
 _PROTOBUF_LIMIT_BYTES = 2**31
@@ -32,16 +36,34 @@ def load_model(source: object, label: str) -> ir.Model:
         raise TypeError(f"{type(source).__name__} is not a model")
     _check_nesting(source, label)
     try:
-        model = _copy(source) if isinstance(source, ir.Model) else ir.serde.deserialize_model(_dense(source))
+        with quiet_ir():
+            model = _copy(source) if isinstance(source, ir.Model) else ir.serde.deserialize_model(_dense(source))
+        record_change(model, "init", f"a copy of {label}, with {len(model.graph)} nodes")
         for graph in _top_graphs(model):
             _check_nodes(graph)
             _check_values(graph)
+            remember_positions(graph)
             _sort(graph, label)
     except (RuntimeError, ValueError, TypeError) as error:
         raise ZigzagPlusError(
             f"{label}: not a valid ONNX graph ({_root_cause(error)}). Export the model again."
         ) from None
     return model
+
+
+@contextmanager
+def quiet_ir() -> Iterator[None]:
+    """`onnx_ir` logs what it finds odd in a file, such as an input that nothing makes. We say that in our own words."""
+    logger, thread = logging.getLogger(ir.serde.__name__), threading.get_ident()
+
+    def from_elsewhere(_: logging.LogRecord) -> bool:
+        return threading.get_ident() != thread
+
+    logger.addFilter(from_elsewhere)
+    try:
+        yield
+    finally:
+        logger.removeFilter(from_elsewhere)
 
 
 def _top_graphs(model: ir.Model) -> list[ir.Graph]:
@@ -63,6 +85,7 @@ def _dense(proto: onnx.ModelProto) -> onnx.ModelProto:
     copy.CopyFrom(proto)
     for graph in _graphs_in(copy.graph):
         for sparse in graph.sparse_initializer:
+            record_change(sparse.values, "set_initializer", "a sparse initializer became a dense one without data")
             graph.initializer.add(name=sparse.values.name, data_type=sparse.values.data_type, dims=sparse.dims)
         graph.ClearField("sparse_initializer")
     return copy
@@ -185,6 +208,7 @@ def _sort(graph: ir.Graph, label: str) -> None:
             f"{label}: the nodes {' -> '.join(shown)} form a cycle. "
             "Export the model again; ONNX repeats work with Loop."
         ) from None
+    record_change(graph, "sort", "a node stood before one whose output it reads")
     graph.sort()
 
 

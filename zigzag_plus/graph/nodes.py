@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 # Subgraphs within subgraphs. Protobuf reads no file that is nested deeper.
 DEEPEST_NESTING = 31
+_POSITION = "zigzag_plus.position"
 
 
 def is_standard(node: ir.Node) -> bool:
@@ -46,4 +47,16 @@ def fed_inputs(graph: ir.Graph) -> list[ir.Value]:
 
 def node_names(graph: ir.Graph) -> dict[ir.Node, str]:
     """An unnamed node is called after its position, as in ZigZag, so that mapping files written for it apply."""
-    return {node: str(node.name or f"Op{position}") for position, node in enumerate(graph)}
+    return {node: own_name(node, position) for position, node in enumerate(graph)}
+
+
+def own_name(node: ir.Node, position: int) -> str:
+    return str(node.name or f"Op{node.meta.get(_POSITION, position)}")
+
+
+def remember_positions(top: ir.Graph) -> None:
+    """So that an unnamed node keeps its name when others are sorted, added or removed."""
+    for graph in (top, *top.subgraphs()):
+        for position, node in enumerate(graph):
+            if not node.name:
+                node.meta.setdefault(_POSITION, position)
