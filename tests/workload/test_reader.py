@@ -84,3 +84,13 @@ def test_the_layers_of_real_networks_round_trip(shared_data):
     for line in (shared_data / "suite.jsonl").read_text().splitlines():
         entry = json.loads(line)["layer"]
         assert layer_to_entry(layer_from_entry(entry), entry["operator_type"]).items() >= entry.items()
+
+
+def test_an_entry_in_older_keys_is_the_same_layer():
+    shared = {"id": 0, "operator_type": "Conv", "equation": "O[x]+=W[f]*I[i]"}
+    bits = {"W": 8, "I": 8, "O": 16, "O_final": 8}
+    current = {"dimension_relations": ["i=2*x+f"], "loop_dims": ["X", "F"], "loop_sizes": [4, 3]}
+    older = {"equation_relations": ["i=2*x+f"], "loop_dim_size": {"X": 4, "F": 3}, "constant_operands": ["W"]}
+    lower = {operand.lower(): width for operand, width in bits.items()}
+    entries, (note,) = load_workload_entries([shared | older | {"operand_precision": lower}])
+    assert (entries, note.code) == (load_workload_entries([shared | current | {"operand_precision": bits}])[0], "FILE003")

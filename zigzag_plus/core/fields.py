@@ -155,3 +155,18 @@ Loop = Annotated[str, BeforeValidator(parse_loop)]
 # Annotations of a list: its brackets may be left out; a list of pairs may be typed flat.
 ONE_OR_MORE = BeforeValidator(_as_list)
 PAIRS = BeforeValidator(_as_pairs)
+
+# What each parser takes, as JSON Schema. Many YAML loaders leave `1e6` as text.
+_DIGITS = r"[0-9_]*\.?[0-9_]+([eE][-+]?[0-9]+)?"
+NUMBER_AS_TEXT = {"type": "string", "pattern": f"^{_DIGITS}$"}
+ACCEPTED: dict[Callable[..., Any], dict[str, Any]] = {
+    _bits: {
+        "anyOf": [
+            {"type": "integer", "minimum": 1, "maximum": _MAX_BITS},
+            {"type": "string", "pattern": f"^{_DIGITS} *(([KMGTkmgt][iI])?[bB][A-Za-z]*)?$"},
+        ]
+    },
+    _cost: {"anyOf": [{"type": "number", "minimum": 0, "maximum": _MAX_COST}, NUMBER_AS_TEXT]},
+    _text: {"type": ["string", "number"], "minLength": 1},
+    parse_loop: {"type": "string", "pattern": "^[A-Za-z][A-Za-z0-9_]*$"},
+}

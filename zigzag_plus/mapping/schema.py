@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from zigzag_plus.core.fields import (
     MAX_LOOP_SIZE,
@@ -36,7 +36,19 @@ def _ordered_loop(value: object) -> OrderedLoop:
     return OrderedLoop(parse_loop(loop), None if _is_open(size) else parse_whole(size, 1, MAX_LOOP_SIZE))
 
 
-_Ordering = Annotated[list[Annotated[OrderedLoop, BeforeValidator(_ordered_loop)]], Field(max_length=MAX_ORDERED_LOOPS)]
+_AS_TYPED = WithJsonSchema(
+    {
+        "type": ["array", "string", "object"],
+        "items": {"type": ["string", "integer"]},
+        "minItems": 1,
+        "maxItems": 2,
+        "pattern": r"^\*$|,",
+        "maxProperties": 1,
+    }
+)
+_Ordering = Annotated[
+    list[Annotated[OrderedLoop, BeforeValidator(_ordered_loop), _AS_TYPED]], Field(max_length=MAX_ORDERED_LOOPS)
+]
 _Width = Annotated[int, whole(1, 1024)]
 _Cuts = list[Annotated[int, whole(0, MAX_ORDERED_LOOPS)]]
 

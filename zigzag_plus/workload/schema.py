@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from zigzag_plus.core.fields import (
     MAX_LOOP_SIZE,
@@ -63,11 +63,12 @@ def _relation(value: object) -> Relation:
     return Relation(match[1], stride, match[3], dilation, match[5])
 
 
+_AS_TEXT = WithJsonSchema({"type": "string"})
 _Id = Annotated[int, whole(-(2**31), 2**31)]
 _Width = Annotated[int, whole(0, 1024)]
 _Loops = Annotated[list[Loop], ONE_OR_MORE, AfterValidator(distinct())]
 _Relations = Annotated[
-    list[Annotated[Relation, BeforeValidator(_relation)]],
+    list[Annotated[Relation, BeforeValidator(_relation), _AS_TEXT]],
     ONE_OR_MORE,
     AfterValidator(distinct(lambda relation: relation.name)),
 ]
@@ -92,7 +93,7 @@ class LayerSection(Section):
     id: _Id | None = None
     name: Text | None = Field(None, description="a name that no other entry has")
     operator_type: Text | None = None
-    equation: Annotated[dict[str, list[str]], BeforeValidator(_equation)] = Field(
+    equation: Annotated[dict[str, list[str]], BeforeValidator(_equation), _AS_TEXT] = Field(
         description="one such as `O[d][k] += I[d][c] * W[c][k]`"
     )
     dimension_relations: _Relations | None = Field(None, description="windows, such as `ix=2*ox+1*fx`")

@@ -1,0 +1,39 @@
+"""`zigzag-plus schema`."""
+
+import json
+import sys
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Argument
+
+
+class FileKind(StrEnum):
+    ACCELERATOR = "accelerator"
+    MAPPING = "mapping"
+    WORKLOAD = "workload"
+
+
+def schema(kind: Annotated[FileKind, Argument(help="The kind of input file.")]) -> None:
+    """Print the JSON Schema of an input file, with which an editor completes and checks it."""
+    print(json.dumps(_schema_of(kind), indent=2))
+    # A closed pipe must show here, where Typer handles it, and not as Python exits.
+    sys.stdout.flush()
+
+
+def _schema_of(kind: FileKind) -> dict[str, Any]:
+    # Imported here, so that --help and wrong usage answer at once.
+    from zigzag_plus.core.json_schema import allow_instead, block_of, json_schema
+    from zigzag_plus.hardware.legacy.json_schema import accelerator_schema
+    from zigzag_plus.mapping import schema as mapping
+    from zigzag_plus.mapping.entries import VOCABULARY
+    from zigzag_plus.workload import schema as workload
+
+    if kind == FileKind.ACCELERATOR:
+        return accelerator_schema()
+    if kind == FileKind.MAPPING:
+        return json_schema("zigzag-plus mapping", list[mapping.EntrySection], VOCABULARY)
+    found = json_schema("zigzag-plus workload", list[workload.EntrySection], workload.VOCABULARY)
+    for key in ("loop_dims", "loop_sizes"):
+        allow_instead(block_of(found, workload.EntrySection), key, ["loop_dim_size"])
+    return found
