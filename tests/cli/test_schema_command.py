@@ -52,7 +52,14 @@ memories:
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("2 MiB", "0"), ("2 MiB", "2 MB"), ("r_cost: 1", "r_cost: -1"), ("bandwidth: 64,", ""), ("w_cost", "w_cots"), ("i2", "W")],
+    [
+        ("2 MiB", "0"),
+        ("2 MiB", "2 MB"),
+        ("r_cost: 1", "r_cost: -1"),
+        ("bandwidth: 64,", ""),
+        ("w_cost", "w_cots"),
+        ("i2", "W"),
+    ],
 )
 def test_an_editor_would_flag_mistakes(old, new):
     assert mistakes("accelerator", SHORT) == []

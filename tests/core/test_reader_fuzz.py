@@ -17,7 +17,22 @@ ODD_VALUES = [
     *(None, True, 0, -1, 3, 0.5, 10**400, float("nan"), float("inf"), b"x", {1, 2}, [], {}, [[]], [None], {1: None}),
     *("", "*", "K", "D1", "D9", "O", "K, 2", "O, tl", "1e999999999", "sNaN", "9" * 5000, "\ud800", ["K", 2], [1, 2, 3]),
 ]
-ODD_KEYS = ["", "name", "type", "ports", "bandwidth", "fh", "r_bw", "D1", "W", "layers", "cores", "loop_dim_size", 3, None]
+ODD_KEYS = [
+    "",
+    "name",
+    "type",
+    "ports",
+    "bandwidth",
+    "fh",
+    "r_bw",
+    "D1",
+    "W",
+    "layers",
+    "cores",
+    "loop_dim_size",
+    3,
+    None,
+]
 ODD_TEXT = [*"[]{}:,-*&!#'\"\t\n 0%\\é\0", "<<: ", "*a", "&a ", "? ", "---\n", "!!int ", '"\\UFFFFFFFF"']
 ACCELERATOR = load_accelerator("tpu_like")[0]
 NEST = load_workload_entries("small_cnn")[0][0].nest
@@ -42,8 +57,8 @@ dataflows: {D1: [K, 4]}
 """
 OLDER_MAPPING = """\
 layers:
-  - {name: default, core_allocation: [0], spatial_mapping: {D1: [K, 4]}, operand_precision: {W: 4}, residency: {x: dram},
-     temporal_ordering: [[K, 2], "*"], memory_cuts: {W: [1, 2]}, memory_operand_links: {W: I2}}
+  - {name: default, core_allocation: [0], spatial_mapping: {D1: [K, 4]}, operand_precision: {W: 4},
+     temporal_ordering: [[K, 2], "*"], memory_cuts: {W: [1, 2]}, memory_operand_links: {W: I2}, residency: {x: dram}}
 fused_groups: []
 """
 OLDER_WORKLOAD = """\

@@ -93,4 +93,7 @@ def test_an_entry_in_older_keys_is_the_same_layer():
     older = {"equation_relations": ["i=2*x+f"], "loop_dim_size": {"X": 4, "F": 3}, "constant_operands": ["W"]}
     lower = {operand.lower(): width for operand, width in bits.items()}
     entries, (note,) = load_workload_entries([shared | older | {"operand_precision": lower}])
-    assert (entries, note.code) == (load_workload_entries([shared | current | {"operand_precision": bits}])[0], "FILE003")
+    assert (entries, note.code) == (
+        load_workload_entries([shared | current | {"operand_precision": bits}])[0],
+        "FILE003",
+    )

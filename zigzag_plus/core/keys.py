@@ -40,9 +40,10 @@ class KeySorter:
         self._document = document
         self._model = model
         self._vocabulary = vocabulary
-        self._homes: dict[str, str] = {}
+        self._homes: dict[str, list[str]] = {}
         for home, inner in _blocks_of(model, ""):
-            self._homes = dict.fromkeys(inner.model_fields, home) | self._homes
+            for key in inner.model_fields:
+                self._homes.setdefault(key.lower(), []).append(home)
         self._noted: set[str] = set()
 
     def sort(self, block: object, place: Place = (), model: type[BaseModel] | None = None) -> None:
@@ -80,8 +81,8 @@ class KeySorter:
                 kept.setdefault(names[meant], key)
             elif others.closed:
                 self._document.error(at, f"unknown key. {suggest(key, model.model_fields)}")
-            elif (home := self._home(_plain(key), value)) is not None:
-                where = f"in `{home}`" if home else "further out"
+            elif homes := self._homes_of(_plain(key), value):
+                where = " or ".join(f"in `{home}`" if home else "further out" for home in homes)
                 self._document.error(at, f"this belongs {where}. Check its indentation, or move it.")
             else:
                 hint = "".join(f" Did you mean `{near}`?" for near in nearest(key, read)[:1])
@@ -98,15 +99,15 @@ class KeySorter:
             return False
         return origin in anchored or (isinstance(value, dict) and all((*origin, key) in anchored for key in value))
 
-    def _home(self, key: str, value: object) -> str | None:
-        """The block in which a key of ours belongs, or a block that is made of them; "" is the outermost."""
+    def _homes_of(self, key: str, value: object) -> list[str]:
+        """The blocks in which a key of ours belongs, or a block that is made of them; "" is the outermost."""
         if key in self._homes and key not in _COMMON_WORDS:
             return self._homes[key]
         if re.fullmatch("d[0-9]", key):
-            return next((each for each in ("spatial_mapping", "dataflows") if each in self._homes), None)
+            return [each for each in ("spatial_mapping", "dataflows") if each in self._homes]
         if isinstance(value, dict) and {"size", "operands"} <= value.keys():
-            return self._homes.get("operands")
-        return None
+            return self._homes.get("operands", [])
+        return []
 
     def _note(self, code: str, place: Place, message: str) -> None:
         if (key := _plain(str(place[-1]))) not in self._noted:
