@@ -60,8 +60,6 @@ def test_data_reads_like_its_file_and_is_left_alone():
         ("r_cost: 2", "r_cost: -2", ":5: .*out of range"),
         ("r_cost: 2", "r_cost: .nan", ":5: .*not a finite number"),
         ("r_cost: 2", "area: 1", ":3: memories.top.r_cost: missing"),
-        ("r_cost: 2", "auto_cost_extraction: true", ":5: .*not modelled yet"),
-        ("unit_energy: 5e-2", "is_imc: true", ":1: .*not modelled yet"),
         ("[I1, I2, O]", "[I1, O]", "no memory holds I2"),
         ("served_dimensions: [D1, D2]", "served_dimensions: [D3]", ":8: .*no axis D3"),
         ("read_write", "read", ":14: .*is a read port"),
@@ -96,7 +94,7 @@ def test_memories_listed_outermost_first_are_told_so():
 @pytest.mark.parametrize(("sizes", "warned"), [("[4, 8]", 3), ("[4, 1]", 0)])
 def test_a_top_memory_with_several_copies_is_a_warning(load, sizes, warned):
     _, warnings = load(TEXT.replace("served_dimensions: [D1, D2]", "served_dimensions: [D1]").replace("[4, 8]", sizes))
-    assert [(warning.code, "position of D2," in warning.message) for warning in warnings] == [("ACC004", True)] * warned
+    assert [(warning.code, "position of D2," in warning.message) for warning in warnings] == [("HW008", True)] * warned
 
 
 def test_a_repeated_key_or_flow_keeps_the_last_with_a_warning(load):
@@ -105,7 +103,7 @@ def test_a_repeated_key_or_flow_keeps_the_last_with_a_warning(load):
     (top,) = accelerator.memories
     assert top.r_cost == 7
     assert [("I1", "tl") in port.allocation for port in top.ports] == [False, True]
-    assert [warning.code for warning in warnings] == ["YAML001", "ACC003"]
+    assert [warning.code for warning in warnings] == ["YAML001", "HW007"]
 
 
 @pytest.mark.parametrize("name", bundled("hardware"))

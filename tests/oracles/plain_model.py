@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from itertools import pairwise
-from math import ceil, gcd, prod
+from math import ceil, gcd, inf, prod
 from types import SimpleNamespace
+
+from tests.oracles import plain_array
 
 EPSILON = 1e-6
 
@@ -83,7 +85,7 @@ def levels_of(layer, accelerator, mapping, operand):
     return levels
 
 
-def flows_of(levels, memory_operand, total):
+def flows_of(levels, memory_operand, total, serial):
     for low, high in pairwise(levels):
         is_output = low.operand.name == "O"
         directions = ["tl", "fh"] * (not is_output or low.partial) + ["fl", "th"] * is_output
@@ -95,11 +97,14 @@ def flows_of(levels, memory_operand, total):
             bits = low.tile * low.bits * (up(high.lanes / low.lanes) if end is high else 1)
             flow = SimpleNamespace(low=low, high=high, port=port, key=(end.memory.name, port.name), bits=bits)
             flow.count, flow.busy = total // low.period, up(bits / port.bandwidth_max)
-            flow.window = low.period if low.double else low.period // low.top_reuse
+            flow.period = low.period * serial
+            flow.window = flow.period if low.double else flow.period // low.top_reuse
+            flow.rate = ceil(bits // low.period / serial)
             flow.loads = not is_output or direction in ("fl", "th")
             units = up(bits / port.bandwidth_min) * port.bandwidth_min * flow.count * end.copies
             cost = end.memory.r_cost if direction in ("tl", "th") else end.memory.w_cost
-            flow.energy = units // port.bandwidth_max * cost
+            flow.words = units // port.bandwidth_max
+            flow.energy = flow.words * cost
             flow.keep = up(levels[1].tile * levels[1].bits / port.bandwidth_max)
             yield flow
 
@@ -108,13 +113,13 @@ def open_cycles(flows, limit):
     """How many of the first `limit` cycles lie in a window."""
     if not flows:
         return 0
-    *inner, outer = sorted(flows, key=lambda flow: flow.low.period)
-    rounds, rest = divmod(limit, outer.low.period)
+    *inner, outer = sorted(flows, key=lambda flow: flow.period)
+    rounds, rest = divmod(limit, outer.period)
 
     def within(cycles):
         return min(cycles, outer.window) + max(0, open_cycles(inner, cycles) - open_cycles(inner, outer.window))
 
-    return rounds * within(outer.low.period) + within(rest)
+    return rounds * within(outer.period) + within(rest)
 
 
 def port_stall(flows, total):
@@ -127,7 +132,7 @@ def expose(flows, cycles):
     flows = [flow for flow in flows if flow.loads]
     if not flows:
         return
-    rate = sum(flow.bits // flow.low.period for flow in flows if flow.count > 1)
+    rate = sum(flow.rate for flow in flows if flow.count > 1)
     spare = max(0, (1 - rate / flows[0].port.bandwidth_max) * cycles)
     for flow in sorted(flows, key=lambda flow: -flow.busy):
         hidden = min(spare, max(0, flow.busy - flow.keep)) if flow.count == 1 else 0
@@ -149,7 +154,12 @@ def score(layer, accelerator, mapping, reserved=()):
         level.double = 2 * need[name] <= size or level.need <= size - need[name]
         if level.double and 2 * need[name] > size:
             need[name] += level.need
-    flows = [flow for levels in chains for flow in flows_of(levels, links[levels[0].operand.name], total)]
+    array = plain_array.score(layer, accelerator.array, mapping, averaged)
+    flows = [flow for levels in chains for flow in flows_of(levels, links[levels[0].operand.name], total, array.serial)]
+    total *= array.serial
+    reads = next(flow for flow in flows if links[flow.low.operand.name] == "I2")
+    precharge = array.precharge * reads.words / (up(reads.bits / reads.port.bandwidth_min) or inf)
+    precharge *= reads.port.bandwidth_max / reads.port.bandwidth_min
     ports = defaultdict(list)
     for flow in flows:
         ports[flow.key].append(flow)
@@ -174,7 +184,7 @@ def score(layer, accelerator, mapping, reserved=()):
             rounds = outer_run(mapping.temporal, lambda loop, flow=flow: loop not in flow.low.operand.loops)
             floors.append(flow.busy + total - total / rounds)
     return SimpleNamespace(
-        energy=accelerator.array.unit_energy * layer.nest.macs + sum(flow.energy for flow in flows),
+        energy=array.energy + precharge + sum(flow.energy for flow in flows),
         latency=max(total + stall + onload + offload + drain, *floors),
         fits=all(stored[memory.name] <= memory.size for memory in accelerator.memories),
     )

@@ -1,8 +1,10 @@
 """Seeded small layers, accelerators and mappings, stranger than real ones."""
 
+from dataclasses import replace
 from math import ceil, prod
 
 from zigzag_plus.hardware.accelerator import Accelerator, Memory, OperationalArray, Port
+from zigzag_plus.hardware.macro import Macro
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS, Mapping
 from zigzag_plus.workload.layer import Layer, LoopNest, Operand, Precision, Window
 
@@ -67,6 +69,22 @@ def random_accelerator(rng, most_memories=3, most_axes=2):
         )
     systolic = tuple(name for name in names if rng.random() < 0.3)
     return Accelerator("random", OperationalArray(axes, 0.1, systolic_dimensions=systolic), tuple(memories))
+
+
+def with_macro(rng, accelerator):
+    """The memories, under new cells and an array of macros."""
+    axes = tuple((f"D{number + 1}", rng.choice([2, 3, 4, 5])) for number in range(rng.choice([2, 2, 3])))
+    sizes, kind, depth = [size for _, size in axes], rng.choice(["analog", "digital"]), rng.choice([1, 1, 2, 4])
+    bits = rng.choice([4, 8, 8]), 8, rng.choice([1, 2, 3, 4]), rng.choice([3, 6]) * (kind == "analog")
+    macro = Macro(kind, "D1", "D2", sizes[0], sizes[1], prod(sizes[2:]), *bits, depth)
+    # Cheap memories, so that the macro's own energy decides between mappings.
+    scale = rng.choice([1, 0.01, 0.001])
+    memories = [Memory("cells", 8 * depth, 0.0, 0.1 * scale, ("I2",), random_ports(rng, ("I2",)), ())]
+    for memory in accelerator.memories:
+        served = tuple(name for name, _ in axes if memory is accelerator.memories[-1] or rng.random() < 0.5)
+        costs = {"r_cost": memory.r_cost * scale, "w_cost": memory.w_cost * scale}
+        memories.append(replace(memory, served_dimensions=served, **costs))
+    return Accelerator("macro", OperationalArray(axes, 0.1, macro=macro), tuple(memories))
 
 
 def random_mapping(rng, layer, accelerator, dividing=False):

@@ -5,11 +5,12 @@ import pytest
 
 from tests.oracles import plain_model
 from tests.oracles.enumeration import all_figures
-from tests.oracles.random_cases import primes, random_accelerator, random_layer, random_mapping
+from tests.oracles.random_cases import primes, random_accelerator, random_layer, random_mapping, with_macro
 from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS
 from zigzag_plus.search.problem import NoMappingError, Problem
 from zigzag_plus.search.solver import solve
+from zigzag_plus.search.space import given_unrolling
 
 RANKINGS = {
     "energy": lambda energy, latency: (energy, latency),
@@ -27,16 +28,20 @@ def random_ordering(rng, layer):
     return tuple(ordering)
 
 
-def random_problem(rng, kind):
+def random_problem(rng, kind, macro=False):
     layer, accelerator = random_layer(rng, 5 if kind in ("given", "even", "resident") else 4), random_accelerator(rng)
     # Each level multiplies the mappings to list by about three.
-    while sum(len(memory.operands) for memory in accelerator.memories[:-1]) > 4:
+    while sum(len(memory.operands) for memory in accelerator.memories[:-1]) > 4 - macro:
         accelerator = random_accelerator(rng)
+    if macro:
+        accelerator = with_macro(rng, accelerator)
     problem = Problem(layer, accelerator)
     if kind in ("open", "mixed"):
         hints = (("D1", tuple(rng.sample(list(layer.nest.sizes), 2))),) * (rng.random() < 0.3)
         return replace(problem, constraints=Constraints(hints=hints, mixed=kind == "mixed"))
     spatial = random_mapping(rng, layer, accelerator).spatial
+    if macro:
+        spatial = given_unrolling(replace(problem, constraints=Constraints(spatial=spatial)))
     constraints = Constraints(spatial=spatial, even=kind == "even" or rng.random() < 0.15)
     if kind in ("ordering", "cuts"):
         constraints = replace(constraints, spatial=spatial[rng.randint(0, 1) :], ordering=random_ordering(rng, layer))
@@ -96,6 +101,13 @@ def test_the_search_finds_and_proves_the_optimum(kind, seed):
     rng, feasible = random.Random(f"{kind} {seed}"), 0
     while feasible < 12:
         feasible += check_against_enumeration(random_problem(rng, kind))
+
+
+@pytest.mark.parametrize("kind", ["given", "open", "mixed", "even", "ordering", "cuts", "resident"])
+def test_the_search_finds_and_proves_the_optimum_on_macros(kind):
+    rng, feasible = random.Random(f"macro {kind}"), 0
+    while feasible < 12:
+        feasible += check_against_enumeration(random_problem(rng, kind, macro=True))
 
 
 @pytest.mark.parametrize(

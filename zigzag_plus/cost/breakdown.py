@@ -55,7 +55,7 @@ class LayerCost:
     """`bottleneck` is `"array"`, or a port as `"memory.port"`.
 
     `spatial_utilization` is the share of the multipliers at work in a compute cycle, and `utilization` that share
-    over the whole latency.
+    over the whole latency. `array_energy_pj` splits `mac_energy_pj` by component.
     """
 
     energy_pj: float
@@ -68,3 +68,4 @@ class LayerCost:
     spatial_utilization: float
     utilization: float
     bottleneck: str
+    array_energy_pj: tuple[tuple[str, float], ...] = ()

@@ -1,16 +1,21 @@
 """A layer and a mapping, written into the record that the kernels work in."""
 
-from math import gcd
+from math import ceil, gcd
 
+from zigzag_plus.cost.array import applied_and_stored, input_bits
 from zigzag_plus.cost.hierarchy import hierarchy_of
 from zigzag_plus.cost.kernels.records import fill, mask
 from zigzag_plus.hardware.accelerator import Accelerator, Memory, Unrolling
+from zigzag_plus.hardware.macro import ADDER_ENERGY, PASSING_ENERGY, Macro
 from zigzag_plus.mapping.mapping import Links, Mapping
 from zigzag_plus.workload.layer import Layer, Operand
 
 
 class Encoding:
-    """`model` is the kernels' record; the other attributes name what it numbers."""
+    """`model` is the kernels' record; the other attributes name what it numbers.
+
+    `precharge` is the flow that reads a macro's cells, and the pJ that the macro adds to each of its words.
+    """
 
     def __init__(
         self,
@@ -30,7 +35,12 @@ class Encoding:
 
         macs = layer.nest.macs
         self.model["sizes"][: len(self.loops)] = [size for _, size in layer.nest.loops]
-        fill(self.model, loop_count=len(self.loops), macs=macs, fixed_energy=accelerator.array.unit_energy * macs)
+        fill(self.model, loop_count=len(self.loops), macs=macs, cycles_per_mac=1)
+        self.precharge: tuple[int, float] | None = None
+        if accelerator.array.macro:
+            self._add_macro(accelerator.array.macro, links)
+        else:
+            self.model["fixed_energy"] = accelerator.array.mac_energy(*input_bits(layer, links)) * macs
         for memory, bits in self.reserved_bits.items():
             self.model["memories"][self.memories[memory]]["capacity"] -= bits
         for which, operand in enumerate(layer.nest.operands):
@@ -54,6 +64,34 @@ class Encoding:
 
     def memory_of(self, level: int) -> Memory:
         return self.accelerator.memories[int(self.model["levels"][level]["memory"])]
+
+    def _add_macro(self, macro: Macro, links: Links) -> None:
+        applied_bits, stored_bits = input_bits(self.layer, links)
+        self.model["cycles_per_mac"] = cycles = macro.cycles_per_mac(applied_bits)
+        bit_macs = float(self.layer.nest.macs * cycles)
+        always, per_row, per_column = (bit_macs * sum(part) for part in zip(*macro.cycle_energy.values(), strict=True))
+        fill(
+            self.model["macro"],
+            present=True,
+            column_axis=self.axes[macro.column_axis],
+            row_axis=self.axes[macro.row_axis],
+            always=always,
+            per_row=per_row,
+            per_column=per_column,
+            adding=bit_macs * macro.trees_per_column * ADDER_ENERGY,
+            passing=bit_macs * macro.trees_per_column * PASSING_ENERGY,
+            tree_inputs=macro.rows,
+            tree_width=macro.weight_bits,
+            least_trees=bit_macs * macro.least_tree_energy_per_row,
+        )
+        if macro.precharge_energy and stored_bits:
+            # Each read of the cells selects another weight, so the search prices it with that flow.
+            multiplier = self.levels[applied_and_stored(self.layer, links)[1].name].start - 1
+            flow = int(self.model["levels"][multiplier]["first_flow"])
+            port = self.flows[flow].port
+            words = ceil(stored_bits / port.bandwidth_min) * port.bandwidth_min / port.bandwidth_max
+            self.precharge = flow, macro.precharge_energy / words
+            self.model["flows"][flow]["word_energy"] += macro.precharge_energy / words
 
     def _add_operand(self, which: int, operand: Operand) -> None:
         target = self.model["operands"][which]

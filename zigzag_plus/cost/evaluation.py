@@ -1,7 +1,6 @@
 """Score a mapping, and read the breakdown out of the kernels' record."""
 
-from math import prod
-
+from zigzag_plus.cost.array import macro_energy
 from zigzag_plus.cost.breakdown import Latency, LayerCost, MemoryFill, Tile, Traffic
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.kernels.score import score
@@ -19,11 +18,12 @@ def evaluate(encoding: Encoding, mapping: Mapping) -> LayerCost:
     cycles = float(model["latency"])
     # Summed as the kernel does, so that no wait is left over from rounding.
     latency = Latency(total, stall, onload, offload, drain, cycles - (total + stall + (onload + offload) + drain))
-    cycles_if_full = encoding.layer.nest.macs / prod(size for _, size in encoding.accelerator.array.axes)
+    cycles_if_full = encoding.layer.nest.macs / encoding.accelerator.array.multipliers * float(model["cycles_per_mac"])
+    array_energy = _array_energy(encoding)
     return LayerCost(
         energy_pj=float(model["energy"]),
         latency_cycles=cycles,
-        mac_energy_pj=float(model["fixed_energy"]),
+        mac_energy_pj=float(model["fixed_energy"]) + array_energy.get("precharge", 0.0),
         traffic=_traffic(encoding),
         tiles=_tiles(encoding),
         memory_fill=tuple(
@@ -34,7 +34,21 @@ def evaluate(encoding: Encoding, mapping: Mapping) -> LayerCost:
         spatial_utilization=cycles_if_full / latency.compute_cycles,
         utilization=cycles_if_full / cycles,
         bottleneck=_bottleneck(encoding, latency),
+        array_energy_pj=tuple(array_energy.items()),
     )
+
+
+def _array_energy(encoding: Encoding) -> dict[str, float]:
+    model, macro = encoding.model, encoding.accelerator.array.macro
+    if macro is None:
+        return {"multipliers": float(model["fixed_energy"])}
+    averages = model["averages"][:, : len(encoding.loops)]
+    columns, rows = (float(averages[encoding.axes[axis]].prod()) for axis in (macro.column_axis, macro.row_axis))
+    parts = macro_energy(macro, float(model["macs"] * model["cycles_per_mac"]), columns, rows)
+    if encoding.precharge:
+        flow, per_word = encoding.precharge
+        parts["precharge"] = float(model["flows"][flow]["words"]) * per_word
+    return parts
 
 
 def _traffic(encoding: Encoding) -> tuple[Traffic, ...]:
@@ -43,6 +57,7 @@ def _traffic(encoding: Encoding) -> tuple[Traffic, ...]:
         if flow["active"]:
             low, high = encoding.model["levels"][flow["low"] : flow["low"] + 2]
             tiles = low["spread"] * high["copies"] if flow["at_high"] else low["copies"]
+            word_energy = name.memory.r_cost if name.direction in ("tl", "th") else name.memory.w_cost
             traffic.append(
                 Traffic(
                     memory=name.memory.name,
@@ -51,7 +66,7 @@ def _traffic(encoding: Encoding) -> tuple[Traffic, ...]:
                     port=name.port.name,
                     elements=float(low["tile"] * tiles * flow["count"]),
                     words=int(flow["words"]),
-                    energy_pj=float(flow["words"] * flow["word_energy"]),
+                    energy_pj=float(flow["words"]) * word_energy,
                     busy_cycles=float(flow["busy"] * flow["count"]),
                 )
             )

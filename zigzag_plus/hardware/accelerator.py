@@ -1,7 +1,10 @@
 """An accelerator: an array of multipliers under a hierarchy of memories. Units are bits, pJ and cycles."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Literal
+
+from zigzag_plus.hardware.macro import Macro
 
 # To lower, from higher, from lower, to higher.
 Direction = Literal["tl", "fh", "fl", "th"]
@@ -22,7 +25,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Memory:
-    """`size` is that of one copy; `r_cost` and `w_cost` are per word of the port's `bandwidth_max`."""
+    """`size`, `area` and `leakage_mw` are those of one copy; `r_cost` and `w_cost` are per word of `bandwidth_max`."""
 
     name: str
     size: int
@@ -34,15 +37,46 @@ class Memory:
     force_double_buffering: bool = False
     area: float | None = None
     latency: int = 1
+    mem_type: str = "sram"
+    estimated: bool = False
+    leakage_mw: float | None = None
 
 
 @dataclass(frozen=True)
 class OperationalArray:
+    """With a `macro`, that prices the MACs, and `unit_energy` is left for operations that are no MACs.
+
+    `other_precisions` pairs the bits of activations and weights with the energy of a MAC at those.
+    """
+
     axes: tuple[tuple[str, int], ...]
     unit_energy: float
     unit_area: float | None = None
     systolic_dimensions: tuple[str, ...] = ()
     input_precision: tuple[int, int] | None = None
+    other_precisions: tuple[tuple[tuple[int, int], float], ...] = ()
+    scale_unit_energy: bool = False
+    unit_leakage_mw: float | None = None
+    macro: Macro | None = None
+
+    @property
+    def multipliers(self) -> int:
+        return prod(size for _, size in self.axes)
+
+    @property
+    def lanes(self) -> int:
+        """The operations other than MACs that it does in a cycle. A macro has one adder a column for them."""
+        return self.macro.columns * self.macro.count if self.macro else self.multipliers
+
+    def mac_energy(self, activation_bits: int, weight_bits: int) -> float:
+        """The pJ of a MAC outside a macro: as given for these widths, else scaled if that was asked for."""
+        if (given := dict(self.other_precisions).get((activation_bits, weight_bits))) is not None:
+            return given
+        if not self.scale_unit_energy or self.input_precision is None:
+            return self.unit_energy
+        # An operand of no bits is absent, as the weights of a pooling layer are, and scales nothing.
+        widths = zip((activation_bits, weight_bits), self.input_precision, strict=True)
+        return self.unit_energy * prod(bits / stated for bits, stated in widths if bits)
 
 
 @dataclass(frozen=True)
@@ -52,18 +86,38 @@ class VectorUnit:
     lanes: int
     unit_energy: float
     unit_area: float | None = None
+    unit_leakage_mw: float | None = None
 
 
 @dataclass(frozen=True)
 class Accelerator:
-    """Memories are listed innermost first, and each has a port for every flow that can occur."""
+    """Memories are listed innermost first, and each has a port for every flow that can occur.
+
+    `clock_mhz` is the file's, or else that of its macro. `leakage_mw` is in addition to that of the parts.
+    """
 
     name: str
     array: OperationalArray
     memories: tuple[Memory, ...]
     dataflows: Unrolling = ()
     vector_unit: VectorUnit | None = None
+    clock_mhz: float | None = None
+    leakage_mw: float | None = None
 
     def levels(self, memory_operand: str) -> tuple[Memory, ...]:
         """The memories that hold `I1`, `I2` or `O`, innermost first."""
         return tuple(memory for memory in self.memories if memory_operand in memory.operands)
+
+    @property
+    def cells(self) -> Memory | None:
+        """The memory that a macro computes in."""
+        return self.levels("I2")[0] if self.array.macro else None
+
+    def copies(self, memory: Memory) -> int:
+        """How many of a memory the chip has: one per position of the axes that neither it nor a level below serves."""
+        counts = []
+        for operand in memory.operands:
+            levels = self.levels(operand)
+            spanned = {axis for level in levels[: levels.index(memory) + 1] for axis in level.served_dimensions}
+            counts.append(prod(size for axis, size in self.array.axes if axis not in spanned))
+        return max(counts)

@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from zigzag_plus.core.document import Document
+from zigzag_plus.core.fields import shown
+from zigzag_plus.core.spelling import suggest
 from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.hardware.macro_section import check_macro
+from zigzag_plus.hardware.memory_costs import KINDS
 from zigzag_plus.hardware.schema import MAX_LEVELS, MEMORY_OPERANDS, ArraySection, MemorySection
 
 _READS = ("tl", "th")
@@ -15,10 +19,12 @@ _MEANINGS = {
 }
 
 
-def check_axes(document: Document, place: Place, named: Iterable[str], axes: Sequence[str]) -> None:
+def check_axes(
+    document: Document, place: Place, named: Iterable[str], axes: Sequence[str], code: str = "HW006"
+) -> None:
     for axis in named:
         if axis not in axes:
-            document.error((*place, axis), f"the array has no axis {axis}. Use one of: {', '.join(axes)}.")
+            document.error((*place, axis), f"the array has no axis {axis}. Use one of: {', '.join(axes)}.", code)
 
 
 def check_array(document: Document, array: ArraySection) -> None:
@@ -29,16 +35,20 @@ def check_array(document: Document, array: ArraySection) -> None:
         )
     check_axes(document, (*place, "systolic_dimensions"), array.systolic_dimensions or (), array.dimensions)
     if array.is_imc:
-        document.error(
-            (*place, "is_imc"),
-            "in-memory compute is not modelled yet. Describe a digital array instead, with its `unit_energy`.",
-        )
+        check_macro(document, array)
         return
     if array.unit_energy is None:
         document.error((*place, "unit_energy"), "missing. Add it: the pJ of one multiply-accumulate.")
     for key in ("imc_type", "adc_resolution", "bit_serial_precision"):
         if getattr(array, key):
             document.error((*place, key), "only in-memory compute has this, and `is_imc` is not set. Remove it.")
+    for key in ("other_precisions", "scale_unit_energy"):
+        if getattr(array, key) and not array.input_precision:
+            document.error((*place, key), "this needs the bits that `unit_energy` is for. Add `input_precision`.")
+    for number, entry in enumerate(array.other_precisions or ()):
+        if entry.input_precision == array.input_precision:
+            message = "these are the array's own bits, which `unit_energy` is for. Remove this entry."
+            document.error((*place, "other_precisions", number), message)
 
 
 def check_memory(document: Document, name: str, memory: MemorySection, array: ArraySection | None) -> None:
@@ -50,22 +60,14 @@ def check_memory(document: Document, name: str, memory: MemorySection, array: Ar
 
 
 def _check_costs(document: Document, place: Place, memory: MemorySection) -> None:
-    missing = [key for key in ("r_cost", "w_cost") if getattr(memory, key) is None]
     if not memory.auto_cost_extraction:
-        for key in missing:
-            document.error((*place, key), "missing. Add it: the pJ of one access of `bandwidth_max` bits.")
-    elif missing or not (memory.r_cost or memory.w_cost):
-        # Zeros beside this key are placeholders for the estimate, not costs.
-        document.error(
-            (*place, "auto_cost_extraction"),
-            "estimated memory costs are not modelled yet. Remove this key, and give `r_cost` and `w_cost` in pJ.",
-        )
-    else:
-        document.warn(
-            "ACC001",
-            (*place, "auto_cost_extraction"),
-            "estimated memory costs are not modelled yet, so the `r_cost` and `w_cost` given here are used.",
-        )
+        for key in ("r_cost", "w_cost"):
+            if getattr(memory, key) is None:
+                message = "missing. Add the pJ of one access of `bandwidth_max` bits, or `auto_cost_extraction: true`."
+                document.error((*place, key), message)
+    elif memory.kind not in KINDS:
+        message = f"there is no estimate for {shown(memory.mem_type)}. {suggest(memory.kind, KINDS)}"
+        document.error((*place, "mem_type"), message)
 
 
 def _check_ports(document: Document, place: Place, memory: MemorySection) -> None:
@@ -81,16 +83,19 @@ def _check_ports(document: Document, place: Place, memory: MemorySection) -> Non
             flow = f"`{operand}, {direction}`"
             needed = "read" if direction in _READS else "write"
             if operand not in memory.operands:
-                document.error(at, f"this memory does not hold {operand}. Add it to `operands`, or remove {flow}.")
+                document.error(
+                    at, f"this memory does not hold {operand}. Add it to `operands`, or remove {flow}.", "HW004"
+                )
             if port.type not in (needed, "read_write"):
                 document.error(
                     at,
                     f"{flow} {_MEANINGS[direction]}, but {port.name} is a {port.type} port. "
                     f"Move it to a {needed} or read_write port.",
+                    "HW004",
                 )
             if (earlier := carriers.get((operand, direction), port.name)) != port.name:
                 document.warn(
-                    "ACC003", at, f"{flow} is also on {earlier}, but a flow has one port: it uses only the last."
+                    "HW007", at, f"{flow} is also on {earlier}, but a flow has one port: it uses only the last."
                 )
             carriers[operand, direction] = port.name
 
@@ -99,7 +104,9 @@ def check_hierarchy(document: Document, memories: dict[str, MemorySection], arra
     for operand in MEMORY_OPERANDS:
         levels = [name for name, memory in memories.items() if operand in memory.operands]
         if not levels:
-            document.error(("memories",), f"no memory holds {operand}. Add it to the `operands` of at least one.")
+            document.error(
+                ("memories",), f"no memory holds {operand}. Add it to the `operands` of at least one.", "HW005"
+            )
             continue
         if len(levels) > MAX_LEVELS:
             document.error(("memories",), f"{len(levels)} memories hold {operand}. Use at most {MAX_LEVELS}.")
@@ -114,16 +121,16 @@ def _check_levels(
         message = f"the top level of {operand} is smaller than its first, {first}. List memories innermost first."
         if all((operand, "fh") not in port.allocation for port in levels[first].ports):
             # Written as a top level: to ask for its missing flows would lead the wrong way.
-            document.error(("memories", top), message)
+            document.error(("memories", top), message, "HW003")
             return
-        document.warn("ACC002", ("memories", top), message)
+        document.warn("HW003", ("memories", top), message)
     for name, memory in levels.items():
         _check_flows(document, name, memory, operand, is_top=name == top)
     spanned = {axis for memory in levels.values() for axis in memory.served_dimensions}
     axes = zip(array.dimensions, array.sizes, strict=False) if array else ()
     if unshared := [axis for axis, size in axes if size > 1 and axis not in spanned]:
         document.warn(
-            "ACC004",
+            "HW008",
             ("memories", top, "served_dimensions"),
             f"the top level of {operand} has a copy at each position of {', '.join(unshared)}, each with its own "
             "bandwidth, and nothing is charged for filling or merging them. If there is one copy, list every axis.",
@@ -139,4 +146,5 @@ def _check_flows(document: Document, name: str, memory: MemorySection, operand: 
                 ("memories", name, "ports"),
                 f"no port has `{operand}, {direction}`, which {_MEANINGS[direction]}. "
                 f"Add it to the `allocation` of a {'read' if direction in _READS else 'write'} or read_write port.",
+                "HW002",
             )

@@ -7,35 +7,57 @@ from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.document import Document
 from zigzag_plus.hardware.accelerator import Accelerator, Memory, OperationalArray, Port, VectorUnit
 from zigzag_plus.hardware.checks import check_array, check_axes, check_hierarchy, check_memory
+from zigzag_plus.hardware.estimates import DEFAULT_TECHNOLOGY_NM, Estimate
 from zigzag_plus.hardware.legacy import modernize
+from zigzag_plus.hardware.macro import Macro
+from zigzag_plus.hardware.macro_section import cells_of, check_cells, check_chip, macro_of
+from zigzag_plus.hardware.memory_costs import estimated, estimated_cells
 from zigzag_plus.hardware.schema import AcceleratorSection, ArraySection, MemorySection
 
 
-def load_accelerator(source: object) -> tuple[Accelerator, list[Diagnostic]]:
-    """The accelerator in a file, a bundled example or a dict, and the warnings about it."""
+def load_accelerator(source: object, *, macro_alone: bool = False) -> tuple[Accelerator, list[Diagnostic]]:
+    """The accelerator in a file, a bundled example or a dict, and the warnings about it.
+
+    `macro_alone` also admits a macro with no memory but its cells, on which no layer can run.
+    """
     document = Document.open(source, "hardware", "accelerator")
     if not isinstance(document.data, dict):
         document.error((), "not an accelerator. Give a file with the keys `memories` and `operational_array`.")
         raise document.refusal()
     modernize(document)
     section = document.parse(AcceleratorSection, document.data)
-    array = _check_parts(document, document.data)
+    array = _check_parts(document, document.data, macro_alone=macro_alone)
     if section is None or array is None:
         raise document.refusal()
     dataflows = section.dataflows or {}
     check_axes(document, ("dataflows",), dataflows, array.dimensions)
-    warnings = document.finish()
+    # What follows computes with the keys, so they must be sound.
+    document.finish()
+    cells = cells_of(section.memories) if array.is_imc else None
+    macro = None if cells is None else macro_of(array, section.memories[cells])
+    if macro:
+        check_chip(document, section, macro)
+    memories = []
+    for name, memory in section.memories.items():
+        estimate = None
+        if memory.auto_cost_extraction and macro and name == cells:
+            estimate = estimated_cells(document, name, memory, macro)
+        elif memory.auto_cost_extraction:
+            estimate = estimated(document, name, memory, section.technology_nm or DEFAULT_TECHNOLOGY_NM)
+        memories.append(_memory(name, memory, estimate))
     accelerator = Accelerator(
         name=section.name or PurePath(document.label).stem,
-        array=_array(array),
-        memories=tuple(_memory(name, memory) for name, memory in section.memories.items()),
+        array=_array(array, macro),
+        memories=tuple(memories),
         dataflows=tuple((axis, tuple(dataflows[axis])) for axis in array.dimensions if axis in dataflows),
         vector_unit=VectorUnit(**section.vector_unit.model_dump()) if section.vector_unit else None,
+        clock_mhz=section.clock_mhz or (macro.clock_mhz if macro else None),
+        leakage_mw=section.leakage_mw,
     )
-    return accelerator, warnings
+    return accelerator, document.finish()
 
 
-def _check_parts(document: Document, data: dict[str, Any]) -> ArraySection | None:
+def _check_parts(document: Document, data: dict[str, Any], *, macro_alone: bool) -> ArraySection | None:
     """Check each part that is well formed, so that a mistake in one does not hide those in another."""
     for place, line in document.repeats:
         if len(place) == 2 and place[0] == "memories":
@@ -52,37 +74,61 @@ def _check_parts(document: Document, data: dict[str, Any]) -> ArraySection | Non
         if memory := document.parse(MemorySection, value, ("memories", name)):
             check_memory(document, name, memory, array)
             memories[name] = memory
-    if len(memories) == len(data["memories"]):
+    if len(memories) < len(data["memories"]):
+        return array
+    cells = cells_of(memories) if array and array.is_imc else None
+    if array and cells is not None:
+        check_cells(document, cells, memories[cells], array)
+    if list(memories) != [cells] or memories[str(cells)].operands != ["I2"]:
         check_hierarchy(document, memories, array)
+    elif not macro_alone:
+        message = (
+            "this is a macro alone: no memory holds the inputs (I1) and outputs (O) of a layer, so none can run. "
+            "`zigzag-plus describe` gives its peak figures. To run a network, add memories as the example "
+            "`analog_imc` does."
+        )
+        document.error(("memories",), message, "HW066")
     return array
 
 
-def _array(array: ArraySection) -> OperationalArray:
-    assert array.unit_energy is not None
+def _array(array: ArraySection, macro: Macro | None) -> OperationalArray:
+    unit_energy = macro.addition_energy if macro and array.unit_energy is None else array.unit_energy
+    assert unit_energy is not None
     precision = array.input_precision
     return OperationalArray(
         axes=tuple(zip(array.dimensions, array.sizes, strict=True)),
-        unit_energy=array.unit_energy,
-        unit_area=array.unit_area,
+        unit_energy=unit_energy,
+        unit_area=None if macro else array.unit_area,
         systolic_dimensions=tuple(array.systolic_dimensions or ()),
         input_precision=(precision[0], precision[1]) if precision else None,
+        other_precisions=tuple(
+            ((entry.input_precision[0], entry.input_precision[1]), entry.unit_energy)
+            for entry in array.other_precisions or ()
+        ),
+        scale_unit_energy=array.scale_unit_energy,
+        unit_leakage_mw=array.unit_leakage_mw,
+        macro=macro,
     )
 
 
-def _memory(name: str, memory: MemorySection) -> Memory:
-    assert memory.r_cost is not None
-    assert memory.w_cost is not None
+def _memory(name: str, memory: MemorySection, estimate: Estimate | None) -> Memory:
+    costs = estimate or memory
+    assert costs.r_cost is not None
+    assert costs.w_cost is not None
     return Memory(
         name=name,
         size=memory.size,
-        r_cost=memory.r_cost,
-        w_cost=memory.w_cost,
+        r_cost=costs.r_cost,
+        w_cost=costs.w_cost,
         operands=tuple(memory.operands),
         ports=_ports(memory),
         served_dimensions=tuple(memory.served_dimensions),
         force_double_buffering=memory.force_double_buffering,
-        area=memory.area,
+        area=costs.area,
         latency=memory.latency,
+        mem_type=memory.kind,
+        estimated=estimate is not None,
+        leakage_mw=memory.leakage_mw,
     )
 
 

@@ -27,6 +27,8 @@ MEMORY_OPERANDS = ("I1", "I2", "O")
 MAX_AXES = 6
 MAX_LEVELS = 8
 MAX_AXIS_SIZE = 2**20
+MAX_MACRO_SIDE = 2**16
+MAX_ADC_BITS = 16
 
 
 def _axis(value: object) -> str:
@@ -50,11 +52,21 @@ def _distinct_axes(value: object) -> object:
     return value
 
 
+def _between(least: float, most: float, unit: str) -> AfterValidator:
+    def check(value: float) -> float:
+        if not least <= value <= most:
+            raise ValueError(f"`{value:g}` is out of range. Write it in {unit}, from {least:g} to {most:,g}.")
+        return value
+
+    return AfterValidator(check)
+
+
 _Value = TypeVar("_Value")
 Axis = Annotated[str, BeforeValidator(_axis)]
 Axes = Annotated[list[Axis], ONE_OR_MORE, AfterValidator(distinct())]
 PerAxis = Annotated[dict[Axis, _Value], BeforeValidator(_distinct_axes)]
 MemoryOperand = Annotated[str, choice(*MEMORY_OPERANDS)]
+InputPrecision = Annotated[list[Annotated[int, whole(1, 1024)]], Field(min_length=2, max_length=2)]
 UnrolledLoops = Annotated[
     list[Annotated[tuple[str, int], BeforeValidator(_unrolled_loop)]],
     PAIRS,
@@ -76,12 +88,13 @@ class PortSection(Section):
 
 class MemorySection(Section):
     size: Bits = Field(description="the bits in one copy of the memory")
-    r_cost: Cost | None = None
-    w_cost: Cost | None = None
-    area: Cost | None = None
-    latency: Annotated[int, whole(0, 2**31)] = 1
-    mem_type: Text | None = None
-    auto_cost_extraction: bool = False
+    r_cost: Cost | None = Field(None, description="the pJ of one read of `bandwidth_max` bits")
+    w_cost: Cost | None = Field(None, description="the pJ of one write of `bandwidth_max` bits")
+    area: Cost | None = Field(None, description="the mm² of one copy")
+    leakage_mw: Cost | None = Field(None, description="the mW that one copy leaks")
+    latency: Annotated[int, whole(0, 2**31)] = Field(1, description="the cycles of an access; it has no effect")
+    mem_type: Text | None = Field(None, description="sram (the default), rf or dram")
+    auto_cost_extraction: bool = Field(False, description="true to estimate r_cost, w_cost and area")
     operands: Annotated[list[MemoryOperand], Field(min_length=1), ONE_OR_MORE, AfterValidator(distinct())] = Field(
         description="which of I1, I2 and O the memory holds"
     )
@@ -89,7 +102,16 @@ class MemorySection(Section):
         description="a list of ports, each with name, type, bandwidth_min, bandwidth_max and allocation"
     )
     served_dimensions: Axes = Field(description="the axes that share one copy, or [] for a copy per multiplier")
-    force_double_buffering: bool = False
+    force_double_buffering: bool = Field(False, description="true to keep room for two of each tile")
+
+    @property
+    def kind(self) -> str:
+        return (self.mem_type or "sram").strip().lower()
+
+
+class PrecisionSection(Section):
+    input_precision: InputPrecision = Field(description="the bits of [activations, weights]")
+    unit_energy: Cost = Field(description="the pJ of one multiply-accumulate at those bits")
 
 
 class ArraySection(Section):
@@ -99,25 +121,42 @@ class ArraySection(Section):
     sizes: Annotated[list[Annotated[int, whole(1, MAX_AXIS_SIZE)]], ONE_OR_MORE] = Field(
         description="the multipliers along each axis, such as [32, 32]"
     )
-    unit_energy: Cost | None = None
-    unit_area: Cost | None = None
-    systolic_dimensions: Axes | None = None
-    input_precision: Annotated[list[Annotated[int, whole(1, 1024)]], Field(min_length=2, max_length=2)] | None = None
-    is_imc: bool = False
-    imc_type: Annotated[str, choice("analog", "digital")] | None = None
-    adc_resolution: Cost | None = None
-    bit_serial_precision: Cost | None = None
+    unit_energy: Cost | None = Field(None, description="the pJ of one multiply-accumulate")
+    unit_area: Cost | None = Field(None, description="the mm² of one multiplier")
+    unit_leakage_mw: Cost | None = Field(None, description="the mW that one multiplier leaks")
+    systolic_dimensions: Axes | None = Field(None, description="the axes along which data moves one cell a cycle")
+    input_precision: InputPrecision | None = Field(None, description="the bits of [activations, weights], as [8, 8]")
+    other_precisions: (
+        Annotated[list[PrecisionSection], AfterValidator(distinct(lambda entry: str(entry.input_precision)))] | None
+    ) = Field(None, description="a list of other values of input_precision, each with its unit_energy")
+    scale_unit_energy: bool = Field(False, description="true to scale unit_energy with the bits of both inputs")
+    is_imc: bool = Field(False, description="true for SRAM macros that compute")
+    imc_type: Annotated[Literal["analog", "digital"], choice("analog", "digital")] | None = Field(
+        None, description="the kind of macro, analog or digital"
+    )
+    adc_resolution: Annotated[Cost, _between(0, MAX_ADC_BITS, "bits")] | None = Field(
+        None, description="the bits of an analog macro's ADCs"
+    )
+    bit_serial_precision: Annotated[int, whole(0, 1024)] | None = Field(
+        None, description="the bits of an activation that a macro takes in a cycle"
+    )
 
 
 class VectorUnitSection(Section):
     lanes: Annotated[int, whole(1, MAX_AXIS_SIZE)] = Field(description="the operations that it does in a cycle")
     unit_energy: Cost = Field(description="the pJ of one operation")
-    unit_area: Cost | None = None
+    unit_area: Cost | None = Field(None, description="the mm² of one lane")
+    unit_leakage_mw: Cost | None = Field(None, description="the mW that one lane leaks")
 
 
 class AcceleratorSection(Section):
-    name: Text | None = None
+    name: Text | None = Field(None, description="a name; by default that of the file")
     memories: dict[str, MemorySection] = Field(description="the memories by name, innermost first")
     operational_array: ArraySection = Field(description="the multipliers' dimensions, sizes and unit_energy")
-    dataflows: PerAxis[UnrolledLoops] | None = None
-    vector_unit: VectorUnitSection | None = None
+    dataflows: PerAxis[UnrolledLoops] | None = Field(None, description="per axis, the loops that it is wired to")
+    vector_unit: VectorUnitSection | None = Field(None, description="the unit for operations that are no MACs")
+    clock_mhz: Annotated[Cost, _between(0.001, 100_000, "MHz")] | None = Field(None, description="the clock in MHz")
+    leakage_mw: Cost | None = Field(None, description="the mW that the chip leaks, besides the parts that state theirs")
+    technology_nm: Annotated[Cost, _between(1, 1000, "nm")] | None = Field(
+        None, description="the node in nm for auto_cost_extraction; 22 by default"
+    )

@@ -115,7 +115,7 @@ class Driver:
         """Equal for spatial mappings that differ only in axes that the memories cannot tell apart."""
         levels = self.model["levels"][: self.model["level_count"]]
         parts = [levels[name] for name in ("average", "full", "copies", "split_sums")]
-        parts += [self.model["passes"], self.model["drain"]]
+        parts += [self.model["passes"], self.model["drain"], self.model["fixed_energy"]]
         return blake2b(b"".join([part.tobytes() for part in parts]), digest_size=16).digest()
 
     def _go_deeper(self, unfinished: _Unfinished, steps_left: int) -> None:

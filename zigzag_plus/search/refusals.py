@@ -3,11 +3,36 @@
 from math import prod
 
 from zigzag_plus.core.units import format_bits
+from zigzag_plus.cost.array import barred_loops, input_bits
 from zigzag_plus.cost.breakdown import LayerCost
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.search.ordering import fixed_passes, wholly_fixed
 from zigzag_plus.search.problem import NoMappingError, Problem
 from zigzag_plus.search.space import given_unrolling
+
+
+def check_weight_bits(problem: Problem) -> None:
+    macro, bits = problem.accelerator.array.macro, input_bits(problem.layer, problem.constraints.links)[1]
+    if macro and bits > macro.weight_bits:
+        raise NoMappingError(
+            f"weights of {bits} bits do not fit the macro's columns, which multiply by {macro.weight_bits} bits. "
+            "Raise its `input_precision`, or lower the precision.",
+            problem,
+        )
+
+
+def unwired_notes(problem: Problem) -> tuple[str, ...]:
+    """A note for each given loop that a macro's axis cannot take."""
+    array, sizes = problem.accelerator.array, problem.layer.nest.sizes
+    barred = barred_loops(problem.layer, array, problem.constraints.links)
+    return tuple(
+        f"{loop} is not unrolled on {axis}: the macro's "
+        + ("columns share their inputs" if axis == array.macro.column_axis else "rows add up to one output")
+        + f", which {loop} does not allow."
+        for axis, loops in problem.constraints.spatial
+        for loop, factor in loops
+        if array.macro and loop in barred.get(axis, ()) and min(factor, sizes[loop]) > 1
+    )
 
 
 def check_given_sizes(problem: Problem) -> None:
@@ -25,7 +50,8 @@ def check_given_sizes(problem: Problem) -> None:
         if not (possible or (may_unroll and fixed < passes)):
             raise NoMappingError(
                 f"the sizes of {loop} in temporal_ordering multiply to {fixed}, but a loop of {size}, unrolled "
-                f'by {ways}, takes {passes} passes. Make them multiply to {passes}, or leave a size open with "*".',
+                f'by {ways}, takes {passes} passes. Make them multiply to {passes}, or leave a size open with "*".'
+                + "".join(f" {note}" for note in unwired_notes(problem)),
                 problem,
             )
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from math import inf, prod
 from typing import Any
 
+from zigzag_plus.cost.array import precision_notes
 from zigzag_plus.cost.breakdown import LayerCost
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.evaluation import evaluate
@@ -64,11 +65,14 @@ def search_threads(jobs: int | None) -> Iterator[Spread]:
 def solve(problem: Problem) -> Solution:
     """The best mapping that the search finds, with the bound that it proves. Raises `NoMappingError`."""
     encoding = _encode(problem)
+    refusals.check_weight_bits(problem)
     refusals.check_given_sizes(problem)
     mapping, bound, notes, steps = _pinned_mapping(encoding, problem), None, tuple[str, ...](), 0
     if mapping is None:
         refusals.check_least_room(encoding, problem)
         mapping, bound, notes, steps = _search(encoding, problem)
+    notes += refusals.unwired_notes(problem)
+    notes += precision_notes(problem.layer, problem.accelerator.array, problem.constraints.links)
     cost = evaluate(encoding, mapping)
     if refusal := refusals.overflow(problem, cost):
         raise refusal

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from zigzag_plus.cost.array import barred_loops
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.kernels.records import OUTPUT, Record, fill, mask
 from zigzag_plus.hardware.accelerator import Unrolling
@@ -16,14 +17,15 @@ _OBJECTIVES = {"energy": records.MINIMIZE_ENERGY, "latency": records.MINIMIZE_LA
 
 
 def given_unrolling(problem: Problem) -> Unrolling:
-    """The given axes, with each factor lowered to what is left of its loop and its axis."""
+    """The given axes, with each factor lowered to what is left of its loop and its axis, if that can take it."""
     loop_room, axis_sizes = problem.layer.nest.sizes, dict(problem.accelerator.array.axes)
+    barred = barred_loops(problem.layer, problem.accelerator.array, problem.constraints.links)
     unrolling = []
     for axis, loops in problem.constraints.spatial:
         room, kept = axis_sizes[axis], dict[str, int]()
         for loop, wanted in loops:
             factor = min(wanted, room, loop_room[loop])
-            if factor > 1:
+            if factor > 1 and loop not in barred.get(axis, ()):
                 kept[loop] = kept.get(loop, 1) * factor
                 room //= factor
                 loop_room[loop] //= factor
@@ -57,6 +59,7 @@ def new_search(encoding: Encoding, problem: Problem) -> Record:
 def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mixed: bool, lowering: bool) -> None:
     """Start on the spatial mappings; with `lowering`, those with any factors up to the given ones."""
     given, hints = dict(given_unrolling(problem)), dict(problem.constraints.hints)
+    barred = barred_loops(problem.layer, problem.accelerator.array, problem.constraints.links)
     fill(search, least_allowed=1, most_allowed=1, box_count=0, open_boxes=0, whole_boxes=0)
     for index, (axis, axis_size) in enumerate(problem.accelerator.array.axes):
         search["axis_sizes"][index] = axis_size
@@ -65,7 +68,7 @@ def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mi
             search["most_allowed"][index, encoding.loops[loop]] = factor
             search["least_allowed"][index, encoding.loops[loop]] = 1 if lowering else factor
         for loop, size in () if axis in given else problem.layer.nest.loops:
-            if loop in hints.get(axis, encoding.loops):
+            if loop in hints.get(axis, encoding.loops) and loop not in barred.get(axis, ()):
                 search["most_allowed"][index, encoding.loops[loop]] = min(size, axis_size)
 
 

@@ -99,7 +99,8 @@ def hide_transfers(model: Record, port: Record, cycles: float) -> None:
         if flow.pending:
             once += 1
         elif not flow.returning:
-            rate += np.floor(flow.bits / model.levels[flow.low].period)
+            per_step = np.floor(flow.bits * model.cycles_per_mac / model.levels[flow.low].period)
+            rate += np.ceil(per_step / model.cycles_per_mac)
     spare = max(0.0, (1 - rate / port.widest) * cycles)
     for _ in range(once):
         longest, busy = 0, -1.0

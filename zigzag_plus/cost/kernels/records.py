@@ -107,6 +107,23 @@ MEMORY = record(capacity=float, forces_double=bool, used=float, need=float)
 
 LOOP = record(loop=int, factor=float)
 
+# In-memory compute. Energies are for all of a layer's MACs, were they done on one row and one column: `always` falls
+# with the columns and the rows in use, `per_row` with the columns, and the others with the rows.
+MACRO = record(
+    present=bool,
+    column_axis=int,
+    row_axis=int,
+    always=float,
+    per_row=float,
+    per_column=float,
+    # Per one-bit adder of a column's trees, whose first level is `tree_width` bits wide; and their least sum.
+    adding=float,
+    passing=float,
+    tree_inputs=int,
+    tree_width=float,
+    least_trees=float,
+)
+
 MODEL = record(
     loop_count=int,
     axis_count=int,
@@ -116,7 +133,10 @@ MODEL = record(
     sizes=(float, MAX_LOOPS),
     macs=float,
     systolic=int,
-    # What no mapping changes.
+    # Above 1 for bit-serial inputs. `total` and each `period` are in cycles, and so include it.
+    cycles_per_mac=float,
+    macro=MACRO,
+    # What no temporal mapping changes. A macro's is set by the spatial mapping.
     fixed_energy=float,
     operands=(OPERAND, 3),
     levels=(LEVEL, MAX_LEVELS),

@@ -39,7 +39,7 @@ def elements(operand: Record, extents: Array) -> float:
 @inner
 def average_factors(model: Record) -> None:
     """Find each loop's passes, and the factors that its unrolling reaches on average."""
-    model.total = 1.0
+    model.total = model.cycles_per_mac
     for loop in range(model.loop_count):
         ways, largest = 1.0, 0
         for axis in range(model.axis_count):
@@ -60,9 +60,24 @@ def average_factors(model: Record) -> None:
 
 
 @inner
+def price_macro(model: Record) -> None:
+    macro, columns, rows = model.macro, 1.0, 1.0
+    for loop in range(model.loop_count):
+        columns *= model.averages[macro.column_axis, loop]
+        rows *= model.averages[macro.row_axis, loop]
+    per_column, used, inputs, width = macro.per_column, int(round_up(rows)), macro.tree_inputs, macro.tree_width
+    while inputs > 1:
+        per_column += width * ((used >> 1) * macro.adding + (used & 1) * (used < inputs) * macro.passing)
+        used, inputs, width = (used + 1) >> 1, (inputs + 1) >> 1, width + 1
+    model.fixed_energy = (macro.always / rows + macro.per_row) / columns + per_column / rows
+
+
+@inner
 def unroll(model: Record) -> None:
     """Derive all that depends on the spatial mapping alone."""
     average_factors(model)
+    if model.macro.present:
+        price_macro(model)
     for index in range(model.level_count):
         level = model.levels[index]
         operand = model.operands[level.operand]
@@ -91,7 +106,7 @@ def unroll(model: Record) -> None:
 def place(model: Record, level: Record) -> None:
     """Size a level's tile, for the temporal extents `model.below` under its cut."""
     operand = model.operands[level.operand]
-    period, partial, uneven = 1.0, level.split_sums, False
+    period, partial, uneven = model.cycles_per_mac, level.split_sums, False
     for loop in range(model.loop_count):
         extent = model.below[loop]
         period *= extent

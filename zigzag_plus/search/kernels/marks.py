@@ -207,7 +207,7 @@ def measure_mark(model: Record, search: Record, index: int, begun: int, mark: Re
     mark.allowed = mark.bits <= rule.room
     always = low.memory == MULTIPLIER or low.split_sums
     mark.least_bits = min(level.held, operand.whole) * (bits if always and partial else rule.least_bits)
-    level.top_reuse = level.period if low.memory == MULTIPLIER and not touched else 1.0
+    level.top_reuse = level.period / model.cycles_per_mac if low.memory == MULTIPLIER and not touched else 1.0
     level.double_buffered = 2 * level.tile * bits <= model.memories[level.memory].capacity
     return bool(mark.least_bits <= rule.room)
 
@@ -232,7 +232,7 @@ def price_marks(model: Record, search: Record, lattice: Lattice) -> bool:
                     break
                 rule = search.rules[index]
                 due = width > lattice.phases[node.phase].settled[which] or not search.pinned[which]
-                mark.allowed &= due and (node.period == model.total or not rule.only_at_end)
+                mark.allowed &= due and (node.period * model.cycles_per_mac == model.total or not rule.only_at_end)
                 if mark.allowed:
                     latency = price_link(model, search, index, mark.costs)
                     mark.costs[RENTED] += rule.rent * mark.bits

@@ -131,7 +131,8 @@ def bound_accumulator_unrounded(model: Record, search: Record, sums_return: bool
     """Several sums without reuse can still share a word, so their flows are not rounded up in every cycle."""
     low, high = model.levels[accumulator(model)], model.levels[accumulator(model) + 1]
     output = model.operands[OUTPUT]
-    bits = low.lanes * model.total * (output.bits if sums_return else min(output.bits, output.final_bits))
+    steps = model.total / model.cycles_per_mac
+    bits = low.lanes * steps * (output.bits if sums_return else min(output.bits, output.final_bits))
     for index in range(low.first_flow, low.end_flow):
         flow, bound = model.flows[index], search.flow_bounds[index]
         load = bits * (low.spread if flow.at_high else 1.0) / model.ports[flow.port].widest
@@ -216,7 +217,13 @@ def bound_box(model: Record, search: Record) -> None:
             drain += used - 1
     for index in range(model.level_count - 1):
         bound_link_of_box(model, search, index, sums_return)
-    total = max(total, model.macs / ways(model, search, every, every))
+    total = max(total, model.macs / ways(model, search, every, every)) * model.cycles_per_mac
+    macro = model.macro
+    if macro.present:
+        columns = ways(model, search, 1 << macro.column_axis, every)
+        rows = ways(model, search, 1 << macro.row_axis, every)
+        least = (macro.always / rows + macro.per_row) / columns + macro.per_column / rows + macro.least_trees
+        model.fixed_energy = least * (1 - 1e-14)
     combine_flow_bounds(model, search, total + drain, possible, certain, sums_held(model, 1.0, sums_return))
 
 

@@ -1,0 +1,29 @@
+"""`zigzag-plus describe`."""
+
+import json
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from zigzag_plus.cli.messages import tell_findings
+from zigzag_plus.core.diagnostics import Diagnostic
+
+
+def describe(
+    accelerator: Annotated[
+        str, Argument(metavar="ACCELERATOR", help="An accelerator's or a macro's YAML, or an example such as tpu_like.")
+    ],
+    *,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON document in place of the tables.")] = False,
+) -> None:
+    """Print an accelerator's peak figures, area by part and memory costs."""
+    # Imported here, so that --help and wrong usage answer at once.
+    from zigzag_plus.hardware import description
+    from zigzag_plus.report.description import description_lines
+
+    described = description.describe(accelerator)
+    tell_findings(Diagnostic(**finding) for finding in described["diagnostics"])
+    print(json.dumps(described, indent=2) if as_json else "\n".join(description_lines(described)))
+    # A closed pipe must show here, where Typer handles it, and not as Python exits.
+    sys.stdout.flush()

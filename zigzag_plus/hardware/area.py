@@ -1,0 +1,71 @@
+"""An accelerator's area and leakage, by part."""
+
+from dataclasses import dataclass
+from math import fsum
+from typing import Any
+
+from zigzag_plus.hardware.accelerator import Accelerator
+
+
+@dataclass(frozen=True)
+class AreaPart:
+    """`group` is `array`, `vector_unit` or `memory`. `area_mm2` covers all copies, and is None if the file has none."""
+
+    group: str
+    name: str
+    copies: int
+    area_mm2: float | None
+
+
+@dataclass(frozen=True)
+class Area:
+    parts: tuple[AreaPart, ...]
+
+    @property
+    def total_mm2(self) -> float | None:
+        """The sum over the parts that state an area; None if none does."""
+        stated = [part.area_mm2 for part in self.parts if part.area_mm2 is not None]
+        return fsum(stated) if stated else None
+
+    @property
+    def unstated(self) -> tuple[str, ...]:
+        """The parts that the total leaves out."""
+        return tuple(part.name for part in self.parts if part.area_mm2 is None)
+
+    def of_group(self, group: str) -> "Area":
+        return Area(tuple(part for part in self.parts if part.group == group))
+
+    def to_dict(self) -> dict[str, Any]:
+        parts = [dict(vars(part)) for part in self.parts]
+        return {"total_mm2": self.total_mm2, "unstated": list(self.unstated), "parts": parts}
+
+
+def area_of(accelerator: Accelerator) -> Area:
+    """A macro's cells count as part of the array. DRAM that states no area is off the chip, and is no part."""
+    array, vector_unit, cells = accelerator.array, accelerator.vector_unit, accelerator.cells
+    parts = []
+    if array.macro:
+        parts += [AreaPart("array", name, array.macro.count, area) for name, area in array.macro.logic_area_mm2.items()]
+    else:
+        parts.append(_part("array", "multipliers", array.multipliers, array.unit_area))
+    if vector_unit:
+        parts.append(_part("vector_unit", "vector_unit", vector_unit.lanes, vector_unit.unit_area))
+    for memory in accelerator.memories:
+        if memory.area is not None or memory.mem_type != "dram":
+            group = "array" if memory is cells else "memory"
+            parts.append(_part(group, memory.name, accelerator.copies(memory), memory.area))
+    return Area(tuple(parts))
+
+
+def leakage_mw_of(accelerator: Accelerator) -> float | None:
+    """The sum of all leakage that the file states; None if it states none."""
+    array, vector_unit = accelerator.array, accelerator.vector_unit
+    parts = [(1, accelerator.leakage_mw), (array.multipliers, array.unit_leakage_mw)]
+    parts += [(vector_unit.lanes, vector_unit.unit_leakage_mw)] if vector_unit else []
+    parts += [(accelerator.copies(memory), memory.leakage_mw) for memory in accelerator.memories]
+    stated = [copies * each for copies, each in parts if each is not None]
+    return fsum(stated) if stated else None
+
+
+def _part(group: str, name: str, copies: int, each: float | None) -> AreaPart:
+    return AreaPart(group, name, copies, None if each is None else copies * each)

@@ -1,0 +1,75 @@
+"""What an accelerator is before any network runs on it: peak figures, area by part and memory costs."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from zigzag_plus.hardware.accelerator import Accelerator, Memory
+from zigzag_plus.hardware.area import area_of, leakage_mw_of
+from zigzag_plus.hardware.reader import load_accelerator
+
+
+@dataclass(frozen=True)
+class Peak:
+    """Of the array alone, wholly in use and with its weights at rest. None where the file gives too little."""
+
+    macs_per_cycle: float
+    energy_per_mac_pj: float
+    tops: float | None
+    tops_per_w: float | None
+    tops_per_mm2: float | None
+
+
+def peak_of(accelerator: Accelerator) -> Peak:
+    array, macro, clock_mhz = accelerator.array, accelerator.array.macro, accelerator.clock_mhz
+    macs = array.multipliers / (macro.cycles_per_mac() if macro else 1)
+    energy = sum(macro.peak_energy.values()) / macs if macro else array.unit_energy
+    tops = 2 * macs * clock_mhz / 1e6 if clock_mhz else None
+    area = area_of(accelerator).of_group("array")
+    tops_per_mm2 = tops / area.total_mm2 if tops and area.total_mm2 and not area.unstated else None
+    return Peak(macs, energy, tops, 2 / energy if energy else None, tops_per_mm2)
+
+
+def describe(accelerator: object) -> dict[str, Any]:
+    """What `zigzag-plus describe --json` prints, for a path, an example's name or what a YAML file would load as."""
+    loaded, diagnostics = load_accelerator(accelerator, macro_alone=True)
+    area = area_of(loaded)
+    return {
+        "schema_version": 1,
+        "accelerator": loaded.name,
+        "array": _array(loaded),
+        "clock_mhz": loaded.clock_mhz,
+        "leakage_mw": leakage_mw_of(loaded),
+        "peak": asdict(peak_of(loaded)),
+        "area_mm2": area.total_mm2,
+        "area": area.to_dict(),
+        "memories": [_memory(loaded, memory) for memory in loaded.memories],
+        "diagnostics": [asdict(diagnostic) for diagnostic in diagnostics],
+    }
+
+
+def _array(accelerator: Accelerator) -> dict[str, Any]:
+    array, macro = accelerator.array, accelerator.array.macro
+    return {
+        "kind": f"{macro.kind}_imc" if macro else "multipliers",
+        "axes": dict(array.axes),
+        "input_precision": list(array.input_precision) if array.input_precision else None,
+        "cycles_per_mac": macro.cycles_per_mac() if macro else 1,
+        "energy_per_cycle_pj": macro.peak_energy if macro else {"multipliers": array.unit_energy * array.multipliers},
+        "delay_ns": macro.delays_ns if macro else {},
+        "clock_period_ns": 1000 / accelerator.clock_mhz if accelerator.clock_mhz else None,
+        "area_mm2": area_of(accelerator).of_group("array").total_mm2,
+    }
+
+
+def _memory(accelerator: Accelerator, memory: Memory) -> dict[str, Any]:
+    return {
+        "name": memory.name,
+        "operands": list(memory.operands),
+        "size_bits": memory.size,
+        "copies": accelerator.copies(memory),
+        "bandwidth_bits": {port.name: port.bandwidth_max for port in memory.ports},
+        "r_cost_pj": memory.r_cost,
+        "w_cost_pj": memory.w_cost,
+        "area_per_copy_mm2": memory.area,
+        "estimated": memory.estimated,
+    }
