@@ -5,19 +5,23 @@
 #   on chip  10 pJ for 64 bits of an 8 KiB memory, times the square root of (size / 8 KiB), in banks of up to 128 KiB
 #   DRAM     10 pJ a bit
 #   MAC      0.3 pJ for 8-bit inputs
+#   area     a memory's is the estimate of auto_cost_extraction at 45 nm; a MAC's and the clock are round figures
 # docs/accelerator-file.md gives the source of these rules, and every key.
 name: edge_npu
+clock_mhz: 500
 
 operational_array:
   dimensions: [D1, D2, D3]
   sizes: [16, 8, 4]              # 16 lanes of 8 multipliers, in 4 cores
   unit_energy: 0.3
+  unit_area: 0.0005
 
 memories:
   weight_registers:
     size: 4 B
     r_cost: 0.028
     w_cost: 0.028
+    area: 0.0000212
     operands: [I2]
     served_dimensions: []
     ports:
@@ -28,6 +32,7 @@ memories:
     size: 64 B                   # 16 sums of 32 bits
     r_cost: 0.44
     w_cost: 0.44
+    area: 0.000341
     operands: [O]
     served_dimensions: [D2]      # the 8 multipliers of a lane share an adder tree
     ports:
@@ -39,6 +44,7 @@ memories:
     size: 32 KiB
     r_cost: 80
     w_cost: 80
+    area: 0.109
     operands: [I2]
     served_dimensions: [D1, D2]  # not D3, so there is one in each core
     force_double_buffering: true # room for two tiles, unless one tile is all the weights
@@ -50,6 +56,7 @@ memories:
     size: 512 KiB
     r_cost: 160
     w_cost: 160
+    area: 1.75
     operands: [I1, O]
     served_dimensions: [D1, D2, D3]
     ports:
@@ -60,6 +67,7 @@ memories:
     size: 4 GiB
     r_cost: 1280
     w_cost: 1280
+    mem_type: dram
     operands: [I1, I2, O]
     served_dimensions: [D1, D2, D3]
     ports:

@@ -5,13 +5,16 @@
 #   on chip  10 pJ for 64 bits of an 8 KiB memory, times the square root of (size / 8 KiB), in banks of up to 128 KiB
 #   DRAM     10 pJ a bit
 #   MAC      0.3 pJ for 8-bit inputs
+#   area     a memory's is the estimate of auto_cost_extraction at 45 nm; a MAC's and the clock are round figures
 # docs/accelerator-file.md gives the source of these rules, and every key.
 name: eyeriss_like
+clock_mhz: 500
 
 operational_array:
   dimensions: [D1, D2]
   sizes: [12, 14]                # a loop need not divide an axis: the last pass then leaves cells idle
   unit_energy: 0.3
+  unit_area: 0.0005
 
 # An operand's levels are the memories that list it, in this order: each has its scratchpad, the buffer and DRAM.
 memories:
@@ -19,6 +22,7 @@ memories:
     size: 32 B
     r_cost: 0.078
     w_cost: 0.078
+    area: 0.00017
     operands: [I1]
     served_dimensions: []
     ports:
@@ -29,6 +33,7 @@ memories:
     size: 256 B
     r_cost: 0.22
     w_cost: 0.22
+    area: 0.00101
     operands: [I2]
     served_dimensions: []
     ports:
@@ -39,6 +44,7 @@ memories:
     size: 64 B                   # 32 sums of 16 bits, or 16 of 32
     r_cost: 0.44
     w_cost: 0.44
+    area: 0.000341
     operands: [O]
     served_dimensions: []
     # An access costs its share of bandwidth_max, in steps of bandwidth_min: a 16-bit sum costs half of r_cost.
@@ -51,6 +57,7 @@ memories:
     size: 128 KiB
     r_cost: 80
     w_cost: 80
+    area: 0.417
     operands: [I1, I2, O]        # the search decides how much of it each operand gets
     served_dimensions: [D1, D2]
     # A port for each operand, so they do not wait for one another.
@@ -67,6 +74,7 @@ memories:
     size: 4 GiB
     r_cost: 1280
     w_cost: 1280
+    mem_type: dram
     operands: [I1, I2, O]
     served_dimensions: [D1, D2]
     ports:

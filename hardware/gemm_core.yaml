@@ -5,13 +5,16 @@
 #   on chip  10 pJ for 64 bits of an 8 KiB memory, times the square root of (size / 8 KiB), in banks of up to 128 KiB
 #   DRAM     10 pJ a bit
 #   MAC      0.3 pJ for 8-bit inputs
+#   area     a memory's is the estimate of auto_cost_extraction at 45 nm; a MAC's and the clock are round figures
 # docs/accelerator-file.md gives the source of these rules, and every key.
 name: gemm_core
+clock_mhz: 500
 
 operational_array:
   dimensions: [D1, D2, D3]
   sizes: [8, 8, 8]
   unit_energy: 0.3
+  unit_area: 0.0005
 
 # The search chooses the loop on each axis. For a core that is wired to one choice, say so:
 # dataflows: {D1: ["K, 8"], D2: ["D, 8"], D3: ["C, 8"]}
@@ -21,6 +24,7 @@ memories:
     size: 32                     # bits: one sum
     r_cost: 0.11
     w_cost: 0.11
+    area: 0.0000213
     operands: [O]
     served_dimensions: [D3]      # an 8x8 tile of outputs, each at the end of an adder tree along D3
     ports:
@@ -33,6 +37,7 @@ memories:
     size: 256 KiB
     r_cost: 320
     w_cost: 320
+    area: 0.944
     operands: [I1, I2, O]
     served_dimensions: [D1, D2, D3]
     ports:
@@ -49,6 +54,7 @@ memories:
     size: 4 GiB
     r_cost: 1280
     w_cost: 1280
+    mem_type: dram
     operands: [I1, I2, O]
     served_dimensions: [D1, D2, D3]
     ports:

@@ -7,6 +7,7 @@ import yaml
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import bundled
 from zigzag_plus.hardware.accelerator import Accelerator, Memory, OperationalArray, Port
+from zigzag_plus.hardware.estimates import estimate_memory
 from zigzag_plus.hardware.reader import load_accelerator
 
 TEXT = """\
@@ -106,19 +107,21 @@ def test_a_repeated_key_or_flow_keeps_the_last_with_a_warning(load):
     assert [warning.code for warning in warnings] == ["YAML001", "HW007"]
 
 
-@pytest.mark.parametrize("name", bundled("hardware"))
+@pytest.mark.parametrize("name", ["tpu_like", "eyeriss_like", "edge_npu", "gemm_core"])
 def test_examples_follow_their_stated_energy_rule(name):
     accelerator, warnings = load_accelerator(name)
     assert (accelerator.name, warnings) == (name, [])
     for memory in accelerator.memories:
         per_bit = 10 if memory.name == "dram" else 10 / 64 * sqrt(min(memory.size / 8192, 128) / 8)
+        on_chip = estimate_memory(memory.size, memory.ports[0].bandwidth_max, 45).area
+        assert memory.area == (None if memory.name == "dram" else pytest.approx(on_chip, rel=0.02))
         for port in memory.ports:
             assert memory.r_cost == memory.w_cost == pytest.approx(per_bit * port.bandwidth_max, rel=0.02)
 
 
-def test_zigzag_digital_accelerators_load_unchanged(zigzag_inputs):
-    paths = [path for path in (zigzag_inputs / "hardware").glob("*.yaml") if "imc" not in path.name]
-    assert len(paths) == 9
+def test_zigzag_accelerators_load_unchanged(zigzag_inputs):
+    paths = list((zigzag_inputs / "hardware").glob("*.yaml"))
+    assert len(paths) == 11
     for path in paths:
         written = yaml.safe_load(path.read_text())["memories"]
         assert [(memory.name, memory.size, memory.w_cost) for memory in load_accelerator(path)[0].memories] == [
