@@ -4,76 +4,73 @@
 """
 
 import onnx
+from layers import gemm, matmul, save
 from onnx import TensorProto
-from weightless import Network, save, tensor
+
+from zigzag_plus.graph.builder import GraphBuilder
 
 _LAYERS, _WIDTH, _HEADS, _INNER = 12, 768, 12, 3072
 _VOCABULARY, _POSITIONS = 30522, 512
 _HEAD_SIZE = _WIDTH // _HEADS
 
 
-def _linear(network: Network, name: str, source: str, features: int, columns: int) -> str:
-    product = network.matmul(name, source, features, columns)
-    return network.add("Add", f"{name}.biased", product, network.weight(f"{name}.bias", columns))
+def _linear(g: GraphBuilder, name: str, source: str, columns: int) -> str:
+    return g.op.Add(matmul(g, name, source, columns), g.weight(f"{name}.bias", [columns]), name=f"{name}.biased")
 
 
-def _add_and_norm(network: Network, name: str, first: str, second: str) -> str:
-    total = network.add("Add", f"{name}.add", first, second)
-    scale, bias = network.weight(f"{name}.scale", _WIDTH), network.weight(f"{name}.shift", _WIDTH)
-    return network.add("LayerNormalization", f"{name}.norm", total, scale, bias, epsilon=1e-12)
+def _add_and_norm(g: GraphBuilder, name: str, first: str, second: str) -> str:
+    total = g.op.Add(first, second, name=f"{name}.add")
+    scale, bias = g.weight(f"{name}.scale", [_WIDTH]), g.weight(f"{name}.shift", [_WIDTH])
+    return g.op.LayerNormalization(total, scale, bias, name=f"{name}.norm", epsilon=1e-12)
 
 
-def _embed(network: Network) -> str:
-    words = network.add("Gather", "words", network.weight("words.weight", _VOCABULARY, _WIDTH), "input_ids")
-    types = network.add("Gather", "types", network.weight("types.weight", 2, _WIDTH), "token_type_ids")
-    length = network.add("Shape", "length", "input_ids", start=1)
-    table = network.weight("positions.weight", _POSITIONS, _WIDTH)
-    positions = network.add("Slice", "positions", table, network.constant([0]), length)
-    return _add_and_norm(network, "embeddings", network.add("Add", "tokens", words, types), positions)
+def _embed(g: GraphBuilder, word_ids: str, type_ids: str) -> str:
+    words = g.op.Gather(g.weight("words.weight", [_VOCABULARY, _WIDTH]), word_ids, name="words")
+    types = g.op.Gather(g.weight("types.weight", [2, _WIDTH]), type_ids, name="types")
+    length = g.op.Shape(word_ids, name="length", start=1)
+    positions = g.op.Slice(g.weight("positions.weight", [_POSITIONS, _WIDTH]), [0], length, name="positions")
+    return _add_and_norm(g, "embeddings", g.op.Add(words, types, name="tokens"), positions)
 
 
-def _mask(network: Network) -> str:
+def _mask(g: GraphBuilder, attention_mask: str) -> str:
     """What is added to the scores: 0 for a token, and a large negative number for padding."""
-    kept = network.add("Cast", "mask.kept", "attention_mask", to=TensorProto.FLOAT)
-    padding = network.add("Sub", "mask.padding", network.constant(1.0), kept)
-    penalty = network.add("Mul", "mask.penalty", padding, network.constant(-10000.0))
-    return network.add("Unsqueeze", "mask", penalty, network.constant([1, 2]))
+    kept = g.op.Cast(attention_mask, name="mask.kept", to=TensorProto.FLOAT)
+    penalty = g.op.Mul(g.op.Sub(1, kept, name="mask.padding"), -10000, name="mask.penalty")
+    return g.op.Unsqueeze(penalty, [1, 2], name="mask")
 
 
-def _heads(network: Network, name: str, source: str, order: list[int]) -> str:
-    value = _linear(network, name, source, _WIDTH, _WIDTH)
-    value = network.add("Reshape", f"{name}.split", value, network.constant([0, 0, _HEADS, _HEAD_SIZE]))
-    return network.add("Transpose", f"{name}.heads", value, perm=order)
+def _heads(g: GraphBuilder, name: str, source: str, order: list[int]) -> str:
+    value = g.op.Reshape(_linear(g, name, source, _WIDTH), [0, 0, _HEADS, _HEAD_SIZE], name=f"{name}.split")
+    return g.op.Transpose(value, name=f"{name}.heads", perm=order)
 
 
-def _layer(network: Network, name: str, source: str, mask: str) -> str:
-    query = _heads(network, f"{name}.query", source, [0, 2, 1, 3])
-    key = _heads(network, f"{name}.key", source, [0, 2, 3, 1])
-    values = _heads(network, f"{name}.value", source, [0, 2, 1, 3])
-    value = network.add("MatMul", f"{name}.scores", query, key)
-    value = network.add("Mul", f"{name}.scaled", value, network.constant(_HEAD_SIZE**-0.5))
-    value = network.add("Softmax", f"{name}.softmax", network.add("Add", f"{name}.masked", value, mask))
-    value = network.add("MatMul", f"{name}.context", value, values)
-    value = network.add("Transpose", f"{name}.tokens", value, perm=[0, 2, 1, 3])
-    value = network.add("Reshape", f"{name}.joined", value, network.constant([0, 0, _WIDTH]))
-    value = _linear(network, f"{name}.output", value, _WIDTH, _WIDTH)
-    attended = _add_and_norm(network, f"{name}.attention", value, source)
-    value = network.add("Gelu", f"{name}.gelu", _linear(network, f"{name}.up", attended, _WIDTH, _INNER))
-    return _add_and_norm(network, name, _linear(network, f"{name}.down", value, _INNER, _WIDTH), attended)
+def _layer(g: GraphBuilder, name: str, source: str, mask: str) -> str:
+    query = _heads(g, f"{name}.query", source, [0, 2, 1, 3])
+    key = _heads(g, f"{name}.key", source, [0, 2, 3, 1])
+    values = _heads(g, f"{name}.value", source, [0, 2, 1, 3])
+    value = g.op.Mul(g.op.MatMul(query, key, name=f"{name}.scores"), _HEAD_SIZE**-0.5, name=f"{name}.scaled")
+    value = g.op.Softmax(g.op.Add(value, mask, name=f"{name}.masked"), name=f"{name}.softmax")
+    value = g.op.MatMul(value, values, name=f"{name}.context")
+    value = g.op.Transpose(value, name=f"{name}.tokens", perm=[0, 2, 1, 3])
+    value = g.op.Reshape(value, [0, 0, _WIDTH], name=f"{name}.joined")
+    attended = _add_and_norm(g, f"{name}.attention", _linear(g, f"{name}.output", value, _WIDTH), source)
+    value = g.op.Gelu(_linear(g, f"{name}.up", attended, _INNER), name=f"{name}.gelu")
+    return _add_and_norm(g, name, _linear(g, f"{name}.down", value, _WIDTH), attended)
 
 
 def make_bert_base() -> onnx.ModelProto:
-    network = Network("bert_base")
-    value, mask = _embed(network), _mask(network)
-    for layer in range(_LAYERS):
-        value = _layer(network, f"layer{layer}", value, mask)
-    first = network.add("Gather", "first_token", value, network.constant(0), axis=1)
-    pooled = network.add("Tanh", "pooled", network.gemm("pooler", first, _WIDTH, _WIDTH))
-    inputs = ("input_ids", "token_type_ids", "attention_mask")
-    return network.model(
-        [tensor(name, "batch", "sequence", dtype=TensorProto.INT64) for name in inputs],
-        [tensor(value, "batch", "sequence", _WIDTH), tensor(pooled, "batch", _WIDTH)],
+    g = GraphBuilder(21, name="bert_base")
+    word_ids, type_ids, attention_mask = (
+        g.inp(name, TensorProto.INT64, ["batch", "sequence"])
+        for name in ("input_ids", "token_type_ids", "attention_mask")
     )
+    value, mask = _embed(g, word_ids, type_ids), _mask(g, attention_mask)
+    for layer in range(_LAYERS):
+        value = _layer(g, f"layer{layer}", value, mask)
+    first = g.op.Gather(value, 0, name="first_token", axis=1)
+    g.out(value, shape=["batch", "sequence", _WIDTH])
+    g.out(g.op.Tanh(gemm(g, "pooler", first, _WIDTH), name="pooled"))
+    return g.to_onnx(shapes=False)
 
 
 if __name__ == "__main__":

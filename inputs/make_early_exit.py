@@ -6,43 +6,38 @@ Each stage ends in a classifier. The `If` nodes `exit1` and `exit2` take their `
 """
 
 import onnx
-from onnx import helper
-from weightless import Network, save, tensor
+from layers import conv, gemm, save
+from onnx import TensorProto
 
-_CHANNELS = (3, 32, 64, 128)
+from zigzag_plus.graph.builder import GraphBuilder
+
+_FILTERS = (32, 64, 128)
 _CLASSES = 10
 _SURE_ABOVE = 0.9
 
 
-def _from_stage(network: Network, stage: int, source: str) -> str:
+def _from_stage(g: GraphBuilder, stage: int, source: str) -> str:
     """The answer of this stage's classifier, or of a later one."""
-    name, channels, filters = f"stage{stage}", _CHANNELS[stage - 1], _CHANNELS[stage]
-    value = network.conv(f"{name}.conv1", source, channels, filters, 3, stride=1 if stage == 1 else 2)
-    value = network.conv(f"{name}.conv2", network.add("Relu", f"{name}.relu1", value), filters, filters, 3)
-    features = network.add("Relu", f"{name}.relu2", value)
-    value = network.add("Flatten", f"{name}.flatten", network.add("GlobalAveragePool", f"{name}.pool", features))
-    answer = network.add("Softmax", f"{name}.softmax", network.gemm(f"{name}.fc", value, filters, _CLASSES))
-    if stage == len(_CHANNELS) - 1:
+    name, filters = f"stage{stage}", _FILTERS[stage - 1]
+    value = conv(g, f"{name}.conv1", source, filters, 3, stride=1 if stage == 1 else 2)
+    value = conv(g, f"{name}.conv2", g.op.Relu(value, name=f"{name}.relu1"), filters, 3)
+    features = g.op.Relu(value, name=f"{name}.relu2")
+    value = g.op.Flatten(g.op.GlobalAveragePool(features, name=f"{name}.pool"), name=f"{name}.flatten")
+    answer = g.op.Softmax(gemm(g, f"{name}.fc", value, _CLASSES), name=f"{name}.softmax")
+    if stage == len(_FILTERS):
         return answer
-    confidence = network.add("ReduceMax", f"{name}.confidence", answer, keepdims=0)
-    is_sure = network.add("Greater", f"{name}.is_sure", confidence, network.constant(_SURE_ABOVE))
-    with network.subgraph() as stopping:
-        early = network.add("Identity", f"{name}.answer", answer)
-    with network.subgraph() as going_on:
-        late = _from_stage(network, stage + 1, features)
-    return network.add(
-        "If",
-        f"exit{stage}",
-        is_sure,
-        then_branch=helper.make_graph(stopping, f"{name}.stop", [], [tensor(early, 1, _CLASSES)]),
-        else_branch=helper.make_graph(going_on, f"{name}.go_on", [], [tensor(late, 1, _CLASSES)]),
-    )
+    confidence = g.op.ReduceMax(answer, name=f"{name}.confidence", keepdims=0)
+    is_sure = g.op.Greater(confidence, _SURE_ABOVE, name=f"{name}.is_sure")
+    stop, go_on = g.subgraph(f"{name}.stop"), g.subgraph(f"{name}.go_on")
+    stop.out(stop.op.Identity(answer, name=f"{name}.answer"))
+    go_on.out(_from_stage(go_on, stage + 1, features))
+    return g.op.If(is_sure, name=f"exit{stage}", then_branch=stop, else_branch=go_on)
 
 
 def make_early_exit() -> onnx.ModelProto:
-    network = Network("early_exit")
-    answer = _from_stage(network, 1, "image")
-    return network.model([tensor("image", 1, 3, 32, 32)], [tensor(answer, 1, _CLASSES)])
+    g = GraphBuilder(21, name="early_exit")
+    g.out(_from_stage(g, 1, g.inp("image", TensorProto.FLOAT, [1, 3, 32, 32])))
+    return g.to_onnx(shapes=False)
 
 
 if __name__ == "__main__":

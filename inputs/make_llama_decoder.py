@@ -8,8 +8,10 @@ tokens after `past_sequence` cached ones, and gives the logits of the last:
 """
 
 import onnx
+from layers import matmul, save
 from onnx import TensorProto
-from weightless import Network, save, tensor
+
+from zigzag_plus.graph.builder import GraphBuilder
 
 _LAYERS, _WIDTH, _HEADS, _KV_HEADS, _INNER = 16, 2048, 32, 8, 8192
 _VOCABULARY, _POSITIONS = 128256, 131072
@@ -17,62 +19,57 @@ _HEAD_SIZE = _WIDTH // _HEADS
 _CACHED = ("key", "value")
 
 
-def _norm(network: Network, name: str, source: str) -> str:
-    return network.add("RMSNormalization", name, source, network.weight(f"{name}.scale", _WIDTH))
+def _norm(g: GraphBuilder, name: str, source: str) -> str:
+    return g.op.RMSNormalization(source, g.weight(f"{name}.scale", [_WIDTH]), name=name)
 
 
-def _rotated(network: Network, name: str, source: str, heads: int) -> str:
-    projected = network.matmul(name, source, _WIDTH, heads * _HEAD_SIZE)
-    cos, sin = (network.weight(f"rotary.{table}", _POSITIONS, _HEAD_SIZE // 2) for table in ("cos", "sin"))
-    return network.add("RotaryEmbedding", f"{name}.rotary", projected, cos, sin, "position_ids", num_heads=heads)
+def _rotated(g: GraphBuilder, name: str, source: str, heads: int, rotation: list[str]) -> str:
+    projected = matmul(g, name, source, heads * _HEAD_SIZE)
+    return g.op.RotaryEmbedding(projected, *rotation, name=f"{name}.rotary", num_heads=heads)
 
 
-def _attention(network: Network, name: str, source: str) -> str:
-    normed = _norm(network, f"{name}.attention_norm", source)
-    query = _rotated(network, f"{name}.query", normed, _HEADS)
-    key = _rotated(network, f"{name}.key", normed, _KV_HEADS)
-    value = network.matmul(f"{name}.value", normed, _WIDTH, _KV_HEADS * _HEAD_SIZE)
-    no_mask = ""
-    attended = network.add(
-        "Attention",
-        f"{name}.attention",
-        *(query, key, value, no_mask, *(f"{name}.past_{kind}" for kind in _CACHED)),
+def _attention(g: GraphBuilder, name: str, source: str, rotation: list[str]) -> tuple[str, list[str]]:
+    """The result, and the cache with the new tokens in it."""
+    normed = _norm(g, f"{name}.attention_norm", source)
+    query = _rotated(g, f"{name}.query", normed, _HEADS, rotation)
+    key = _rotated(g, f"{name}.key", normed, _KV_HEADS, rotation)
+    value = matmul(g, f"{name}.value", normed, _KV_HEADS * _HEAD_SIZE)
+    past_shape = ["batch", _KV_HEADS, "past_sequence", _HEAD_SIZE]
+    past = [g.inp(f"{name}.past_{kind}", TensorProto.FLOAT, past_shape) for kind in _CACHED]
+    no_mask = None
+    attended, *present = g.op.Attention(
+        *(query, key, value, no_mask, *past),
+        name=f"{name}.attention",
         outputs=[f"{name}.attention", *(f"{name}.present_{kind}" for kind in _CACHED)],
         q_num_heads=_HEADS,
         kv_num_heads=_KV_HEADS,
         is_causal=1,
     )
-    output = network.matmul(f"{name}.output", attended, _WIDTH, _WIDTH)
-    return network.add("Add", f"{name}.attention_add", source, output)
+    return g.op.Add(source, matmul(g, f"{name}.output", attended, _WIDTH), name=f"{name}.attention_add"), present
 
 
-def _feed_forward(network: Network, name: str, source: str) -> str:
-    normed = _norm(network, f"{name}.feed_forward_norm", source)
-    gate = network.matmul(f"{name}.gate", normed, _WIDTH, _INNER)
-    gate = network.add("Mul", f"{name}.silu", gate, network.add("Sigmoid", f"{name}.sigmoid", gate))
-    value = network.add("Mul", f"{name}.gated", gate, network.matmul(f"{name}.up", normed, _WIDTH, _INNER))
-    return network.add("Add", f"{name}.feed_forward_add", source, network.matmul(f"{name}.down", value, _INNER, _WIDTH))
-
-
-def _caches(names: list[str], state: str, length: str) -> list[onnx.ValueInfoProto]:
-    shape = "batch", _KV_HEADS, length, _HEAD_SIZE
-    return [tensor(f"{name}.{state}_{kind}", *shape) for name in names for kind in _CACHED]
+def _feed_forward(g: GraphBuilder, name: str, source: str) -> str:
+    normed = _norm(g, f"{name}.feed_forward_norm", source)
+    gate = matmul(g, f"{name}.gate", normed, _INNER)
+    gate = g.op.Mul(gate, g.op.Sigmoid(gate, name=f"{name}.sigmoid"), name=f"{name}.silu")
+    value = g.op.Mul(gate, matmul(g, f"{name}.up", normed, _INNER), name=f"{name}.gated")
+    return g.op.Add(source, matmul(g, f"{name}.down", value, _WIDTH), name=f"{name}.feed_forward_add")
 
 
 def make_llama_decoder() -> onnx.ModelProto:
-    network = Network("llama_decoder")
-    value = network.add("Gather", "embedding", network.weight("embedding.weight", _VOCABULARY, _WIDTH), "input_ids")
-    names = [f"layer{layer}" for layer in range(_LAYERS)]
-    for name in names:
-        value = _feed_forward(network, name, _attention(network, name, value))
-    last = network.add("Gather", "last_token", value, network.constant(-1), axis=1)
-    logits = network.matmul("logits", _norm(network, "norm", last), _WIDTH, _VOCABULARY)
-    tokens = [tensor(name, "batch", "sequence", dtype=TensorProto.INT64) for name in ("input_ids", "position_ids")]
-    return network.model(
-        [*tokens, *_caches(names, "past", "past_sequence")],
-        [tensor(logits, "batch", _VOCABULARY), *_caches(names, "present", "past_sequence + sequence")],
-        opset=23,
-    )
+    g = GraphBuilder(name="llama_decoder")
+    tokens, positions = (g.inp(name, TensorProto.INT64, ["batch", "sequence"]) for name in ("input_ids", "position_ids"))
+    value = g.op.Gather(g.weight("embedding.weight", [_VOCABULARY, _WIDTH]), tokens, name="embedding")
+    tables = [g.weight(f"rotary.{table}", [_POSITIONS, _HEAD_SIZE // 2]) for table in ("cos", "sin")]
+    caches = []
+    for layer in range(_LAYERS):
+        value, present = _attention(g, f"layer{layer}", value, [*tables, positions])
+        value = _feed_forward(g, f"layer{layer}", value)
+        caches += present
+    last = g.op.Gather(value, -1, name="last_token", axis=1)
+    for output in (matmul(g, "logits", _norm(g, "norm", last), _VOCABULARY), *caches):
+        g.out(output)
+    return g.to_onnx(shapes=False)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from zigzag_plus.graph.building.draft import names_made_in, subgraphs_of
 from zigzag_plus.graph.building.mistakes import MistakeError
 from zigzag_plus.graph.building.types import Spellings, described, type_of, type_text
 from zigzag_plus.graph.inference import infer_node
-from zigzag_plus.graph.infos import Info, TensorInfo, fixed_value
+from zigzag_plus.graph.infos import Info, OptionalInfo, TensorInfo, fixed_value
 from zigzag_plus.graph.scope import Scope
 
 _MOST_LISTED = 6
@@ -29,10 +29,19 @@ def infer_outputs(scope: Scope, node: onnx.NodeProto, spellings: Spellings, *, h
     else:
         cause = next(_failures(scope), None) or (_onnx_objection(node, read, scope.opsets) if has_schema else None)
     if cause is None:
-        return outputs
+        return _as_the_body_gives(node, outputs) if (node.domain, node.op_type) == ("", "Loop") else outputs
     given = [f"`{name}` {described(read[name], spellings)}" for name in node.input if name]
     listed = ", ".join(given[:_MOST_LISTED]) + ", ..." * (len(given) > _MOST_LISTED)
     raise MistakeError(f"{cause}. Change its attributes{f', or its inputs: {listed}' if given else ''}.")
+
+
+def _as_the_body_gives(loop: onnx.NodeProto, outputs: list[Info]) -> list[Info]:
+    """A loop may start from an optional; for ONNX, its result is one only if the body gives one."""
+    results = loop.attribute[0].g.output[1:]
+    return [
+        info.element if isinstance(info, OptionalInfo) and not result.type.HasField("optional_type") else info
+        for info, result in zip(outputs, results, strict=False)
+    ]
 
 
 def _names_read(node: onnx.NodeProto) -> list[str]:

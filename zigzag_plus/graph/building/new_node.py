@@ -1,5 +1,6 @@
 """Checks a node, and only then adds it to a draft with the constants that it brings."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import onnx
@@ -61,13 +62,10 @@ class NewNode:
                 f"`outputs` cannot be {shown(outputs)}. Give a name, a list of names, or a count up to {_MOST_OUTPUTS}."
             )
         names = ["" if _is_omitted(name) else self._draft.unused(name) for name in listed]
-        seen = set(self._in_subgraphs)
-        for name in filter(None, names):
-            if name in seen:
-                place = "in its subgraph too" if name in self._in_subgraphs else "twice"
-                raise MistakeError(f"its output `{name}` is made {place}. Choose another name.")
-            seen.add(name)
-        self._new_names |= seen
+        for name, count in Counter(filter(None, names)).items():
+            if count > 1:
+                raise MistakeError(f"it names its output `{name}` twice. Give each its own name.")
+        self._new_names.update(names)
         return names
 
     def _set_inputs(self, inputs: Sequence[object]) -> None:
