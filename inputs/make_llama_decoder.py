@@ -58,7 +58,9 @@ def _feed_forward(g: GraphBuilder, name: str, source: str) -> str:
 
 def make_llama_decoder() -> onnx.ModelProto:
     g = GraphBuilder(name="llama_decoder")
-    tokens, positions = (g.inp(name, TensorProto.INT64, ["batch", "sequence"]) for name in ("input_ids", "position_ids"))
+    tokens, positions = (
+        g.inp(name, TensorProto.INT64, ["batch", "sequence"]) for name in ("input_ids", "position_ids")
+    )
     value = g.op.Gather(g.weight("embedding.weight", [_VOCABULARY, _WIDTH]), tokens, name="embedding")
     tables = [g.weight(f"rotary.{table}", [_POSITIONS, _HEAD_SIZE // 2]) for table in ("cos", "sin")]
     caches = []

@@ -51,7 +51,7 @@ def make_attributes(given: Mapping[str, object], schema: OpSchema | None) -> lis
     """In the order of their names. None leaves an attribute out."""
     values = {checked_name(name): value for name, value in given.items() if value is not None}
     if schema is None:
-        return [_as_given(name, values[name]) for name in sorted(values)]
+        return [attribute_as_given(name, values[name]) for name in sorted(values)]
     known = schema.attributes
     for name in values:
         if name not in known:
@@ -92,7 +92,7 @@ def _as_wanted(name: str, value: Any, attribute: OpSchema.Attribute) -> Attribut
         raise MistakeError(f"its attribute `{name}` cannot be {shown(value)}. Give {wanted}.") from None
 
 
-def _as_given(name: str, value: Any) -> AttributeProto:
+def attribute_as_given(name: str, value: Any) -> AttributeProto:
     if isinstance(value, AttributeProto):
         attribute = AttributeProto()
         attribute.CopyFrom(value)
