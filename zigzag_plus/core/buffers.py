@@ -83,6 +83,13 @@ class BufferPlan:
         ]
 
     @cached_property
+    def viewed(self) -> Mapping[str, str]:
+        """For each view that needs no copy, what it shows; for the output of a merge, the result of the first arm."""
+        pairs = [pair for step in self._steps for pair in step.views if pair[0] in self.view_of]
+        copied = {written for written, read in pairs if self.view_of.get(read) != self.view_of[written]}
+        return {written: read for written, read in reversed(pairs) if written not in copied}
+
+    @cached_property
     def spans(self) -> Mapping[str, tuple[int, int]]:
         """The first and last step at which each name is held: -1 for the start, the number of steps for the end."""
         return {name: (lifetime.held.first, lifetime.held.last) for name, lifetime in self._lifetimes.items()}

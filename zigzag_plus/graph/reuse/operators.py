@@ -74,7 +74,7 @@ def viewed_input(node: ir.Node, output_index: int, describe: Describe = stored_i
         return 0 if _keeps_order(node, source.shape) else None
     if node.op_type == "Concat":
         # All the other inputs are empty, as a cache is at the first token.
-        sizes = [None if value is None else _elements(describe(value)) for value in node.inputs]
+        sizes = [None if value is None else elements_of(describe(value)) for value in node.inputs]
         filled = [position for position, size in enumerate(sizes) if size != 0]
         return filled[0] if len(filled) == 1 else None
     if not _as_many_elements(source, result):
@@ -116,7 +116,7 @@ def overwritable_inputs(node: ir.Node, output_index: int, describe: Describe = s
 
 def element_bits(dtype: ir.DataType | None) -> int:
     """0 where the type is not known, or has no fixed width."""
-    return 0 if dtype in (None, ir.DataType.UNDEFINED, ir.DataType.STRING) or dtype is None else dtype.bitwidth
+    return 0 if dtype is None or dtype in (ir.DataType.UNDEFINED, ir.DataType.STRING) else dtype.bitwidth
 
 
 def _in_place_positions(node: ir.Node) -> Sequence[int]:
@@ -127,15 +127,16 @@ def _in_place_positions(node: ir.Node) -> Sequence[int]:
     return (0,) if node.op_type in _OVER_FIRST_INPUT else ()
 
 
-def _elements(info: Info) -> Dim:
+def elements_of(info: Info) -> Dim:
+    """None for what is no tensor, or of no known shape."""
     if not isinstance(info, TensorInfo) or info.shape is None or any(dim is None for dim in info.shape):
         return None
     return as_dim(prod(info.shape))
 
 
 def _as_many_elements(one: Info, other: Info) -> bool:
-    count = _elements(one)
-    return count is not None and bool(count == _elements(other))
+    count = elements_of(one)
+    return count is not None and bool(count == elements_of(other))
 
 
 def _keeps_order(node: ir.Node, shape: Sequence[Dim] | None) -> bool:

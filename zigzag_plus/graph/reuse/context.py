@@ -1,0 +1,196 @@
+"""The compute context: which buffers each node of a graph takes over, shows and releases, and the memory that needs."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import TypeVar
+
+import onnx_ir as ir
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.spelling import suggest
+from zigzag_plus.graph.context import ShapesContext
+from zigzag_plus.graph.reuse import sources
+from zigzag_plus.graph.reuse.nodes import NodePlans, Snapshot
+from zigzag_plus.graph.reuse.operators import element_bits
+from zigzag_plus.graph.reuse.planning import GraphPlan, Widths, is_costed_as_activation
+from zigzag_plus.graph.reuse.records import ComputeEvent, InPlaceReuse, MemoryPlan
+from zigzag_plus.graph.reuse.schedule import Schedule
+from zigzag_plus.graph.reuse.sources import AnyGraph, AnyNodes
+from zigzag_plus.graph.reuse.tags import SHAPE, tag_node, tag_values
+
+_Item = TypeVar("_Item")
+_PREFIX = "zigzag_plus."
+
+
+class ComputeContext:
+    """Holds the buffer plan and the tags of one graph. Each list has an entry per node, in the graph's order.
+
+    `reuse` has the outputs that are written over an input, and `views` those that are an input under another name, as
+    pairs of an output's and an input's index. `release_after` has the values that the node is the last to use.
+    """
+
+    def __init__(self, *, events_enabled: bool = False) -> None:
+        self.events_enabled = events_enabled
+        self._events: list[ComputeEvent] = []
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget the plan and the tags. The log stays."""
+        self.reuse: list[list[InPlaceReuse]] = []
+        self.views: list[list[tuple[int, int]]] = []
+        self.release_after: list[list[str]] = []
+        self.release_after_shape_tagged: list[list[str]] = []
+        self.value_tags: dict[str, str] = {}
+        self.node_tags: list[str] = []
+        self._planned: tuple[GraphPlan, NodePlans] | None = None
+        self._nodes: list[ir.Node] = []
+        self._signatures: list[tuple[str, list[str], list[str]]] = []
+        self._memory: list[Snapshot] | None = None
+
+    def compute_value_and_node_tags(self, graph: AnyGraph | AnyNodes) -> tuple[dict[str, str], list[str]]:
+        """Tag values and nodes as `shape`, `axes`, `weight` or `ambiguous`. Activations are left out, and the nodes
+        that make them have ""."""
+        nodes, given = sources.as_nodes(graph)
+        tags = tag_values(nodes, given)
+        values = (*given, *(value for node in nodes for value in node.outputs))
+        self.value_tags = {value.name: tags[value] for value in values if value.name and value in tags}
+        self.node_tags = [tag_node(node, tags) for node in nodes]
+        return self.value_tags, self.node_tags
+
+    def compute_inplace_reuse_graph(
+        self,
+        graph: AnyGraph,
+        ctx: ShapesContext | None = None,
+        allow_input_overwrite: bool = False,
+        value_tags: Mapping[str, str] | None = None,
+        *,
+        bits: int | Mapping[str, int] | None = None,
+    ) -> None:
+        """Plan the graph with the shapes in `ctx`, or without one with those that follow from its inputs.
+
+        `bits` is the width of every floating-point activation, or the width of each by name; the others keep their
+        types. Without `value_tags`, the last that were computed are used.
+        """
+        source = sources.as_ir(graph)
+        main = sources.as_graph(source)
+        schedule = Schedule(main, _checked(ctx, main)._scope if ctx is not None else _inferred(source)._scope)
+        plan = GraphPlan(schedule, _widths(bits, schedule), overwrite_inputs=allow_input_overwrite)
+        by_node = NodePlans(plan, overwrite_inputs=allow_input_overwrite)
+        self._planned, self._nodes, self._memory = (plan, by_node), list(main), None
+        self._signatures = [sources.signature(node) for node in main]
+        self.reuse = [by_node.reuse(node) for node in main]
+        self.views = [by_node.views(node) for node in main]
+        self.release_after = [by_node.released(node) for node in main]
+        tags = value_tags or self.value_tags
+        shapes = [[name for name in names if tags.get(name) == SHAPE] for names in self.release_after]
+        self.release_after_shape_tagged = shapes if tags or self.node_tags else []
+        if self.events_enabled:
+            self._events += self._decisions()
+
+    @property
+    def plan(self) -> MemoryPlan:
+        """The peaks, the arena, and each activation's place and lifetime."""
+        return self._computed()[0].summary
+
+    @property
+    def memory(self) -> list[Snapshot]:
+        """What is held while each node runs, in bytes: numbers, or expressions as text."""
+        if self._memory is None:
+            self._memory = [self._computed()[1].snapshot(node) for node in self._nodes]
+        return self._memory
+
+    def node_reuse(self, node_index: int) -> list[InPlaceReuse]:
+        return _at(self.reuse, node_index)
+
+    def node_memory(self, node_index: int) -> Snapshot:
+        node = _at(self._nodes, node_index)
+        return self._computed()[1].snapshot(node)
+
+    def node_tag(self, node_index: int) -> str:
+        return _at(self.node_tags, node_index)
+
+    def node_release_after(self, node_index: int) -> list[str]:
+        return _at(self.release_after, node_index)
+
+    def node_release_after_shape_tagged(self, node_index: int) -> list[str]:
+        return _at(self.release_after_shape_tagged, node_index)
+
+    def events(self) -> list[ComputeEvent]:
+        """The decisions of every plan that was computed while `events_enabled` was set."""
+        return list(self._events)
+
+    def clear_events(self) -> None:
+        self._events.clear()
+
+    def write_to_metadata(self, graph: AnyGraph) -> None:
+        """Put the plan into the `metadata_props` of the nodes, as JSON, in place of any earlier one."""
+        tensors, nodes = self.plan.tensors, sources.own_nodes(graph)
+        if [sources.signature(node) for node in nodes] != self._signatures:
+            raise ZigzagPlusError("this is not the graph that was planned. Call compute_inplace_reuse_graph on it first.")
+        for index, node in enumerate(nodes):
+            offsets = {name: tensors[name].offset_bytes for name in self._signatures[index][2] if name in tensors}
+            entries = {
+                "inplace_reuse": [asdict(reuse) for reuse in self.reuse[index]],
+                "views": [{"output_index": made, "input_index": read} for made, read in self.views[index]],
+                "release_after": self.release_after[index],
+                "release_after_shape_tag": self.release_after_shape_tagged and self.release_after_shape_tagged[index],
+                "offsets": offsets if self.plan.arena_bytes is not None else None,
+            }
+            for key, content in entries.items():
+                sources.set_metadata(node, _PREFIX + key, json.dumps(content) if content else None)
+
+    def _computed(self) -> tuple[GraphPlan, NodePlans]:
+        if self._planned is None:
+            raise ZigzagPlusError("this context has no plan yet. Call compute_inplace_reuse_graph first.")
+        return self._planned
+
+    def _decisions(self) -> Iterator[ComputeEvent]:
+        for index, node in enumerate(self._nodes):
+            names = [str(value.name) for value in node.outputs]
+            for reuse in self.reuse[index]:
+                yield ComputeEvent("inplace", index, names[reuse.output_index], **asdict(reuse))
+            yield from (ComputeEvent("view", index, names[made], made, read) for made, read in self.views[index])
+            yield from (ComputeEvent("release", index, name) for name in self.release_after[index])
+            for name in self.release_after_shape_tagged[index] if self.release_after_shape_tagged else ():
+                yield ComputeEvent("release_shape_tag", index, name)
+
+
+def _at(items: Sequence[_Item], index: int) -> _Item:
+    if not 0 <= index < len(items):
+        raise IndexError(f"there is no node {index}: this has been computed for {len(items)} nodes")
+    return items[index]
+
+
+def _inferred(source: ir.Graph | ir.Model) -> ShapesContext:
+    if isinstance(source, ir.Model):
+        (shapes := ShapesContext()).infer_model(source, anchored=True)
+    else:
+        (shapes := ShapesContext(source.opset_imports)).infer_graph(source, anchored=True)
+    return shapes
+
+
+def _checked(shapes: ShapesContext, graph: ir.Graph) -> ShapesContext:
+    if not isinstance(shapes, ShapesContext):
+        raise TypeError(f"a {type(shapes).__name__} is not a ShapesContext")
+    for value in (value for node in graph for value in node.outputs):
+        if value.name and value not in shapes:
+            raise ZigzagPlusError(f"the shapes context does not know `{value.name}`. Infer this graph with it first.")
+    return shapes
+
+
+def _widths(bits: int | Mapping[str, int] | None, schedule: Schedule) -> Widths:
+    by_name = bits if isinstance(bits, Mapping) else {}
+    for width in by_name.values() if isinstance(bits, Mapping) else [] if bits is None else [bits]:
+        if isinstance(width, bool) or not isinstance(width, int) or width < 1:
+            raise ZigzagPlusError(f"bits: {width!r} is not a width. Give a whole number from 1.")
+    for name in by_name:
+        if name not in schedule.values:
+            raise ZigzagPlusError(f"bits: the graph has no value `{name}`. {suggest(str(name), list(schedule.values))}")
+
+    def width_of(key: str, dtype: ir.DataType | None) -> int:
+        if isinstance(bits, int) and is_costed_as_activation(dtype):
+            return bits
+        return by_name.get(key) or element_bits(dtype)
+
+    return width_of

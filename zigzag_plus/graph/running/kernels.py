@@ -1,0 +1,76 @@
+"""Computes one node with ONNX's reference evaluator, and reads the weights for it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.constants import Array
+from zigzag_plus.graph.scope import plain_domain
+
+
+class Kernels:
+    """Each node's kernel is found at its first run, and each weight read at its first use; both are then kept."""
+
+    def __init__(self, model: ir.Model, label: str, new_ops: Sequence[type[OpRun]]) -> None:
+        self._opsets = {plain_domain(domain): version for domain, version in model.opset_imports.items()}
+        self._label, self._new_ops = label, list(new_ops)
+        self._kernels: dict[ir.Node, ReferenceEvaluator] = {}
+        self._weights: dict[ir.Value, Array] = {}
+
+    def run(self, node: ir.Node, name: str, inputs: Mapping[str, Any]) -> list[Any]:
+        """The outputs that the node names."""
+        try:
+            if node not in self._kernels:
+                self._kernels[node] = self._load(node)
+            return list(self._kernels[node].run(None, dict(inputs)))
+        except NotImplementedError as error:
+            cause, mend = _first_line(error), "Give a kernel for it in `new_ops`."
+            problem = f"has no kernel in ONNX's reference evaluator ({cause}). {mend}"
+        except Exception as error:  # it passes on whatever NumPy raises
+            problem = f"failed ({_first_line(error)}). Check the inputs' shapes and values."
+            raise ZigzagPlusError(f"{self._label}: node `{name}` ({node.op_type}) {problem}") from error
+        raise ZigzagPlusError(f"{self._label}: node `{name}` ({node.op_type}) {problem}")
+
+    def weight(self, value: ir.Value) -> Array:
+        if value not in self._weights:
+            tensor = value.const_value
+            try:
+                # Not tensor.numpy(), which makes up zeros for data that was stripped.
+                if isinstance(tensor, ir.serde.TensorProtoTensor | ir.StringTensor):
+                    content = onnx.numpy_helper.to_array(ir.serde.serialize_tensor(tensor))
+                elif tensor is None:
+                    raise ValueError("it has no data")
+                else:
+                    content = tensor.numpy().view()
+            except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as error:
+                raise ZigzagPlusError(
+                    f"{self._label}: the weight `{value.name}` cannot be read ({_first_line(error)}). "
+                    "A model runs only with its weights: put their file beside it, or feed them by name."
+                ) from None
+            content.flags.writeable = False
+            self._weights[value] = content
+        return self._weights[value]
+
+    def _load(self, node: ir.Node) -> ReferenceEvaluator:
+        proto = ir.serde.serialize_node(node)
+        proto.domain = plain_domain(proto.domain)
+        opsets = self._opsets
+        if (proto.domain, proto.op_type) == ("", "BatchNormalization") and len(proto.output) == 1 and opsets[""] < 14:
+            # The reference's older kernels take the default `momentum` for a sign of training.
+            opsets = opsets | {"": 15}
+            kept = [attribute for attribute in proto.attribute if attribute.name == "epsilon"]
+            proto = onnx.NodeProto(op_type=proto.op_type, input=proto.input, output=proto.output, attribute=kept)
+        # Given a bare node, it applies the newest opset. With no inputs declared, it takes their types from the data.
+        graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name=name) for name in proto.output if name])
+        return ReferenceEvaluator(graph, opsets=opsets, new_ops=self._new_ops)
+
+
+def _first_line(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return str(error).partition("\n")[0][:200].rstrip(".") or type(error).__name__

@@ -1,0 +1,127 @@
+"""One run: walks the nodes, into the arm that each `If` takes and round each `Loop`, releasing as the plan says."""
+
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.infos import TensorInfo
+from zigzag_plus.graph.nodes import fed_inputs, is_standard, subgraphs
+from zigzag_plus.graph.reuse.planning import GraphPlan
+from zigzag_plus.graph.reuse.schedule import Schedule, arms_of_if
+from zigzag_plus.graph.running.kernels import Kernels
+from zigzag_plus.graph.running.store import ExecutionEvent, Store
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """`released` has what to drop after each step. There is a `plan` only for a run in the arena."""
+
+    schedule: Schedule
+    released: Sequence[tuple[str, ...]]
+    plan: GraphPlan | None = None
+
+
+class Walk:
+    def __init__(self, prepared: Preparation, kernels: Kernels, store: Store, wanted: Collection[str]) -> None:
+        self._schedule, self._released = prepared.schedule, prepared.released
+        self._kernels, self._store, self._wanted = kernels, store, wanted
+        self._found: dict[str, Any] = {}
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns copies of the wanted values, taken as they are made."""
+        for name, content in feeds.items():
+            self._store.put(name, content, "input")
+        self._found = {
+            name: deepcopy(self._get(value))
+            for name in self._wanted
+            if (value := self._schedule.values[name]).producer() is None
+        }
+        self._graph(self._schedule.graph)
+        # The graph's own outputs are read at the end, from where they lie by then.
+        return self._found | {key: deepcopy(self._store[key]) for key in self._schedule.outputs if key in self._store}
+
+    def _graph(self, graph: ir.Graph) -> None:
+        for node in graph:
+            steps = self._schedule.steps_of[node]
+            name, start = self._schedule.places[steps[-1]].name, time.perf_counter()
+            outputs = [value for value in node.outputs if value in self._schedule.keys]
+            if arms := arms_of_if(node):
+                results = self._if(node, name, arms)
+            elif node.op_type == "Loop" and is_standard(node) and len(node.inputs) >= 2 and any(subgraphs(node)):
+                results = self._loop(node, name)
+            else:
+                values = (self._schedule.values[key] for key in self._schedule.steps[steps[-1]].reads)
+                inputs = {str(value.name): self._get(value) for value in values if not _is_within(value, node)}
+                results = self._kernels.run(node, name, inputs)
+            seconds = time.perf_counter() - start
+            self._store.tell(ExecutionEvent("node", name, self._store.held_bytes, node.op_type, seconds))
+            # A kernel may hand back one of its inputs, which the first output that is stored can overwrite.
+            self._put(outputs, deepcopy(results) if len(results) > 1 else results)
+            self._store.release(key for step in steps for key in self._released[step])
+
+    def _if(self, node: ir.Node, name: str, arms: Mapping[str, ir.Graph]) -> list[Any]:
+        condition = np.asarray(self._get(node.inputs[0]))
+        if condition.size != 1:
+            raise ZigzagPlusError(f"node `{name}` (If) has a condition of {condition.size} elements. It takes one.")
+        arm, steps = arms["then" if condition.item() else "else"], self._schedule.steps_of[node]
+        # What only the other arm needs has no room in this one.
+        inside = {step for inner in arm for step in self._schedule.steps_of[inner]} | {steps[-1]}
+        needed = {key for step in inside for key in self._schedule.steps[step].reads}
+        self._store.release(key for step in steps for key in self._released[step] if key not in needed)
+        self._graph(arm)
+        return [self._get(value) for value in arm.outputs]
+
+    def _loop(self, node: ir.Node, name: str) -> list[Any]:
+        """Not the reference's kernel, which skips a loop that has no condition and stacks scan outputs wrongly."""
+        body, steps = next(subgraphs(node)), self._schedule.steps_of[node]
+        limit, condition, *state = (deepcopy(self._get(value)) for value in node.inputs)
+        if len(fed_inputs(body)) != len(node.inputs) or len(body.outputs) != len(node.outputs) + 1:
+            raise ZigzagPlusError(f"node `{name}` (Loop) and its body differ in their inputs or outputs. Lint the model.")
+        if limit is None and condition is None:
+            raise ZigzagPlusError(f"node `{name}` (Loop) has no trip count and no condition, so never ends. Give one.")
+        goes_on = np.array(True) if condition is None else condition
+        scanned: list[list[Any]] = [[] for _ in body.outputs[1 + len(state) :]]
+        rounds = 0
+        while (limit is None or rounds < limit.item()) and (condition is None or goes_on.item()):
+            self._put(fed_inputs(body), [np.array(rounds, np.int64), goes_on, *state])
+            self._store.release(self._released[steps[0]])
+            self._graph(body)
+            goes_on, *results = (deepcopy(self._get(value)) for value in body.outputs)
+            last = self._released[steps[-1]]
+            self._store.release(key for key in last if self._schedule.values[key].graph is body)
+            for collected, result in zip(scanned, results[len(state) :], strict=True):
+                collected.append(result)
+            state, rounds = results[: len(state)], rounds + 1
+        stacked = zip(scanned, body.outputs[1 + len(state) :], strict=True)
+        results = [*state, *(np.stack(items) if items else self._no_rounds(value) for items, value in stacked)]
+        return [result for result, value in zip(results, node.outputs, strict=True) if value in self._schedule.keys]
+
+    def _no_rounds(self, value: ir.Value) -> Any:
+        info = self._schedule.infos[value]
+        if not isinstance(info, TensorInfo):
+            return np.empty(0, np.float32)
+        shape = [dim if isinstance(dim, int) else 0 for dim in info.shape or ()]
+        return np.empty((0, *shape), (info.dtype or ir.DataType.FLOAT).numpy())
+
+    def _put(self, values: Iterable[ir.Value], contents: Sequence[Any]) -> None:
+        for value, content in zip(values, contents, strict=True):
+            self._store.put(key := self._schedule.keys[value], content)
+            if key in self._wanted and key not in self._schedule.outputs:
+                self._found[key] = deepcopy(self._store[key])
+
+    def _get(self, value: ir.Value | None) -> Any:
+        if value is None:
+            return None
+        key = self._schedule.keys[value]
+        return self._kernels.weight(value) if value.is_initializer() and key not in self._store else self._store[key]
+
+
+def _is_within(value: ir.Value, node: ir.Node) -> bool:
+    """Whether the node makes the value, as an output or in a subgraph."""
+    return value.producer() is node or any(value.graph in (body, *body.subgraphs()) for body in subgraphs(node))
