@@ -11,7 +11,6 @@ from onnx_ir.passes.common import NameFixPass
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import resolve
 from zigzag_plus.core.spelling import suggest
-from zigzag_plus.graph.branches import restore_ifs
 from zigzag_plus.graph.context import ShapesContext
 from zigzag_plus.graph.functions import inline_functions
 from zigzag_plus.graph.infos import TensorInfo, fixed_value
@@ -145,10 +144,6 @@ def _open(source: object, own_kernels: set[tuple[str, str]]) -> tuple[ir.Model, 
     model = load_model(source, label)
     if isinstance(source, Path):
         ir.external_data.set_base_dir(model.graph, source.parent)
-    try:
-        restore_ifs(model)
-    except ValueError as error:
-        raise ZigzagPlusError(f"{label}: {error}. Give the model as it was before it was unrolled.") from None
     inline_functions(model, label, lambda function: (function.domain, function.name) in own_kernels)
     NameFixPass()(model)
     return model, label
