@@ -39,7 +39,7 @@ class Document:
         self._lines = tree.lines
         self._errors: dict[Diagnostic, int] = {}
         self._warnings: list[Diagnostic] = []
-        for place, line in tree.repeats:
+        for place, line in tree.repeats[:MAX_MISTAKES]:
             self.warn("YAML001", place, f"given twice, so the value on line {line} is ignored. Remove one of them.")
 
     @classmethod

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import lru_cache
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
@@ -75,7 +76,7 @@ class KeySorter:
                 self._note("FILE003", at, f"not modelled, so it is ignored. {reason}")
             elif self._holds_anchors(at, value):
                 continue
-            elif meant := _misspelt(_plain(key), {each: name in given for each, name in names.items()}, model):
+            elif meant := _misspelt(_plain(key), tuple((each, name in given) for each, name in names.items()), model):
                 self._document.error(at, f"unknown key. Did you mean `{meant}`?")
                 self._document.settle(at)
                 kept.setdefault(names[meant], key)
@@ -84,7 +85,7 @@ class KeySorter:
             elif homes := self._homes_of(_plain(key), value):
                 where = " or ".join(f"in `{home}`" if home else "further out" for home in homes)
                 self._document.error(at, f"this belongs {where}. Check its indentation, or move it.")
-            else:
+            elif _plain(key) not in self._noted:
                 hint = "".join(f" Did you mean `{near}`?" for near in nearest(key, read)[:1])
                 self._note("FILE004", at, f"unknown key, perhaps of another tool, so it is ignored.{hint}")
         self._document.moved({(*place, name): (*place, key) for name, key in kept.items() if name != key})
@@ -122,10 +123,11 @@ def _plain(key: str) -> str:
     return re.sub("[ -]", "_", key[:100].strip().lower())
 
 
-def _misspelt(key: str, is_given: dict[str, bool], model: type[BaseModel]) -> str | None:
-    """The name that `key` nearly is. It must be nearer to one that is there already than to one that is needed."""
+@lru_cache(maxsize=256)
+def _misspelt(key: str, names: tuple[tuple[str, bool], ...], model: type[BaseModel]) -> str | None:
+    """The name that `key` nearly is, if any. Each comes with whether the block has it: if so, only a slip counts."""
     found = []
-    for name, given in is_given.items():
+    for name, given in names:
         allowed = 0 if len(name) == 1 else 1 if given or len(name) < 8 else 2
         is_slip = abs(len(key) - len(name)) <= allowed and slips(key, name.lower()) <= allowed
         is_needed = name in model.model_fields and model.model_fields[name].is_required()

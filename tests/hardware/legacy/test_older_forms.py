@@ -201,3 +201,17 @@ def test_published_files_load(shared_data, load, name):
 def test_broken_published_files_are_refused(shared_data, name, message):
     with pytest.raises(ZigzagPlusError, match=message):
         load_accelerator(shared_data / "zigzag-files" / f"hw_{name}.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (OLD + "".join(f"  m{number}: {{}}\n" for number in range(300)), "302 memories"),
+        (OLD + f"    ports: {[{}] * 300}", "300 ports"),
+        (OLD + "".join(f"{number}: 1\n" for number in range(2000)), "more than 1,000 keys"),
+    ],
+    ids=["memories", "ports", "keys"],
+)
+def test_limits(load, text, message):
+    (line,) = lines_of(load, text)
+    assert message in line

@@ -7,9 +7,19 @@ from zigzag_plus.core.keys import KeySorter
 from zigzag_plus.hardware.legacy.keys import VOCABULARY
 from zigzag_plus.hardware.legacy.ports import name_ports
 from zigzag_plus.hardware.legacy.stream import refuse_other_stream_files
-from zigzag_plus.hardware.schema import MEMORY_OPERANDS, AcceleratorSection, ArraySection, MemorySection, PortSection
+from zigzag_plus.hardware.schema import (
+    MAX_LEVELS,
+    MEMORY_OPERANDS,
+    AcceleratorSection,
+    ArraySection,
+    MemorySection,
+    PortSection,
+)
 
 __all__ = ["modernize"]
+
+MAX_MEMORIES = 256
+MAX_PORTS = 256
 
 # With these in place of values at fault, the checks that join keys still run, and their findings come at once too.
 _ARRAY_STAND_INS = {"unit_energy": 1, "unit_area": None, "systolic_dimensions": None}
@@ -21,6 +31,7 @@ def modernize(document: Document) -> None:
     """Rewrite the document's data in the current form, keeping the lines that it came from."""
     data = document.data
     refuse_other_stream_files(document)
+    _check_limits(document)
     KeySorter(document, AcceleratorSection, VOCABULARY).sort(data)
     document.repeats = [((str(place[0]).lower(), *place[1:]), line) for place, line in document.repeats]
     if "operational_array" in data:
@@ -35,6 +46,20 @@ def modernize(document: Document) -> None:
         for number, port in enumerate(memory["ports"] if isinstance(memory["ports"], list) else ()):
             document.salvage(PortSection, port, (*place, "ports", number), _PORT_STAND_INS)
         document.salvage(MemorySection, memory, place, _MEMORY_STAND_INS)
+
+
+def _check_limits(document: Document) -> None:
+    """Before any work that grows with these counts."""
+    memories = document.data.get("memories")
+    if not isinstance(memories, dict):
+        return
+    if len(memories) > MAX_MEMORIES:
+        document.error(("memories",), f"{len(memories):,} memories. Use at most {MAX_LEVELS} levels for each operand.")
+        raise document.refusal()
+    for name, memory in memories.items():
+        if isinstance(memory, dict) and isinstance(ports := memory.get("ports"), list) and len(ports) > MAX_PORTS:
+            document.error(("memories", name, "ports"), f"{len(ports):,} ports. List at most {MAX_PORTS}.")
+            raise document.refusal()
 
 
 def _operands(memory: dict[str, Any]) -> list[str]:
