@@ -9,6 +9,7 @@ from zigzag_plus.graph.nodes import is_standard, values_read
 from zigzag_plus.graph.shapes import symbolic_trip_count
 
 _MOST_REPEATS = 2**62
+_HANDED_OVER = "handed_over"
 
 
 def flatten_loops(model: ir.Model, *, symbolic: bool = False) -> None:
@@ -35,40 +36,50 @@ def symbolic_repeats_of(node: ir.Node) -> Dim:
     return node.meta.get(REPEATS, 1)
 
 
+def handed_over(node: ir.Node) -> list[ir.Value]:
+    """The inputs of a `LoopInput` or `LoopOutput` that its outputs are made of. It only waits for the others."""
+    return [value for value in node.inputs[: node.attributes.get_int(_HANDED_OVER)] if value is not None]
+
+
 def _flatten(graph: ir.Graph, loop: ir.Node, body: ir.Graph, repeats: Dim) -> list[ir.Node]:
     """Returns the body's nodes."""
     branch = branch_of(loop)
     if repeats == 0:
         replace_node(loop, DOMAIN, "LoopOutput", loop.inputs, [ir.AttrInt64(BRANCH, branch)])
         return []
-    nodes, sources = list(body), _sources(loop, body)
+    inside = {body, *body.subgraphs()}
+    outer = [value for value in dict.fromkeys(values_read(loop)) if value.graph not in inside]
+    nodes, sources = list(body), _sources(loop, body, outer)
     results = hoist(body, graph, loop)
     entries = []
-    for value, (inputs, is_invariant) in sources.items():
+    for value, (given, others, is_invariant) in sources.items():
         if is_invariant:
-            replacement = inputs[0]
+            replacement = given[0]
         else:
             replacement = ir.Value(name=value.name, type=value.type, shape=value.shape)
             replacement.meta.update(value.meta)
-            attributes, name = [ir.AttrInt64(BRANCH, branch)], f"{loop.name}/{value.name}"
+            attributes = [ir.AttrInt64(BRANCH, branch), ir.AttrInt64(_HANDED_OVER, len(given))]
+            inputs, name = list(dict.fromkeys((*given, *others))), f"{loop.name}/{value.name}"
             entries.append(ir.Node(DOMAIN, "LoopInput", inputs, attributes, outputs=[replacement], name=name))
         value.replace_all_uses_with(replacement)
         results = [replacement if result is value else result for result in results]
     graph.insert_before(nodes[0] if nodes else loop, entries)
     for node in (*entries, *nodes):
         node.meta[REPEATS] = repeats
-    replace_node(loop, DOMAIN, "LoopOutput", results, [ir.AttrInt64(BRANCH, branch)])
+    # Every round reads the outer values again, so the end of the loop waits for them.
+    attributes = [ir.AttrInt64(BRANCH, branch), ir.AttrInt64(_HANDED_OVER, len(results))]
+    replace_node(loop, DOMAIN, "LoopOutput", [*results, *outer], attributes)
     return nodes
 
 
-def _sources(loop: ir.Node, body: ir.Graph) -> dict[ir.Value, tuple[list[ir.Value], bool]]:
-    """For each input of the body, the outer values that it depends on, and whether it simply is the one of them.
+def _sources(
+    loop: ir.Node, body: ir.Graph, outer: list[ir.Value]
+) -> dict[ir.Value, tuple[list[ir.Value], list[ir.Value], bool]]:
+    """For each input of the body, what it is given, the others that it depends on, and whether it is just the first.
 
     So weights stay weights, whether they are carried along unchanged or scanned, and a state that starts from
     constants is still an activation.
     """
-    inside = {body, *body.subgraphs()}
-    outer = [value for value in dict.fromkeys(values_read(loop)) if value.graph not in inside]
     inputs = list(body.inputs)
     # Scan of opset 8 has the sequence lengths first, and a batch axis on every input.
     is_batched = len(loop.inputs) > len(inputs)
@@ -79,10 +90,11 @@ def _sources(loop: ir.Node, body: ir.Graph) -> dict[ir.Value, tuple[list[ir.Valu
     for value, given in zip(inputs, loop.inputs[is_batched:], strict=False):
         if value.is_initializer():
             continue
+        first = [] if given is None else [given]
         if value in handed_on and (given is None or is_batched or _behind_copies(handed_on[value]) is not value):
-            sources[value] = (outer, False)
+            sources[value] = (first, outer, False)
         else:
-            sources[value] = ([] if given is None else [given], value in handed_on)
+            sources[value] = (first, [], value in handed_on)
     return sources
 
 

@@ -86,14 +86,24 @@ class Workload:
 
     @classmethod
     def build(
-        cls, nodes: Sequence[WorkloadNode], edges: Iterable[tuple[int, int]], branches: Iterable[Branch] = ()
+        cls,
+        nodes: Sequence[WorkloadNode],
+        edges: Iterable[tuple[int, int]],
+        branches: Iterable[Branch] = (),
+        tensors: Mapping[str, Tensor] | None = None,
+        hosts: Mapping[int, int] | None = None,
     ) -> "Workload":
-        """`edges` are pairs of positions in `nodes`. Names are made unique."""
+        """`edges` are pairs of positions in `nodes`, and so are `hosts`: a node, and the one it is fused into.
+
+        Names are made unique.
+        """
         named = _with_unique_names(nodes)
+        for fused, host in (hosts or {}).items():
+            named[fused] = replace(named[fused], fused_into=named[host].name)
         graph: nx.DiGraph[str] = nx.DiGraph()
         graph.add_nodes_from((node.name, {"node": node}) for node in named)
         graph.add_edges_from((named[producer].name, named[consumer].name) for producer, consumer in edges)
-        return cls(graph, tuple(branches))
+        return cls(graph, tuple(branches), dict(tensors or {}))
 
     @property
     def nodes(self) -> list[WorkloadNode]:

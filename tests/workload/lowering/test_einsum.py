@@ -56,7 +56,7 @@ def test_many_indices_stay_within_the_limit_on_loops():
 
 def test_one_operand_has_no_macs():
     nodes, _ = compare("Einsum", ones(2, 3), equation="ij->j")
-    assert (nodes["node"].nest, nodes["node"].reason) == (None, "this operator is not costed")
+    assert (nodes["node"].kind, nodes["node"].ops) == ("streamed", 6)
 
 
 @pytest.mark.parametrize("equation", ["", "ij", "ij,jk,kl", "ij,kj", "ij,jk->ii", "ij,jk->z", "i,jk", "ii,jk", "i1,1k"])

@@ -1,6 +1,8 @@
 """Scaled dot-product attention: two products around a softmax. Masked positions count, as padding does."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
 
 import onnx_ir as ir
 
@@ -13,12 +15,16 @@ from zigzag_plus.workload.lowering.operands import (
     output_of,
     shape_of,
 )
-from zigzag_plus.workload.lowering.parts import Part, Product, Remainder
+from zigzag_plus.workload.lowering.parts import Holder, Inner, Part, Product, Remainder, Touch
+from zigzag_plus.workload.lowering.streamed.reductions import SOFTMAX_OPS
 
 
 @dataclass(frozen=True)
 class Heads:
-    """The queries, keys or values of an attention. `tensor` is None for those computed inside the node."""
+    """The queries, keys or values of an attention. `tensor` is None for those computed inside the node.
+
+    `held_in` is where an earlier part of the node has put them.
+    """
 
     batch: int
     count: int
@@ -26,18 +32,30 @@ class Heads:
     size: int
     tensor: ir.Value | None = None
     bits: int | None = None
+    held_in: Holder | None = None
 
     @property
     def shape(self) -> Shape:
         return self.batch, self.count, self.length, self.size
+
+    @property
+    def elements(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def holder(self) -> Holder:
+        holder = self.held_in or self.tensor
+        assert holder is not None
+        return holder
 
 
 def lower_attention(node: ir.Node) -> list[Part]:
     """ONNX's own operator."""
     query = heads_of(node, 0, "q_num_heads")
     key, value = (heads_of(node, position, "kv_num_heads") for position in (1, 2))
-    cache = cache_update(node, 4)
-    return [*cache, *attend(node, query, with_past(node, 4, key), with_past(node, 5, value))]
+    attended = with_past(node, 4, key), with_past(node, 5, value)
+    cache, key, value = through_cache(node, (4, 5), (1, 2), (key, value), attended)
+    return [*cache, *attend(node, query, key, value, masks=(3,))]
 
 
 def heads_of(node: ir.Node, position: int, count_attribute: str) -> Heads:
@@ -67,14 +85,42 @@ def with_past(node: ir.Node, position: int, new: Heads) -> Heads:
             f"it is invalid: the cache `{tensor.name}` of {[batch, count, length, size]} does not suit "
             f"new entries of {list(new.shape)}"
         )
-    return Heads(batch, count, length + new.length, size, new.tensor)
+    return replace(new, length=length + new.length)
 
 
-def cache_update(node: ir.Node, position: int) -> list[Part]:
-    return [] if optional_input(node, position) is None else [Remainder("cache", "Concat")]
+def through_cache(
+    node: ir.Node, past_at: Sequence[int], present_at: Sequence[int], new: Sequence[Heads], attended: Sequence[Heads]
+) -> tuple[list[Part], Heads, Heads]:
+    """The part that appends the new keys and values to a cache in place, if there is one, and those attended to."""
+    pasts = [value for at in dict.fromkeys(past_at) if (value := optional_input(node, at)) is not None]
+    presents = [node.outputs[at] if at < len(node.outputs) and node.outputs[at].name else None for at in present_at]
+    if not pasts and not any(present and (present.is_graph_output() or present.uses()) for present in presents):
+        return [], attended[0], attended[1]
+    key, value = (
+        replace(heads, held_in=present or Inner(label, heads.elements, heads.bits))
+        for heads, present, label in zip(attended, presents, ("keys", "values"), strict=True)
+    )
+    writes = _summed((whole.holder, added.elements) for whole, added in zip((key, value), new, strict=True))
+    reads = (*touched(new), *((past, 0) for past in pasts))
+    return [Remainder("cache", "Concat", reads, writes, appends=bool(pasts))], key, value
 
 
-def attend(node: ir.Node, query: Heads, key: Heads, value: Heads, caveat: str = "") -> list[Part]:
+def touched(heads: Iterable[Heads]) -> tuple[Touch, ...]:
+    return _summed((each.holder, each.elements) for each in heads)
+
+
+def _summed(touches: Iterable[tuple[Holder, int]]) -> tuple[Touch, ...]:
+    """Queries, keys and values may be packed in one tensor."""
+    counts: dict[Holder, int] = {}
+    for holder, elements in touches:
+        counts[holder] = counts.get(holder, 0) + elements
+    return tuple(counts.items())
+
+
+def attend(
+    node: ir.Node, query: Heads, key: Heads, value: Heads, caveat: str = "", *, masks: Sequence[int]
+) -> list[Part]:
+    """`masks` are the positions of the inputs that are added to the scores."""
     shapes = f"queries of {list(query.shape)}, keys of {list(key.shape)} and values of {list(value.shape)}"
     if 0 in (*query.shape, *key.shape, *value.shape):
         raise LoweringError(f"an operand is empty: it has {shapes}")
@@ -86,10 +132,16 @@ def attend(node: ir.Node, query: Heads, key: Heads, value: Heads, caveat: str = 
         raise LoweringError(f"it is invalid: {shapes} do not suit one another")
     scores = _nest(query, key, reduced=query.size, columns=key.length)
     context = _nest(query, value, reduced=value.length, columns=value.size)
+    count = query.batch * query.count * query.length * key.length
+    logits, weights = Inner("logits", count), Inner("probabilities", count)
+    added = [(mask, count) for at in masks if (mask := optional_input(node, at)) is not None]
+    first = Product(scores, query.tensor, key.tensor, label="scores", right_bits=key.bits, caveat=caveat)
+    second = Product(context, None, value.tensor, output_of(node), label="context", right_bits=value.bits)
+    ops = (SOFTMAX_OPS + len(added)) * count
     return [
-        Product(scores, query.tensor, key.tensor, label="scores", right_bits=key.bits, caveat=caveat),
-        Remainder("softmax", "Softmax"),
-        Product(context, None, value.tensor, output_of(node), label="context", right_bits=value.bits),
+        first.holding(I=query.holder, W=key.holder, O=logits).with_ops(1),
+        Remainder("softmax", "Softmax", ((logits, None), *added), ((weights, None),), ops, "rows"),
+        second.holding(I=weights, W=value.holder),
     ]
 
 

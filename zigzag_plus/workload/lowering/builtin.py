@@ -53,7 +53,7 @@ LOWERINGS: dict[str, dict[str, Lowering]] = {
         "MatMulIntegerToFloat": lower_matmul,
         "MatMulNBits": lower_packed_matmul,
         "MultiHeadAttention": lower_multi_head_attention,
-        "QAttention": partial(lower_projected_attention, past_at=8, filled_at=None),
+        "QAttention": partial(lower_projected_attention, past_at=8, filled_at=None, masks=(5,)),
         "QGemm": partial(lower_gemm, right_at=3),
         "QLinearConv": partial(lower_conv, weights_at=3),
         "TransposeMatMul": lower_fused_matmul,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from zigzag_plus.workload.layer import LoopNest, Operand, Window
+from zigzag_plus.workload.lowering.finishing import finishing_ops
 from zigzag_plus.workload.lowering.operands import (
     LoweringError,
     Shape,
@@ -17,7 +18,7 @@ from zigzag_plus.workload.lowering.operands import (
     shape_of,
     text_attribute,
 )
-from zigzag_plus.workload.lowering.parts import Part, Product, Remainder, fused_activation
+from zigzag_plus.workload.lowering.parts import Part, Product, followed_by, with_activation
 
 
 class Axis(NamedTuple):
@@ -44,12 +45,15 @@ def lower_conv(node: ir.Node, *, weights_at: int = 1) -> list[Part]:
     axes = conv_axes(node, source, weights, result)
     _check_kernel_fits(node, axes)
     nest = conv_nest(batch, groups, filters // groups, group_channels, axes)
-    return [Product(nest, node.inputs[0], node.inputs[weights_at], output_of(node), weighted=True)]
+    product = Product(nest, node.inputs[0], node.inputs[weights_at], output_of(node), weighted=True)
+    return [product.with_ops(finishing_ops(node))]
 
 
 def lower_fused_conv(node: ir.Node) -> list[Part]:
-    residual = [Remainder("add", "Add")] if optional_input(node, 3) is not None else []
-    return [*lower_conv(node), *residual, *fused_activation(node)]
+    parts = lower_conv(node)
+    if (residual := optional_input(node, 3)) is not None:
+        parts = followed_by(parts, "add", "Add", residual)
+    return with_activation(node, parts)
 
 
 def conv_shapes(node: ir.Node, weights_at: int) -> tuple[Shape, Shape, Shape]:

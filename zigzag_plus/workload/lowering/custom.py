@@ -11,7 +11,7 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.workload.entry import layer_from_entry
 from zigzag_plus.workload.layer import Precision
 from zigzag_plus.workload.lowering.operands import LoweringError, optional_input, shape_of
-from zigzag_plus.workload.lowering.parts import Lowering, Part, Product
+from zigzag_plus.workload.lowering.parts import Lowering, Part, Product, chained
 
 _Entry = Mapping[str, Any]
 _UserLowering = Callable[[ir.Node], _Entry | Sequence[_Entry]]
@@ -60,7 +60,7 @@ def _apply(lowering: _UserLowering, place: str, node: ir.Node) -> list[Part]:
         raise ZigzagPlusError(
             f"{place} returned {repr(returned)[:60]}. Return a workload entry as a dict, or a list of them."
         )
-    return [_product(node, entry, position, len(entries), place) for position, entry in enumerate(entries)]
+    return chained([_product(node, entry, position, len(entries), place) for position, entry in enumerate(entries)])
 
 
 def _product(node: ir.Node, entry: _Entry, position: int, count: int, place: str) -> Product:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from zigzag_plus.workload.layer import LoopNest, Operand
 from zigzag_plus.workload.lowering.operands import LoweringError, Shape, output_of, shape_of, text_attribute
-from zigzag_plus.workload.lowering.parts import Part, Product
+from zigzag_plus.workload.lowering.parts import Part, Product, chained
 
 # An operand's indices with their sizes. Those of size 1 are left out, as they may be broadcast.
 _Indices = dict[str, int]
@@ -23,7 +23,7 @@ def lower_einsum(node: ir.Node) -> list[Part]:
     if len(node.inputs) == 1:
         return []
     operands, output = _parse(text_attribute(node, "equation", ""), [shape_of(value) for value in node.inputs])
-    parts: list[Part] = []
+    parts = []
     left = operands[0]
     for step, right in enumerate(operands[1:], start=1):
         kept = output.union(*operands[step + 1 :])
@@ -37,7 +37,7 @@ def lower_einsum(node: ir.Node) -> list[Part]:
             )
         )
         left = {index: size for index, size in (left | right).items() if index in kept}
-    return parts
+    return chained(parts)
 
 
 def _parse(equation: str, shapes: list[Shape]) -> tuple[list[_Indices], set[str]]:

@@ -54,6 +54,12 @@ def type_bits(node: ir.Node, product: Product) -> tuple[Bits, Bits]:
     return tuple(typed.items()), tuple((key, bits) for key, bits in typed.items() if key in kept)
 
 
+def quantized_bits(value: ir.Value) -> int | None:
+    """The width at which the value is stored, if it is quantized or is dequantized from such a one."""
+    width = _stored(value)
+    return width.bits if width and width.quantized else None
+
+
 def _width(dtype: ir.DataType | None) -> _Width:
     if dtype is None or not (dtype.is_integer() or dtype.is_floating_point()):
         return _Width(None, False)

@@ -9,8 +9,9 @@ from math import prod
 import onnx_ir as ir
 
 from zigzag_plus.workload.layer import LoopNest, Operand
+from zigzag_plus.workload.lowering.finishing import finishing_ops
 from zigzag_plus.workload.lowering.operands import LoweringError, Shape, input_shape, int_attribute, output_of
-from zigzag_plus.workload.lowering.parts import Part, Product, Remainder, fused_activation
+from zigzag_plus.workload.lowering.parts import Part, Product, followed_by, quantizing_first, with_activation
 
 _BATCH_LOOPS = ("B", "H", "G")
 
@@ -27,7 +28,7 @@ class _BatchAxis:
 def lower_gemm(node: ir.Node, *, right_at: int = 1) -> list[Part]:
     """From opset 29 the left operand may have any rank."""
     left, right = _transposed(node, "A", input_shape(node, 0)), _transposed(node, "B", input_shape(node, right_at, 2))
-    return [_product(node, left, right, right_at), *fused_activation(node)]
+    return with_activation(node, [_product(node, left, right, right_at)])
 
 
 def lower_matmul(node: ir.Node, *, right_at: int = 1) -> list[Part]:
@@ -36,16 +37,15 @@ def lower_matmul(node: ir.Node, *, right_at: int = 1) -> list[Part]:
 
 def lower_fused_matmul(node: ir.Node) -> list[Part]:
     left, right = _transposed(node, "A", input_shape(node, 0)), _transposed(node, "B", input_shape(node, 1))
-    return [_product(node, left, right), *fused_activation(node)]
+    return with_activation(node, [_product(node, left, right)])
 
 
 def lower_gemm_fast_gelu(node: ir.Node) -> list[Part]:
-    return [*lower_matmul(node), Remainder("activation", "FastGelu")]
+    return followed_by(lower_matmul(node), "activation", "FastGelu")
 
 
 def lower_dynamic_quantize_matmul(node: ir.Node) -> list[Part]:
-    product = _product(node, input_shape(node, 0), input_shape(node, 1))
-    return [Remainder("quantize", "DynamicQuantizeLinear"), replace(product, left_bits=8)]
+    return quantizing_first(_product(node, input_shape(node, 0), input_shape(node, 1)))
 
 
 def lower_packed_matmul(node: ir.Node) -> list[Part]:
@@ -71,7 +71,8 @@ def _transposed(node: ir.Node, operand: str, shape: Shape) -> Shape:
 
 
 def _product(node: ir.Node, left: Shape, right: Shape, right_at: int = 1) -> Product:
-    return Product(matmul_nest(left, right), node.inputs[0], node.inputs[right_at], output_of(node))
+    product = Product(matmul_nest(left, right), node.inputs[0], node.inputs[right_at], output_of(node))
+    return product.with_ops(finishing_ops(node))
 
 
 def matmul_nest(left: Shape, right: Shape) -> LoopNest:

@@ -2,96 +2,163 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 
 import onnx_ir as ir
 
 from zigzag_plus.core.diagnostics import Diagnostic, Severity
 from zigzag_plus.core.fields import MAX_LOOP_SIZE
-from zigzag_plus.graph.branches import branch_of, branches_of, is_merge, repeats_of
-from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, values_read
+from zigzag_plus.graph.branches import MERGE, arms_of, branch_of, branches_of, is_merge, repeats_of
+from zigzag_plus.graph.nodes import is_standard, node_names, values_read
+from zigzag_plus.graph.origins import origins_of
 from zigzag_plus.workload.graph import Workload, WorkloadNode
 from zigzag_plus.workload.layer import LoopNest
+from zigzag_plus.workload.lowering.assembly import assemble
+from zigzag_plus.workload.lowering.buffers import Buffers
 from zigzag_plus.workload.lowering.builtin import LOWERINGS
+from zigzag_plus.workload.lowering.compound import describe_parts
 from zigzag_plus.workload.lowering.custom import registered_lowering
 from zigzag_plus.workload.lowering.element_types import type_bits
+from zigzag_plus.workload.lowering.fusion import fuse
+from zigzag_plus.workload.lowering.merges import describe_merge
 from zigzag_plus.workload.lowering.operands import LoweringError
-from zigzag_plus.workload.lowering.parts import Product, Remainder
+from zigzag_plus.workload.lowering.parts import Part, Product
+from zigzag_plus.workload.lowering.passes import describe_free, describe_pass, describe_uncosted
 from zigzag_plus.workload.lowering.stated_precision import stated_bits
-from zigzag_plus.workload.lowering.uncosted import NO_MACS_REASON, may_hold_macs, why_uncosted
+from zigzag_plus.workload.lowering.steps import Buffer, Step
+from zigzag_plus.workload.lowering.streamed.elementwise import ELEMENTWISE
+from zigzag_plus.workload.lowering.streamed.rules import RULES, known_type
+from zigzag_plus.workload.lowering.streamed.work import Call, one_operation_each
+from zigzag_plus.workload.lowering.uncosted import may_hold_macs, why_uncosted
 from zigzag_plus.workload.schema import MAX_MACS, MAX_STRIDE
 
 _SWAPPED_OPERANDS = (
     "the first input is the constant one. It is still operand I, with I's memories and precision; "
     "swap I and W in the mapping entry's `memory_operand_links` to keep it in the weights' memories"
 )
+_BOUNDED = "a size depends on the data, and the most that it can be is costed"
 
 
 def lower_model(model: ir.Model, label: str) -> tuple[Workload, list[Diagnostic]]:
-    """Every node of the main graph is in the workload, with loop nests or with the reason why it has none.
+    """Every node of the main graph is in the workload: with its work, or with the reason why that is not known.
 
     A node of several parts gives a chain of workload nodes, named `node/part`.
     """
     lowerer = _Lowerer(model.graph, label)
-    nodes: list[WorkloadNode] = []
-    edges: list[tuple[int, int]] = []
-    last_part: dict[ir.Node | None, int] = {}
+    steps: list[Step] = []
+    last_part: dict[ir.Node | None, Step] = {}
+    stretch, scope = 0, None
     for node, name in node_names(model.graph).items():
-        read = list(values_read(node))
-        if lowerer.activations.intersection(read):
-            lowerer.activations.update(node.outputs)
-        first, branch, repeats = len(nodes), branch_of(node), repeats_of(node)
-        nodes += [replace(part, branch=branch, repeats=part.repeats * repeats) for part in lowerer.lower(node, name)]
-        edges += [(last_part[source], first) for value in read if (source := value.producer()) in last_part]
-        edges += pairwise(range(first, len(nodes)))
-        last_part[node] = len(nodes) - 1
-    return Workload.build(nodes, edges, branches_of(model)), list(lowerer.diagnostics())
+        read = list(dict.fromkeys(values_read(node)))
+        after = [last_part[source] for value in read if (source := value.producer()) in last_part]
+        own_scope = branch_of(node), repeats_of(node), is_merge(node) and node.op_type != MERGE
+        stretch, scope = stretch + (own_scope != scope), own_scope
+        for step in lowerer.lower(node, name, read):
+            step.position, step.stretch, step.after = len(steps), stretch, after
+            steps.append(step)
+            last_part[node], after = step, [step]
+    for value in model.graph.outputs:
+        lowerer.buffers.mark_output(value)
+    fuse(steps)
+    return assemble(steps, branches_of(model)), list(lowerer.diagnostics())
+
+
+def _needed_values(graph: ir.Graph) -> set[ir.Value]:
+    """Those on which an output depends."""
+    needed = set(graph.outputs)
+    for node in reversed(graph):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(values_read(node))
+    return needed
 
 
 class _Lowerer:
     def __init__(self, graph: ir.Graph, label: str) -> None:
         self.label = label
-        self.activations = set(fed_inputs(graph))
+        self.buffers = Buffers(graph)
+        self.needed = _needed_values(graph)
+        self.made_in: dict[int, set[Buffer]] = {}
         self.nodes_by_finding: dict[tuple[str, Severity, str], dict[str, None]] = {}
 
-    def lower(self, node: ir.Node, name: str) -> list[WorkloadNode]:
-        op_type, domain = str(node.op_type), "" if is_standard(node) else node.domain
-        if is_merge(node):
-            return [WorkloadNode(name, op_type, free=True)]
-        lowering = registered_lowering(domain, op_type, self._place(name)) or LOWERINGS.get(domain, {}).get(op_type)
-        if lowering is None:
-            return [WorkloadNode(name, op_type, reason=why_uncosted(node), holds_macs=may_hold_macs(node))]
-        try:
-            parts = lowering(node)
+    def lower(self, node: ir.Node, name: str, read: list[ir.Value]) -> list[Step]:
+        """`read` has the node's inputs, and the values that its subgraphs read."""
+        origins = origins_of(node) or (name,)
+        plain = WorkloadNode(name, str(node.op_type), branch=branch_of(node), repeats=repeats_of(node), origins=origins)
+        step = Step(plain, "free")
+        steps = [step]
+        self.buffers.sizes.learn(node, broadcasts=known_type(node) in ELEMENTWISE)
+        results = [value for value in node.outputs if value in self.needed]
+        # What a subgraph makes for itself is no tensor of this graph.
+        inputs = [value for value in read if value.graph is node.graph or value.graph is None]
+        if results and is_merge(node):
+            made = set().union(*(self.made_in.get(arm, ()) for arm in arms_of(node)))
+            describe_merge(node, step, self.buffers, made)
+        elif results:
+            try:
+                steps = self._describe(node, step, inputs, results)
+            except LoweringError as error:
+                # A step that got as far as being a pass has no MACs, whatever its operator.
+                holds_macs = step.form != "pass" and may_hold_macs(node)
+                step.node = replace(plain, reason=str(error), holds_macs=holds_macs)
+                describe_uncosted(step, self.buffers, inputs, results)
+        if plain.branch:
+            made = self.made_in.setdefault(plain.branch, set())
+            made.update(self.buffers[value] for value in results if self.buffers.is_made(value))
+        if step.form == "free":
+            step.node = replace(plain, free=True)
+        return steps
+
+    def _describe(self, node: ir.Node, step: Step, inputs: list[ir.Value], results: list[ir.Value]) -> list[Step]:
+        """Fills in `step` and returns it, or returns the steps of the node's parts."""
+        buffers, name, op_type = self.buffers, step.node.name, known_type(node)
+        domain = "" if is_standard(node) else node.domain
+        registered = registered_lowering(domain, node.op_type, self._place(name))
+        lowering = registered or LOWERINGS.get(domain, {}).get(node.op_type)
+        if not registered and describe_free(node, step, buffers, inputs, results, is_known=bool(op_type or lowering)):
+            return [step]
+        if lowering is not None and (parts := lowering(node)):
             for part in parts:
                 if isinstance(part, Product):
                     _check_limits(part.nest)
-        except LoweringError as error:
-            return [WorkloadNode(name, op_type, reason=str(error), holds_macs=True)]
-        return [
-            self._layer(node, name, part) if isinstance(part, Product) else _remainder(node, name, part)
-            for part in parts
-        ] or [WorkloadNode(name, op_type, reason=NO_MACS_REASON)]
+            steps = [Step(self._part(node, step.node, part), "free") for part in parts]
+            describe_parts(node, name, parts, steps, buffers, results)
+            step.form = "mapped"
+            return steps
+        rule = one_operation_each if registered else RULES.get(op_type)
+        if rule is None:
+            raise LoweringError("it lacks an input or its output" if op_type else why_uncosted(node))
+        step.form = "pass"
+        work = rule(Call(node, buffers.sizes))
+        describe_pass(node, step, work, buffers, results)
+        if work.caveat:
+            self._note("OP006", "info", work.caveat, name)
+        if not buffers.sizes.bounded.isdisjoint((*inputs, *results)):
+            self._note("OP005", "warning", _BOUNDED, name)
+        return [step]
 
-    def _layer(self, node: ir.Node, name: str, product: Product) -> WorkloadNode:
-        varies = [value is None or value in self.activations for value in (product.left, product.right)]
+    def _part(self, node: ir.Node, whole: WorkloadNode, part: Part) -> WorkloadNode:
+        name = f"{whole.name}/{part.label}" if part.label else whole.name
+        named = replace(whole, name=name, repeats=part.repeats * whole.repeats)
+        if not isinstance(part, Product):
+            return replace(named, op_type=part.op_type)
+        varies = [value not in self.buffers.constant for value in (part.left, part.right)]
         if varies == [False, True]:
-            self.nodes_by_finding.setdefault(("OP003", "info", _SWAPPED_OPERANDS), {})[name] = None
-        if product.caveat:
-            self.nodes_by_finding.setdefault(("OP004", "warning", product.caveat), {})[name] = None
-        no_weights = all(varies) and not product.weighted
-        stated = stated_bits(node, multiplies_activations=no_weights, location=self._place(name))
-        typed, quantized = type_bits(node, product)
-        return WorkloadNode(
-            f"{name}/{product.label}" if product.label else name,
-            str(node.op_type),
-            product.nest,
-            tuple(dict((*product.stated_bits, *stated)).items()),
-            given_name=name if product.label else None,
-            repeats=product.repeats,
+            self._note("OP003", "info", _SWAPPED_OPERANDS, whole.name)
+        if part.caveat:
+            self._note("OP004", "warning", part.caveat, whole.name)
+        no_weights = all(varies) and not part.weighted
+        stated = stated_bits(node, multiplies_activations=no_weights, location=self._place(whole.name))
+        typed, quantized = type_bits(node, part)
+        return replace(
+            named,
+            nest=part.nest,
+            stated_bits=tuple(dict((*part.stated_bits, *stated)).items()),
+            given_name=whole.name if part.label else None,
             typed_bits=typed,
             quantized_bits=quantized,
         )
+
+    def _note(self, code: str, severity: Severity, message: str, name: str) -> None:
+        self.nodes_by_finding.setdefault((code, severity, message), {})[name] = None
 
     def _place(self, name: str) -> str:
         return f"{self.label}: node `{name}`"
@@ -100,11 +167,6 @@ class _Lowerer:
         for (code, severity, message), (first, *others) in self.nodes_by_finding.items():
             more = f" and {len(others)} more" if others else ""
             yield Diagnostic(code, severity, self.label, f"in `{first}`{more} {message}.")
-
-
-def _remainder(node: ir.Node, name: str, part: Remainder) -> WorkloadNode:
-    reason = f"this part of {node.op_type} has no MACs, and is not costed"
-    return WorkloadNode(f"{name}/{part.label}", part.op_type, reason=reason, repeats=part.repeats)
 
 
 def _check_limits(nest: LoopNest) -> None:

@@ -1,21 +1,39 @@
 """What a lowering makes of one node: its products and the rest of its work, in the order in which they run."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import onnx_ir as ir
 
 from zigzag_plus.workload.layer import LoopNest
 from zigzag_plus.workload.lowering.operands import text_attribute
+from zigzag_plus.workload.lowering.streamed.elementwise import OPS_EACH
+
+
+@dataclass(frozen=True)
+class Inner:
+    """A tensor between two parts of a node. It has the type that the node works in, unless it has `bits`."""
+
+    label: str
+    elements: int
+    bits: int | None = None
+    is_weight: bool = False
+
+
+Holder = ir.Value | Inner
+# The elements that one run touches, or None for all.
+Touch = tuple[Holder, int | None]
 
 
 @dataclass(frozen=True)
 class Product:
     """A layer on the array, which runs `repeats` times one after another. `label` tells the parts of a node apart.
 
-    `left` is the tensor behind `I`, `right` that behind `W` and `result` that behind `O`. None stands for a tensor
-    that exists only inside the node. `left_bits` and `right_bits` are quantized widths that no tensor's type shows.
-    `weighted` says that `W` holds weights even where the model computes or feeds them.
+    `left` is the model's tensor behind `I`, `right` that behind `W` and `result` that behind `O`, or None if it has
+    none. `held_in` says where an operand is instead. `left_bits` and `right_bits` are quantized widths that no tensor's
+    type shows. `weighted` says that `W` holds weights even where the model computes or feeds them.
+    `ops` are those of a bias or a scale. `opens` are tensors that must be there from this part on.
     `caveat` says what the nest had to assume or cannot express.
     """
 
@@ -30,21 +48,84 @@ class Product:
     weighted: bool = False
     stated_bits: tuple[tuple[str, int], ...] = ()
     caveat: str = ""
+    held_in: Mapping[str, Holder] = field(default_factory=dict)
+    opens: tuple[Holder, ...] = ()
+    ops: int = 0
+
+    def elements(self, operand: str) -> int:
+        return self.nest.elements(next(each for each in self.nest.operands if each.name == operand))
+
+    @property
+    def reads(self) -> tuple[Touch, ...]:
+        """`I` and `W`."""
+        return self._touch("I", self.left), self._touch("W", self.right)
+
+    @property
+    def writes(self) -> tuple[Touch, ...]:
+        """`O` first."""
+        return self._touch("O", self.result), *((holder, 0) for holder in self.opens)
+
+    def _touch(self, operand: str, value: ir.Value | None) -> Touch:
+        elements = self.elements(operand)
+        own = Inner(f"{self.label or 'product'}.{operand}", elements, is_weight=operand != "O")
+        return self.held_in.get(operand) or value or own, elements
+
+    def holding(self, **holders: Holder) -> "Product":
+        return replace(self, held_in={**self.held_in, **holders})
+
+    def with_ops(self, each: int) -> "Product":
+        """With so many more operations on each result."""
+        return replace(self, ops=self.ops + each * self.elements("O"))
 
 
 @dataclass(frozen=True)
 class Remainder:
-    """Work without MACs inside a compound operator. `op_type` is the operator that does the same on its own."""
+    """Work without MACs inside a compound operator. `op_type` is the operator that does the same on its own.
+
+    One that `appends` writes into a cache, whose past it touches with no elements.
+    """
 
     label: str
     op_type: str
+    reads: tuple[Touch, ...]
+    writes: tuple[Touch, ...]
+    ops: int = 0
+    form: Literal["elementwise", "rows", "pass"] = "pass"
     repeats: int = 1
+    appends: bool = False
 
 
 Part = Product | Remainder
 Lowering = Callable[[ir.Node], list[Part]]
 
 
-def fused_activation(node: ir.Node) -> list[Part]:
+def chained(products: list[Product]) -> list[Part]:
+    """Each takes the result of the one before as its `I`."""
+    parts = products[:1]
+    for product in products[1:]:
+        parts.append(product.holding(I=parts[-1].writes[0][0]))
+    return [*parts]
+
+
+def followed_by(parts: list[Part], label: str, op_type: str, *others: ir.Value) -> list[Part]:
+    """An elementwise operator takes the result of the last part, and `others`, and writes in its stead."""
+    last = parts[-1]
+    result, elements = last.writes[0]
+    between = Inner(f"before_{label}", elements or 0)
+    last = last.holding(O=between) if isinstance(last, Product) else replace(last, writes=((between, elements),))
+    reads = ((between, None), *((value, None) for value in others))
+    ops = OPS_EACH.get(op_type, 1) * between.elements
+    return [*parts[:-1], last, Remainder(label, op_type, reads, ((result, elements),), ops, "elementwise")]
+
+
+def with_activation(node: ir.Node, parts: list[Part]) -> list[Part]:
     activation = text_attribute(node, "activation", "")
-    return [Remainder("activation", activation)] if activation else []
+    return followed_by(parts, "activation", activation) if activation else parts
+
+
+def quantizing_first(product: Product) -> list[Part]:
+    """The product reads its left operand as bytes, made in two sweeps: one finds the range."""
+    source, elements = product.reads[0][0], product.elements("I")
+    quantized = Inner("quantized", elements, bits=8)
+    quantize = Remainder("quantize", "DynamicQuantizeLinear", ((source, None),) * 2, ((quantized, None),), 4 * elements)
+    return [quantize, replace(product.holding(I=quantized), left_bits=8)]

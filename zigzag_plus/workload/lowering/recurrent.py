@@ -2,11 +2,14 @@
 
 import onnx_ir as ir
 
+from zigzag_plus.workload.lowering.finishing import finishing_ops
 from zigzag_plus.workload.lowering.matrix_product import matmul_nest
 from zigzag_plus.workload.lowering.operands import LoweringError, input_shape, int_attribute, text_attribute
-from zigzag_plus.workload.lowering.parts import Part, Product, Remainder
+from zigzag_plus.workload.lowering.parts import Inner, Part, Product, Remainder, quantizing_first
 
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
+# Per unit and step, by the number of gates: a sum and an activation for each, and what makes the new state of them.
+_GATE_OPS = {1: 2, 3: 11, 4: 13}
 
 
 def lower_recurrent(node: ir.Node, *, gates: int, quantizes: bool = False) -> list[Part]:
@@ -18,20 +21,32 @@ def lower_recurrent(node: ir.Node, *, gates: int, quantizes: bool = False) -> li
     bits = 8 if quantizes else None
     # The two directions do not wait for one another, so they share each step.
     both = (directions,) if directions > 1 else ()
+    units = directions * batch * hidden
+    # An LSTM keeps its cells beside its outputs.
+    state = Inner("state", units * (2 if gates == 4 else 1))
 
     def recurrent(label: str, gate_count: int) -> Product:
         nest = matmul_nest((*both, batch, hidden), (*both, hidden, gate_count * hidden))
-        return Product(nest, None, node.inputs[2], label=label, repeats=steps, left_bits=bits, weighted=True)
+        product = Product(nest, None, node.inputs[2], label=label, repeats=steps, left_bits=bits, weighted=True)
+        return product.holding(I=state)
 
     nest = matmul_nest((steps * batch, features), (features, directions * gates * hidden))
-    projection = Product(nest, node.inputs[0], node.inputs[1], label="input", left_bits=bits, weighted=True)
+    # The parts that repeat take turns, so what any of them writes is there before the first.
+    opens = (state, *node.outputs)
+    projection = Product(nest, node.inputs[0], node.inputs[1], label="input", weighted=True, opens=opens)
+    projection = projection.with_ops(finishing_ops(node))
     if node.op_type == "GRU" and not int_attribute(node, "linear_before_reset", 0):
         # The candidate multiplies the state after the reset gate, and so waits for the first product.
-        state = [recurrent("recurrent", 2), recurrent("candidate", 1)]
+        products = [recurrent("recurrent", 2), recurrent("candidate", 1)]
     else:
-        state = [recurrent("recurrent", gates)]
-    quantize = [Remainder("quantize", "DynamicQuantizeLinear")] if quantizes else []
-    return [*quantize, projection, *state, Remainder("gates", f"{node.op_type}Gates", steps)]
+        products = [recurrent("recurrent", gates)]
+    kept = [(state, units)] if gates > 1 else []
+    reads = ((projection.writes[0][0], gates * units), *(product.writes[0] for product in products), *kept)
+    # The last state is handed out once, which is spread over the steps.
+    results = [(value, -(-units // steps) if position else units) for position, value in enumerate(node.outputs)]
+    writes = ((state, None), *results)
+    rest = Remainder("gates", f"{node.op_type}Gates", reads, writes, _GATE_OPS[gates] * units, repeats=steps)
+    return [*(quantizing_first(projection) if quantizes else [projection]), *products, rest]
 
 
 def _checked_sizes(node: ir.Node, features: int, gates: int, *, transposed: bool) -> tuple[int, int]:

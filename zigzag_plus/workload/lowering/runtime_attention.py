@@ -1,11 +1,21 @@
 """The attention operators of ONNX Runtime's domain `com.microsoft`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
 
 from zigzag_plus.graph.shapes import known_value
-from zigzag_plus.workload.lowering.attention import Heads, attend, cache_update, head_size, heads_of, with_past
+from zigzag_plus.workload.lowering.attention import (
+    Heads,
+    attend,
+    head_size,
+    heads_of,
+    through_cache,
+    touched,
+    with_past,
+)
+from zigzag_plus.workload.lowering.finishing import finishing_ops
 from zigzag_plus.workload.lowering.matrix_product import matmul_nest
 from zigzag_plus.workload.lowering.operands import (
     LoweringError,
@@ -15,7 +25,9 @@ from zigzag_plus.workload.lowering.operands import (
     optional_input,
     shape_of,
 )
-from zigzag_plus.workload.lowering.parts import Part, Product, Remainder
+from zigzag_plus.workload.lowering.parts import Inner, Part, Product, Remainder, Touch
+from zigzag_plus.workload.lowering.streamed.movement import ROTARY_OPS
+from zigzag_plus.workload.lowering.streamed.reductions import RMS_NORM_OPS
 
 _WHOLE_BUFFER = (
     "the filled length of its cache is not known, so all {length} positions are costed. "
@@ -25,14 +37,17 @@ _WHOLE_BUFFER = (
 
 def lower_multi_head_attention(node: ir.Node) -> list[Part]:
     query, key, value = _multi_heads(node)
-    new = key.length
+    parts: list[Part] = []
+    if (bias := optional_input(node, 3)) is not None:
+        query, key, value = _rework(parts, "bias", "Add", 1, (query, key, value), [(bias, None)])
+    added, new = (key, value), key.length
     key, value = with_past(node, 6, key), with_past(node, 7, value)
     caveat = ""
     if optional_input(node, 6) is not None and (filled := optional_input(node, 8)) is not None:
         length, caveat = _length_in_buffer(filled, new, capacity=key.length - new)
         key, value = replace(key, length=length), replace(value, length=length)
-    bias = [] if optional_input(node, 3) is None else [Remainder("bias", "Add")]
-    return [*bias, *cache_update(node, 6), *attend(node, query, key, value, caveat)]
+    cache, key, value = through_cache(node, (6, 7), (1, 2), added, (key, value))
+    return [*parts, *cache, *attend(node, query, key, value, caveat, masks=(4, 5))]
 
 
 def _multi_heads(node: ir.Node) -> tuple[Heads, Heads, Heads]:
@@ -57,9 +72,14 @@ def lower_group_query_attention(node: ir.Node) -> list[Part]:
         raise LoweringError("a cache that holds only a sliding window is not costed")
     query, key, value = _grouped_heads(node)
     length, caveat = _attended_length(node, key.length)
-    key, value = _cached(node, 3, key, length), _cached(node, 4, value, length)
-    norm = [] if optional_input(node, 14) is None else [Remainder("norm", "RMSNormalization")]
-    return [*norm, *_rotary(node), *cache_update(node, 3), *attend(node, query, key, value, caveat)]
+    parts: list[Part] = []
+    if optional_input(node, 14) is not None:
+        scales = [(scale, None) for at in (14, 15) if (scale := optional_input(node, at)) is not None]
+        query, key = _rework(parts, "norm", "RMSNormalization", RMS_NORM_OPS, (query, key), scales)
+    query, key = _rotated(parts, node, query, key, tables=(7, 8))
+    attended = _cached(node, 3, key, length), _cached(node, 4, value, length)
+    cache, key, value = through_cache(node, (3, 4), (1, 2), (key, value), attended)
+    return [*parts, *cache, *attend(node, query, key, value, caveat, masks=(10,))]
 
 
 def _grouped_heads(node: ir.Node) -> tuple[Heads, Heads, Heads]:
@@ -95,10 +115,12 @@ def _cached(node: ir.Node, position: int, new: Heads, length: int) -> Heads:
     cache, bits = optional_input(node, position), int_attribute(node, "kv_cache_bit_width", 0, least=0)
     if not bits:
         with_past(node, position, new)  # refuses a cache of another shape
-    return replace(new, length=length, tensor=new.tensor if cache is None else cache, bits=bits or None)
+    return replace(new, length=length, tensor=cache or new.tensor, bits=bits or None)
 
 
-def lower_projected_attention(node: ir.Node, *, past_at: int = 4, filled_at: int | None = 6) -> list[Part]:
+def lower_projected_attention(
+    node: ir.Node, *, past_at: int = 4, filled_at: int | None = 6, masks: Sequence[int] = (3, 5)
+) -> list[Part]:
     """Attention and QAttention, which start with the projection to queries, keys and values."""
     (batch, length, _), (_, width) = source, weights = input_shape(node, 0, 3), input_shape(node, 1, 2)
     count = int_attribute(node, "num_heads", least=1)
@@ -114,12 +136,14 @@ def lower_projected_attention(node: ir.Node, *, past_at: int = 4, filled_at: int
             if filled is None:
                 raise LoweringError("it is invalid: it shares its cache's buffer, and lacks `past_sequence_length`")
             attended, caveat = _length_in_buffer(filled, length, capacity=cached)
-    query, key, value = (
-        Heads(batch, count, positions, head_size(own_width, count))
-        for positions, own_width in zip((length, attended, attended), widths, strict=True)
-    )
     projection = Product(matmul_nest(source, weights), node.inputs[0], node.inputs[1], label="qkv", weighted=True)
-    return [projection, *_rotary(node), *cache_update(node, past_at), *attend(node, query, key, value, caveat)]
+    packed = projection.writes[0][0]
+    query, key, value = (Heads(batch, count, length, head_size(own, count), held_in=packed) for own in widths)
+    parts: list[Part] = [projection.with_ops(finishing_ops(node))]
+    query, key = _rotated(parts, node, query, key, tables=())
+    whole = replace(key, length=attended), replace(value, length=attended)
+    cache, key, value = through_cache(node, (past_at,), (1, 1), (key, value), whole)
+    return [*parts, *cache, *attend(node, query, key, value, caveat, masks=masks)]
 
 
 def _length_in_buffer(filled: ir.Value, new: int, *, capacity: int) -> tuple[int, str]:
@@ -136,5 +160,18 @@ def _largest(value: ir.Value | None) -> int | None:
     return None if array is None or not array.size or array.dtype.kind not in "iu" else int(array.max())
 
 
-def _rotary(node: ir.Node) -> list[Part]:
-    return [Remainder("rotary", "RotaryEmbedding")] if int_attribute(node, "do_rotary", 0) else []
+def _rotated(parts: list[Part], node: ir.Node, query: Heads, key: Heads, *, tables: Sequence[int]) -> list[Heads]:
+    if not int_attribute(node, "do_rotary", 0):
+        return [query, key]
+    rows = query.batch * query.length * query.size // 2
+    angles = [(table, rows) for at in tables if (table := optional_input(node, at)) is not None]
+    return _rework(parts, "rotary", "RotaryEmbedding", ROTARY_OPS, (query, key), angles)
+
+
+def _rework(
+    parts: list[Part], label: str, op_type: str, each: int, heads: Sequence[Heads], others: Sequence[Touch]
+) -> list[Heads]:
+    """Adds a pass of `each` operations per element over these heads, and returns them as it leaves them."""
+    result = Inner(f"after_{label}", sum(one.elements for one in heads))
+    parts.append(Remainder(label, op_type, (*touched(heads), *others), ((result, None),), each * result.elements))
+    return [replace(one, held_in=result) for one in heads]

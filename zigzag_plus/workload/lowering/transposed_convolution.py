@@ -10,6 +10,7 @@ from math import gcd, prod
 import onnx_ir as ir
 
 from zigzag_plus.workload.lowering.convolution import Axis, conv_axes, conv_nest, conv_shapes
+from zigzag_plus.workload.lowering.finishing import finishing_ops
 from zigzag_plus.workload.lowering.operands import LoweringError, int_attribute, output_of
 from zigzag_plus.workload.lowering.parts import Part, Product
 
@@ -42,7 +43,7 @@ def lower_conv_transpose(node: ir.Node) -> list[Part]:
             label=label if len(nests) > 1 else "",
             weighted=True,
             caveat=caveat if costed != prod(result) else "",
-        )
+        ).with_ops(finishing_ops(node))
         for label, nest in nests.items()
     ]
 

@@ -1,0 +1,84 @@
+"""Puts fused steps in order, and makes the workload of them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from zigzag_plus.core.branch import Branch
+from zigzag_plus.workload.graph import Workload, WorkloadNode
+from zigzag_plus.workload.lowering.steps import Buffer, Step, Use
+from zigzag_plus.workload.tensors import Access, Tensor
+
+
+def assemble(steps: Sequence[Step], branches: Iterable[Branch]) -> Workload:
+    order = _order(steps)
+    place = {step: number for number, step in enumerate(order)}
+    tensors = _Tensors()
+    nodes = [_node(step, tensors) for step in order]
+    # An edge leads backwards only from what is known before the model runs, such as the shape of a tensor.
+    edges = [(place[source], place[step]) for step in order for source in step.after if place[source] < place[step]]
+    hosts = {place[step]: place[step.host] for step in order if step.host}
+    return Workload.build(nodes, edges, branches, tensors.by_name, hosts)
+
+
+def _order(steps: Sequence[Step]) -> list[Step]:
+    """A pass runs where its last member stood, when all that it reads is there. What costs nothing waits for it."""
+    due: dict[Step, int] = {}
+    for step in steps:
+        if step.host or (step.form == "free" and not step.reads and not step.writes):
+            due[step] = max([step.position, *(due[source] for source in step.after)])
+        elif step.form in ("elementwise", "rows"):
+            due[step] = max(member.position for member in (step, *step.fused))
+        else:
+            due[step] = step.position
+    return sorted(steps, key=due.__getitem__)
+
+
+class _Tensors:
+    def __init__(self) -> None:
+        self.by_name: dict[str, Tensor] = {}
+        self._names: dict[Buffer, str] = {}
+
+    def name_of(self, buffer: Buffer) -> str:
+        while buffer.merged is not None:
+            buffer = buffer.merged
+        if (name := self._names.get(buffer)) is None:
+            name = buffer.name if buffer.name not in self.by_name else f"{buffer.name}#{len(self.by_name)}"
+            while name in self.by_name:
+                name += "#"
+            self._names[buffer] = name
+            self.by_name[name] = Tensor(
+                name, buffer.elements, buffer.role, buffer.type_bits, buffer.keeps_type, buffer.stays_on_top
+            )
+        return name
+
+    def accesses(self, uses: Iterable[Use]) -> tuple[Access, ...]:
+        return tuple(Access(self.name_of(use.buffer), use.elements, use.operand) for use in uses)
+
+
+def _node(step: Step, tensors: _Tensors) -> WorkloadNode:
+    if step.host or (step.form == "free" and not step.reads and not step.writes):
+        return step.node
+    members = sorted((step, *step.fused), key=lambda member: (member is not step, member.position))
+    return replace(
+        step.node,
+        streamed=step.form in ("elementwise", "rows", "pass"),
+        ops=step.ops,
+        reads=tensors.accesses(step.reads),
+        writes=tensors.accesses(step.writes),
+        may_overwrite=tuple(
+            (tensors.name_of(written.buffer), tensors.name_of(read.buffer)) for written, read in _overwrites(step)
+        ),
+        origins=tuple(dict.fromkeys(origin for member in members for origin in member.node.origins)),
+    )
+
+
+def _overwrites(step: Step) -> list[tuple[Use, Use]]:
+    """Only whole tensors that fill the pass: one that is broadcast is read again later. Each is offered once."""
+    span = step.span
+    reads = [
+        use
+        for use in step.reads
+        if use.buffer in step.in_place and use.buffer.role != "weight" and use.elements == use.buffer.elements == span
+    ]
+    writes = [use for use in step.writes if use.elements == use.buffer.elements == span]
+    return [(writes[0], read) for read in reads] if len(writes) == 1 else list(zip(writes, reads, strict=False))

@@ -1,0 +1,23 @@
+"""The operations with which a product's own operator finishes each sum."""
+
+import onnx_ir as ir
+
+from zigzag_plus.workload.lowering.operands import optional_input
+
+_BIAS_AT = {
+    **dict.fromkeys(("Conv", "ConvTranspose", "FusedConv", "CausalConvWithState", "Gemm", "FusedGemm"), 2),
+    **dict.fromkeys(("GemmFastGelu", "Attention", "QAttention"), 2),
+    **dict.fromkeys(("DeformConv", "GroupedMatMul", "LSTM", "GRU", "RNN", "DynamicQuantizeLSTM"), 3),
+    "DynamicQuantizeMatMul": 4,
+    "MatMulNBits": 5,
+    "MatMulIntegerToFloat": 6,
+    "QGemm": 6,
+    "QLinearConv": 8,
+}
+_RESCALING = ("QLinearConv", "QLinearMatMul", "QGemm", "QAttention", "DynamicQuantizeMatMul", "MatMulIntegerToFloat")
+
+
+def finishing_ops(node: ir.Node) -> int:
+    """As many as an Add and a QuantizeLinear behind it would have."""
+    has_bias = node.op_type in _BIAS_AT and optional_input(node, _BIAS_AT[node.op_type]) is not None
+    return has_bias + 2 * (node.op_type in _RESCALING)

@@ -1,0 +1,192 @@
+"""Decides which steps run as one. What passes between them is then no tensor."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from zigzag_plus.workload.lowering.steps import Buffer, Step, Use
+
+_COSTED = ("mapped", "elementwise", "rows", "pass")
+_Users = defaultdict[Buffer, list[Step]]
+
+
+def fuse(steps: Sequence[Step]) -> None:
+    """Sets each fused step's `host`, and moves its accesses and operations there."""
+    _fuse_conversions(steps, "widens", into=_COSTED)
+    _fuse_into_producers(steps)
+    _fuse_conversions(steps, "narrows", into=("mapped",))
+    _join_passes(steps)
+
+
+def _users(steps: Iterable[Step], accesses: str) -> _Users:
+    users: _Users = defaultdict(list)
+    for step in steps:
+        for buffer in {use.buffer for use in getattr(step, accesses)}:
+            users[buffer].append(step)
+    return users
+
+
+def _is_needed_whole(buffer: Buffer) -> bool:
+    return buffer.role == "output" or buffer.stays_on_top or buffer.merged is not None
+
+
+def _fuse_conversions(steps: Sequence[Step], direction: str, *, into: Sequence[str]) -> None:
+    """Readers convert as they load, so that a quantized tensor is stored as such."""
+    readers = _users(steps, "reads")
+    for step in steps:
+        if step.converts != direction or step.host or len(step.writes) != 1 or not step.reads:
+            continue
+        (source, *scales), result = step.reads, step.writes[0].buffer
+        users = readers[result]
+        if _is_needed_whole(result) or not users or source.elements != result.elements:
+            continue
+        if any(user.form not in into or user.stretch != step.stretch for user in users):
+            continue
+        for user in users:
+            user.reads = [use._replace(buffer=source.buffer) if use.buffer is result else use for use in user.reads]
+            if result in user.in_place:
+                user.in_place.add(source.buffer)
+        users[0].reads += scales
+        # A reader that runs many times converts a share each time.
+        step.ops = -(-step.ops * step.node.repeats // users[0].node.repeats)
+        users[0].take(step)
+
+
+def _fuse_into_producers(steps: Sequence[Step]) -> None:
+    readers, writers = _users(steps, "reads"), _users(steps, "writes")
+    for host in steps:
+        if host.host or host.form not in ("mapped", "pass") or len(host.writes) != 1:
+            continue
+        made = host.writes[0].buffer
+        if writers[made][-1] is not host or not (followers := _epilogue(host, made, readers, writers)):
+            continue
+        result = followers[-1].writes[0].buffer
+        inside = {made, *(step.writes[0].buffer for step in followers)}
+        sides = _once(use for step in followers for use in step.reads if use.buffer not in inside)
+        host.reads += sides
+        for writer in writers[made]:
+            writer.writes = [use._replace(buffer=result) if use.buffer is made else use for use in writer.writes]
+        writers[result] = writers[made]
+        for step in followers:
+            host.take(step)
+
+
+def _epilogue(host: Step, made: Buffer, readers: _Users, writers: _Users) -> list[Step]:
+    """The most elementwise steps that turn `made` into one other tensor, with nothing between needed elsewhere."""
+
+    def is_at_hand(buffer: Buffer) -> bool:
+        # A scale that is found at run time is as good as a constant one, once it is there.
+        is_scale = buffer.elements == 1 < made.elements
+        return buffer.role == "weight" or (is_scale and all(step.position < host.position for step in writers[buffer]))
+
+    unread = {made: len(readers[made])}
+    waiting = {step.position: step for step in readers[made]}
+    queue = sorted(waiting)
+    followers: list[Step] = []
+    count, alive, last = 0, 1, made
+    while queue and not _is_needed_whole(last):
+        step = waiting[heapq.heappop(queue)]
+        buffers = {use.buffer for use in step.reads}
+        if (
+            (step.form, step.stretch, step.node.repeats) != ("elementwise", host.stretch, host.node.repeats)
+            or [use.elements for use in step.writes] != [made.elements]
+            or not all(buffer in unread or is_at_hand(buffer) for buffer in buffers)
+        ):
+            break
+        followers.append(step)
+        for buffer in buffers & unread.keys():
+            unread[buffer] -= 1
+            alive -= not unread[buffer]
+        last = step.writes[0].buffer
+        unread[last] = len(readers[last])
+        alive += 1
+        if alive == 1:
+            count = len(followers)
+        for reader in readers[last]:
+            if reader.position not in waiting:
+                waiting[reader.position] = reader
+                heapq.heappush(queue, reader.position)
+    return followers[:count]
+
+
+@dataclass(eq=False, slots=True)
+class _Pass:
+    """It stays open to more members until another step reads from it, so that it can run where its last one stood."""
+
+    members: list[Step]
+    span: int
+    row: Hashable
+    is_open: bool = True
+
+
+def _join_passes(steps: Sequence[Step]) -> None:
+    making: dict[Buffer, Step] = {}
+    pass_of: dict[Step, _Pass] = {}
+    for step in steps:
+        if step.host:
+            continue
+        sources = dict.fromkeys(pass_of[making[use.buffer]] for use in step.reads if use.buffer in making)
+        own = None
+        if step.form in ("elementwise", "rows"):
+            own = pass_of[step] = _Pass([step], step.span, step.row)
+            making.update((use.buffer, step) for use in step.writes)
+        # The widest first: a step on the sums of rows belongs with the rows.
+        for source in sorted(sources, key=lambda each: -each.span):
+            if own is not None and _can_join(source, own, step):
+                own = _joined(source, own, pass_of)
+            else:
+                source.is_open = False
+    readers = _users(steps, "reads")
+    for each in dict.fromkeys(pass_of.values()):
+        if len(each.members) > 1:
+            _run_as_one(each.members, readers)
+
+
+def _can_join(source: _Pass, own: _Pass, step: Step) -> bool:
+    first = source.members[0]
+    return (
+        source.is_open
+        and (first.stretch, first.node.repeats) == (step.stretch, step.node.repeats)
+        and source.span >= own.span
+        and (source.row is None or own.row is None or source.row == own.row)
+    )
+
+
+def _joined(one: _Pass, other: _Pass, pass_of: dict[Step, _Pass]) -> _Pass:
+    large, small = (one, other) if len(one.members) >= len(other.members) else (other, one)
+    large.members += small.members
+    large.span, large.row = max(one.span, other.span), other.row if one.row is None else one.row
+    pass_of.update(dict.fromkeys(small.members, large))
+    return large
+
+
+def _run_as_one(members: list[Step], readers: _Users) -> None:
+    members.sort(key=lambda step: step.position)
+    inside = set(members)
+    made = [use for step in members for use in step.writes]
+    buffers = {use.buffer for use in made}
+    reads = _once(use for step in members for use in step.reads if use.buffer not in buffers)
+    writes = [
+        use
+        for use in made
+        if _is_needed_whole(use.buffer) or not readers[use.buffer] or not inside.issuperset(readers[use.buffer])
+    ]
+    host = max(members, key=_prominence)
+    host.in_place = set().union(*(step.in_place for step in members))
+    for step in members:
+        if step is not host:
+            host.take(step)
+    host.reads, host.writes = reads, writes
+
+
+def _prominence(step: Step) -> tuple[bool, bool]:
+    """A pass is named after its first norm, softmax or reduction, else after the first node where tensors meet."""
+    return step.form == "rows", len({use.buffer for use in step.reads if use.buffer.role != "weight"}) > 1
+
+
+def _once(uses: Iterable[Use]) -> list[Use]:
+    most: dict[Buffer, int] = {}
+    for use in uses:
+        most[use.buffer] = max(use.elements, most.get(use.buffer, 0))
+    return [Use(buffer, elements) for buffer, elements in most.items()]

@@ -1,0 +1,69 @@
+"""The work of a model before it is fused and put in order: steps that read and write buffers. It holds no ONNX."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from zigzag_plus.workload.graph import WorkloadNode
+from zigzag_plus.workload.tensors import Role
+
+# An `elementwise` step works place by place, one of `rows` needs a row at a time, and a `pass` has an order of its own.
+Form = Literal["mapped", "elementwise", "rows", "pass", "free", "unsupported"]
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """What becomes a `Tensor`. The result of an arm is `merged` into that of its `If`."""
+
+    name: str
+    elements: int
+    role: Role = "activation"
+    type_bits: int = 0
+    keeps_type: bool = False
+    stays_on_top: bool = False
+    merged: "Buffer | None" = None
+
+
+class Use(NamedTuple):
+    """What becomes an `Access`."""
+
+    buffer: Buffer
+    elements: int
+    operand: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """One workload node. Steps fuse only within a `stretch`: a run of nodes that no arm or loop begins or ends in.
+
+    `after` are the steps that it follows in the model. `row` tells apart the ways in which rows are reduced.
+    A step that `converts` only changes the type of the tensor that it reads first.
+    `in_place` has the buffers that it could write over.
+    """
+
+    node: WorkloadNode
+    form: Form
+    reads: list[Use] = field(default_factory=list)
+    writes: list[Use] = field(default_factory=list)
+    ops: int = 0
+    row: Hashable = None
+    converts: Literal["", "widens", "narrows"] = ""
+    in_place: set[Buffer] = field(default_factory=set)
+    position: int = 0
+    stretch: int = 0
+    after: list["Step"] = field(default_factory=list)
+    host: "Step | None" = None
+    fused: list["Step"] = field(default_factory=list)
+
+    @property
+    def span(self) -> int:
+        """The places that it visits."""
+        return max((use.elements for use in (*self.reads, *self.writes)), default=0)
+
+    def take(self, other: "Step") -> None:
+        """Fuse `other` into this step. Their accesses are the caller's to sort out."""
+        for member in (other, *other.fused):
+            member.host = self
+            self.fused.append(member)
+        self.ops += other.ops
+        other.fused, other.reads, other.writes, other.ops = [], [], [], 0

@@ -1,0 +1,1 @@
+"""What each operator without MACs reads and computes, with a file per family."""

@@ -1,0 +1,52 @@
+"""Operators that work place by place. An arithmetic step, a comparison or a function such as `exp` is one operation.
+
+An operator that exporters also write in pieces counts what its pieces do.
+"""
+
+from collections.abc import Callable
+
+from zigzag_plus.workload.lowering.operands import text_attribute
+from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work
+
+_GELU, _TANH_GELU = 5, 8
+_ONE_EACH = """
+    Abs Acos Acosh Add And Asin Asinh Atan Atanh Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Ceil
+    Clip Cos Cosh Div Equal Erf Exp Expm1 Floor Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Log Log1p Mod Mul
+    Neg Not Or Pow Reciprocal Relu Round Sigmoid Sign Sin Sinh Sqrt Sub Tan Tanh ThresholdedRelu Where Xor
+    Binarizer CategoryMapper Imputer LabelEncoder
+"""
+# Operations per element of the result.
+OPS_EACH = {
+    **dict.fromkeys(_ONE_EACH.split(), 1),
+    **dict.fromkeys(("BatchNormalization", "DequantizeLinear", "LeakyRelu", "PRelu", "Scaler", "Swish"), 2),
+    **dict.fromkeys(("BiasAdd", "QuantizeLinear"), 2),
+    **dict.fromkeys(("Dropout", "HardSigmoid", "QuickGelu", "Shrink", "Softplus", "Softsign", "SwiGLU"), 3),
+    **dict.fromkeys(("Elu", "HardSwish"), 4),
+    **dict.fromkeys(("BiasDropout", "Celu", "Mish", "QLinearSigmoid", "Selu"), 5),
+    **dict.fromkeys(("QLinearLeakyRelu",), 6),
+    **dict.fromkeys(("QLinearAdd", "QLinearMul", "QLinearWhere"), 7),
+    "BitCast": 0,
+    "Gelu": _GELU,
+    "BiasGelu": _GELU + 1,
+    "FastGelu": _TANH_GELU,
+}
+
+
+def _each(count: Callable[[Call], int], data: int | None = None) -> Rule:
+    return lambda call: Work(count(call) * call.results, "elementwise", data=data)
+
+
+def _gelu(call: Call) -> int:
+    return _TANH_GELU if text_attribute(call.node, "approximate", "none") == "tanh" else _GELU
+
+
+ELEMENTWISE: dict[str, Rule] = {
+    **dict.fromkeys(OPS_EACH, _each(lambda call: OPS_EACH[call.node.op_type])),
+    **dict.fromkeys(("Max", "Min", "Sum"), _each(lambda call: max(len(call.node.inputs) - 1, 0))),
+    "Mean": _each(lambda call: len(call.node.inputs)),
+    "Gelu": _each(_gelu),
+    "GeGLU": _each(lambda call: _gelu(call) + 1),
+    "FastGelu": _each(lambda call: _TANH_GELU + call.has(1)),
+    "CastLike": lambda call: Work(call.results, "elementwise", taken={1: 0}),
+    "Trilu": _each(lambda _: 1, data=1),
+}

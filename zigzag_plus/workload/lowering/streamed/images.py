@@ -1,0 +1,71 @@
+"""Pooling, resizing and sampling. The rows that a window spans are taken to be held, so each is read once."""
+
+from math import prod
+
+from zigzag_plus.workload.lowering.operands import LoweringError, int_attribute, text_attribute
+from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work
+
+_TAPS_PER_AXIS = {"nearest": 1, "linear": 2, "bilinear": 2, "trilinear": 2, "cubic": 4, "bicubic": 4}
+# A product and a sum.
+_PER_TAP = 2
+
+
+def _pool(each: int) -> Rule:
+    def rule(call: Call) -> Work:
+        kernel = [size for size in call.listed("kernel_shape") if isinstance(size, int) and size > 0]
+        if not kernel:
+            raise LoweringError("it is invalid: `kernel_shape` is missing")
+        visits = call.results * prod(kernel)
+        return Work(each * visits, taken={0: min(visits, call.elements())})
+
+    return rule
+
+
+def _interpolate(call: Call, axes: int, default: str, *, data: int | None = None) -> Work:
+    mode = text_attribute(call.node, "mode", default)
+    if mode not in _TAPS_PER_AXIS:
+        raise LoweringError(f"it is invalid: {mode[:40]!r} is not a value of `mode`")
+    taps = _TAPS_PER_AXIS[mode] ** axes
+    visits = taps * call.results
+    if int_attribute(call.node, "antialias", 0) and taps > 1:
+        # The filter widens with the scale, so that every input is met as often as there are taps.
+        visits = max(visits, taps * call.elements())
+    return Work(_PER_TAP * visits if taps > 1 else 0, data=data, taken={0: min(visits, call.elements())})
+
+
+def _resize(call: Call) -> Work:
+    changed = sum(old != new for old, new in zip(call.shape(), call.result_shape, strict=False))
+    return _interpolate(call, changed, "nearest", data=1)
+
+
+def _roi_align(call: Call) -> Work:
+    ratio = int_attribute(call.node, "sampling_ratio", 0, least=0)
+    height, width = call.shape(least_rank=4)[-2:]
+    rows, columns = (int_attribute(call.node, name, 1, least=1) for name in ("output_height", "output_width"))
+    samples = ratio**2 or -(-height // rows) * -(-width // columns)
+    visits = 4 * samples * call.results
+    return Work(_PER_TAP * visits, taken={0: min(visits, call.elements())}, caveat="" if ratio else _WHOLE_IMAGE)
+
+
+def _roi_pool(call: Call) -> Work:
+    visits = call.shape(1, least_rank=1)[0] * prod(call.shape(least_rank=2)[1:])
+    return Work(visits, taken={0: min(visits, call.elements())}, caveat=_WHOLE_IMAGE)
+
+
+_WHOLE_IMAGE = "the work depends on the sizes of the regions, and each is costed as the whole image"
+
+IMAGES: dict[str, Rule] = {
+    **dict.fromkeys(("AveragePool", "MaxPool", "NhwcMaxPool", "QLinearAveragePool"), _pool(1)),
+    "LpPool": _pool(2),
+    **dict.fromkeys(
+        ("GlobalAveragePool", "GlobalMaxPool", "QLinearGlobalAveragePool"), lambda call: Work(call.elements())
+    ),
+    "GlobalLpPool": lambda call: Work(2 * call.elements()),
+    "MaxUnpool": lambda _: Work(data=2),
+    "Col2Im": lambda call: Work(call.elements(), data=1),
+    **dict.fromkeys(("Resize", "Upsample"), _resize),
+    "GridSample": lambda call: _interpolate(call, len(call.shape(least_rank=3)) - 2, "linear"),
+    "AffineGrid": lambda call: Work(_PER_TAP * call.shape(least_rank=2)[1] * call.results, data=1),
+    "RoiAlign": _roi_align,
+    "MaxRoiPool": _roi_pool,
+}

@@ -1,0 +1,121 @@
+"""Operators that move, pick or make elements. Moving one is traffic, and no operation."""
+
+import onnx_ir as ir
+
+from zigzag_plus.workload.lowering.operands import int_attribute, text_attribute
+from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work
+
+_CACHE_NOTE = "a graph input is extended and handed out again, as a KV cache is, so only the new entries are moved"
+ROTARY_OPS = 3  # two products and their sum
+
+
+def _copy(call: Call) -> Work:
+    return Work(data=1)
+
+
+def _pick(call: Call) -> Work:
+    """An element that is picked twice is read once."""
+    return Work(taken={0: _at_most(call, 0, call.results)})
+
+
+def _crop(call: Call) -> Work:
+    return Work(data=1, taken={0: _at_most(call, 0, call.results)})
+
+
+def _at_most(call: Call, position: int, elements: int) -> int:
+    source = call.node.inputs[position] if call.has(position) else None
+    whole = None if source is None else call.sizes.count(source)
+    return elements if whole is None else min(elements, whole)
+
+
+def _concat(call: Call) -> Work:
+    if not _extends_cache(call):
+        return Work()
+    return Work(taken={0: 0}, written=call.elements(1), appends=True, caveat=_CACHE_NOTE)
+
+
+def _extends_cache(call: Call) -> bool:
+    """The past is fed for this alone, the rest is computed, and the whole is both used and handed out."""
+    node = call.node
+    if len(node.inputs) != 2 or (past := node.inputs[0]) is None or (new := node.inputs[1]) is None:
+        return False
+    if not past.is_graph_input() or past.is_initializer() or new.producer() is None or len(call.shape()) < 3:
+        return False
+    result = node.outputs[0]
+    handed_out = result.is_graph_output() or any(
+        user.op_type == "Identity" and any(copy.is_graph_output() for copy in user.outputs)
+        for user in result.consumers()
+    )
+    is_used = any(user.op_type != "Identity" for user in _data_readers(result))
+    return handed_out and is_used and _data_readers(past) == [node] and call.axis(0) > 0
+
+
+def _data_readers(value: ir.Value) -> list[ir.Node]:
+    return [node for node in value.consumers() if node.op_type not in ("Shape", "Size")]
+
+
+def _append(call: Call) -> Work:
+    return Work(taken={0: 0}, written=call.elements(1), appends=True)
+
+
+def _scatter(call: Call) -> Work:
+    return Work(0 if text_attribute(call.node, "reduction", "none") == "none" else call.elements(2))
+
+
+def _make(each: int) -> Rule:
+    """Of its inputs it needs only settings."""
+    return lambda call: Work(each * call.results, data=0)
+
+
+def _like(each: int) -> Rule:
+    return lambda call: Work(each * call.results, taken={0: 0})
+
+
+def _rotary(tables: tuple[int, int]) -> Rule:
+    def rule(call: Call) -> Work:
+        """It reads the rows of cosines and sines for its positions alone."""
+        ids_at = 1 if call.node.domain == "com.microsoft" else 3
+        if not call.has(ids_at):
+            return Work(ROTARY_OPS * call.results)
+        shape = call.shape(least_rank=3)
+        rows = max(call.elements(ids_at), shape[-2])
+        taken = {at: _at_most(call, at, rows * call.shape(at, least_rank=1)[-1]) for at in tables}
+        return Work(ROTARY_OPS * call.results, taken=taken)
+
+    return rule
+
+
+def _gather_quantized(call: Call) -> Work:
+    """GatherBlockQuantized: the rows' share of the table and of its scales, of which a byte may hold two elements."""
+    rows = call.shape(least_rank=1)[call.axis(int_attribute(call.node, "gather_axis", 0))]
+    picked = min(call.elements(1), rows)
+    taken = {at: call.elements(at) * picked // max(rows, 1) for at in (0, 2, 3) if call.has(at)}
+    return Work(2 * call.results, taken=taken)
+
+
+MOVEMENT: dict[str, Rule] = {
+    **dict.fromkeys(("Transpose", "DepthToSpace", "SpaceToDepth", "Expand", "Tile", "Split", "SplitToSequence"), _copy),
+    **dict.fromkeys(
+        ("ReverseSequence", "ConcatFromSequence", "SequenceConstruct", "FeatureVectorizer"), lambda _: Work()
+    ),
+    **dict.fromkeys(("ZipMap", "CastMap", "DictVectorizer"), lambda _: Work()),
+    **dict.fromkeys(("Gather", "GatherElements", "GatherND", "SequenceAt", "ArrayFeatureExtractor", "Compress"), _pick),
+    **dict.fromkeys(("Slice", "Pad", "CenterCropPad"), _crop),
+    **dict.fromkeys(("Scatter", "ScatterElements", "ScatterND"), _scatter),
+    **dict.fromkeys(("TensorScatter", "SequenceInsert"), _append),
+    "Concat": _concat,
+    "QLinearConcat": lambda call: Work(4 * call.results),
+    "ConstantOfShape": _make(0),
+    **dict.fromkeys(("Range", "RandomNormal", "RandomUniform"), _make(1)),
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"), _make(4)),
+    **dict.fromkeys(("RandomNormalLike", "RandomUniformLike"), _like(1)),
+    "EyeLike": _like(0),
+    **dict.fromkeys(("OneHot", "OneHotEncoder"), lambda call: Work(call.results, data=1)),
+    "Pack": lambda call: Work(call.elements()),
+    "Unpack": lambda call: Work(call.results, data=1),
+    "DequantizePacked": lambda call: Work(3 * call.results),
+    "GatherBlockQuantized": _gather_quantized,
+    "RotaryEmbedding": lambda call: _rotary((2, 3) if call.node.domain == "com.microsoft" else (1, 2))(call),
+    "GemmaRotaryEmbedding": lambda call: Work(2 * call.elements() + ROTARY_OPS * (call.elements(1) + call.elements(3))),
+    "BiasSplitGelu": lambda call: Work(8 * call.results),
+}

@@ -1,0 +1,114 @@
+"""Reductions, norms and softmax, which hold one row at a time, and what else sums over an axis."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+from zigzag_plus.graph.shapes import known_value
+from zigzag_plus.workload.lowering.operands import int_attribute, optional_input
+from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work, row_of
+
+SOFTMAX_OPS = 5  # maximum, subtract, exp, sum, divide
+RMS_NORM_OPS = 4  # square, mean, divide, scale
+_LAYER_NORM_OPS = 6  # mean, subtract, square, mean, divide, scale
+_REDUCTIONS = {
+    **dict.fromkeys(("ReduceLogSum", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"), 1),
+    **dict.fromkeys(("ReduceL1", "ReduceL2", "ReduceSumSquare"), 2),
+    "ReduceLogSumExp": 4,
+    "QLinearReduceMean": 1,
+}
+
+
+def _rows(call: Call, axes: Sequence[int], each: int) -> Work:
+    return Work(each * call.elements(), "rows", row_of(call.shape(), axes))
+
+
+def _from_axis(call: Call, default: int = -1) -> range:
+    return range(call.axis(default), len(call.shape()))
+
+
+def _image_axes(call: Call) -> range:
+    return range(2, len(call.shape()))
+
+
+def _reduce(call: Call) -> Work:
+    ops = _REDUCTIONS[call.node.op_type] * call.elements()
+    axes = call.listed("axes")
+    if call.node.op_type != "QLinearReduceMean" and (given := optional_input(call.node, 1)) is not None:
+        if (content := known_value(given)) is None:
+            return Work(ops)
+        axes = content.ravel().tolist()
+    shape = call.shape()
+    if not all(isinstance(axis, int) and -len(shape) <= axis < len(shape) for axis in axes):
+        return Work(ops)
+    everything = () if int_attribute(call.node, "noop_with_empty_axes", 0) else range(len(shape))
+    reduced = {axis % len(shape) for axis in axes if isinstance(axis, int)} or everything
+    return Work(ops, "rows", row_of(shape, list(reduced)), data=1)
+
+
+def _softmax(each: int) -> Rule:
+    def rule(call: Call) -> Work:
+        # Before opset 13 a row is all the axes from `axis` on.
+        graph = call.node.graph
+        is_old = graph is not None and graph.opset_imports.get("", 13) < 13 and len(call.shape()) > 1
+        return _rows(call, _from_axis(call, 1) if is_old else [call.axis(-1)], each)
+
+    return rule
+
+
+def _skip_norm(each: int) -> Rule:
+    return lambda call: _rows(call, _from_axis(call), each + 1 + call.given(3, 4))
+
+
+def _own_pass(each: int) -> Rule:
+    return lambda call: Work(each * call.elements())
+
+
+def _loss(call: Call) -> Work:
+    picked = call.elements(1)
+    return Work(2 * picked, taken={0: picked})
+
+
+def _embed_and_norm(call: Call) -> Work:
+    """EmbedLayerNormalization: rows of up to three tables are added and normalized."""
+    tables = {position: min(call.results, call.elements(position)) for position in (2, 3, 4) if call.has(position)}
+    return Work((len(tables) + _LAYER_NORM_OPS) * call.results, taken=tables)
+
+
+REDUCTIONS: dict[str, Rule] = {
+    **dict.fromkeys(_REDUCTIONS, _reduce),
+    **dict.fromkeys(("ArgMax", "ArgMin"), lambda call: _rows(call, [call.axis(0)], 1)),
+    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax(SOFTMAX_OPS)),
+    "Hardmax": _softmax(2),
+    "BiasSoftmax": lambda call: _rows(call, _from_axis(call, 1), SOFTMAX_OPS + 1),
+    "QLinearSoftmax": lambda call: _rows(call, [call.axis(-1)], SOFTMAX_OPS + 4),
+    "LayerNormalization": lambda call: _rows(call, _from_axis(call), _LAYER_NORM_OPS + call.has(2)),
+    **dict.fromkeys(
+        ("RMSNormalization", "SimplifiedLayerNormalization"), lambda call: _rows(call, _from_axis(call), RMS_NORM_OPS)
+    ),
+    "SkipLayerNormalization": _skip_norm(_LAYER_NORM_OPS),
+    "SkipSimplifiedLayerNormalization": _skip_norm(RMS_NORM_OPS),
+    "InstanceNormalization": lambda call: _rows(call, _image_axes(call), _LAYER_NORM_OPS + 1),
+    "GroupNormalization": lambda call: replace(
+        _rows(call, (), _LAYER_NORM_OPS + 1),
+        row=((prod(call.shape()[1:]) // int_attribute(call.node, "num_groups", least=1), 1),),
+    ),
+    "GroupNorm": lambda call: Work(
+        (_LAYER_NORM_OPS + 1 + 2 * int_attribute(call.node, "activation", 0)) * call.results
+    ),
+    "SkipGroupNorm": lambda call: Work(
+        (_LAYER_NORM_OPS + 2 + call.has(4) + 2 * int_attribute(call.node, "activation", 0)) * call.results
+    ),
+    "MeanVarianceNormalization": _own_pass(_LAYER_NORM_OPS - 1),
+    "LpNormalization": lambda call: _rows(call, [call.axis(-1)], 3),
+    "Normalizer": lambda call: _rows(call, _from_axis(call), 3),
+    "LRN": lambda call: Work((int_attribute(call.node, "size", least=1) + 4) * call.elements()),
+    **dict.fromkeys(("CumSum", "CumProd"), lambda call: Work(call.elements(), data=1)),
+    "LogCumSumExp": lambda call: Work(4 * call.elements(), data=1),
+    # The range of the whole tensor must be known before the first element is quantized.
+    "DynamicQuantizeLinear": lambda call: Work(4 * call.elements(), sweeps=2),
+    "NegativeLogLikelihoodLoss": _loss,
+    "SoftmaxCrossEntropyLoss": lambda call: Work(SOFTMAX_OPS * call.elements() + 2 * call.elements(1)),
+    **dict.fromkeys(("EmbedLayerNormalization", "QEmbedLayerNormalization"), _embed_and_norm),
+    "Einsum": lambda call: Work(call.elements() if call.results < call.elements() else 0),
+}

@@ -1,0 +1,95 @@
+"""The question that is put to the rule of a streamed operator, and its answer."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Literal
+
+import onnx_ir as ir
+
+from zigzag_plus.workload.lowering.operands import LoweringError, Shape, int_attribute, optional_input, output_of
+from zigzag_plus.workload.lowering.sizes import Sizes
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """One pass. It reads each input once and writes each output once, but for what `taken` and `written` say.
+
+    Those map positions to elements. Constant inputs behind the first `data` are settings, and are not read.
+    A pass that `appends` adds to its first input where that lies, in the top memory.
+    """
+
+    ops: int = 0
+    form: Literal["elementwise", "rows", "pass"] = "pass"
+    row: Hashable = None
+    data: int | None = None
+    taken: Mapping[int, int] = field(default_factory=dict)
+    written: int | None = None
+    sweeps: int = 1
+    appends: bool = False
+    caveat: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A node with its sizes. Asking for one that is not known raises `LoweringError`."""
+
+    node: ir.Node
+    sizes: Sizes
+
+    def has(self, position: int) -> bool:
+        return optional_input(self.node, position) is not None
+
+    def given(self, *positions: int) -> int:
+        """How many of these inputs the node has."""
+        return sum(map(self.has, positions))
+
+    def shape(self, position: int = 0, *, least_rank: int = 0) -> Shape:
+        shape = self.sizes.shape(optional_input(self.node, position))
+        if len(shape) < least_rank:
+            raise LoweringError(f"it is invalid: an input of the shape {list(shape)} must have {least_rank} axes")
+        return shape
+
+    def elements(self, position: int = 0) -> int:
+        return self.sizes.elements(optional_input(self.node, position))
+
+    @property
+    def result_shape(self) -> Shape:
+        return self.sizes.shape(output_of(self.node))
+
+    @property
+    def results(self) -> int:
+        """The elements of the first output."""
+        return self.sizes.elements(output_of(self.node))
+
+    def axis(self, default: int, rank: int | None = None) -> int:
+        """The attribute `axis` of the first input, from the front."""
+        rank = len(self.shape()) if rank is None else rank
+        axis = int_attribute(self.node, "axis", default)
+        if not -rank <= axis < rank:
+            raise LoweringError(f"it is invalid: `axis` is {axis}, and its input has {rank} axes")
+        return axis % rank
+
+    def listed(self, name: str) -> Sequence[object]:
+        """An attribute that is a list, or nothing."""
+        value = getattr(self.node.attributes.get(name), "value", None)
+        return value if isinstance(value, list | tuple) else ()
+
+
+Rule = Callable[[Call], Work]
+
+
+def one_operation_each(call: Call) -> Work:
+    """For an operator of which nothing is known but that it has no MACs."""
+    return Work(call.results)
+
+
+def row_of(shape: Shape, axes: Sequence[int]) -> Hashable:
+    """The runs of elements that are reduced together, as (length, step), which a reshape leaves as they are."""
+    runs: list[tuple[int, int]] = []
+    for axis in sorted(axes):
+        length, step = shape[axis], prod(shape[axis + 1 :])
+        if length > 1:
+            joins = runs and runs[-1][1] == length * step
+            runs.append((runs.pop()[0] * length if joins else length, step))
+    return tuple(runs) or None
