@@ -10,13 +10,27 @@ from zigzag_plus.mapping.mapping import DEFAULT_LINKS, Mapping
 _HEADER = "# Each entry pins the mapping of one layer. Loops and cuts are innermost first.\n"
 
 
-def mapping_file_text(entries: Sequence[tuple[str, Mapping]], widths: dict[str, dict[str, int]] | None = None) -> str:
+def mapping_file_text(
+    entries: Sequence[tuple[str, Mapping]],
+    widths: dict[str, dict[str, int]] | None = None,
+    residency: dict[str, str] | None = None,
+) -> str:
     """YAML that pins each named layer to its mapping. A mapping must list every axis, the unused ones too.
 
-    `widths` has, by layer, the bits that came from a mapping file, and would be lost with it.
+    `widths` has, by layer, the bits that came from a mapping file, and would be lost with it; under `default`, those of
+    the tensors that no layer gives a width. `residency` has the memory of each tensor.
     """
-    texts = (_entry_text(name, mapping, (widths or {}).get(name)) for name, mapping in entries)
+    widths = widths or {}
+    texts = [_entry_text(name, mapping, widths.get(name)) for name, mapping in entries]
+    if residency or widths.get("default"):
+        texts.append(_default_text(residency or {}, widths.get("default")))
     return _HEADER + ("\n".join(texts) or "[]\n")
+
+
+def _default_text(residency: dict[str, str], widths: dict[str, int] | None) -> str:
+    keys = {key: value for key, value in (("operand_precision", widths), ("residency", residency)) if value}
+    text = yaml.safe_dump([{"name": "default", **keys}], sort_keys=False, width=2**30)
+    return "# The memory in which each tensor stays between the layers.\n" + text
 
 
 def _entry_text(name: str, mapping: Mapping, widths: dict[str, int] | None) -> str:

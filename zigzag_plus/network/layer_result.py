@@ -2,28 +2,64 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from zigzag_plus.cost.breakdown import LayerCost
+from zigzag_plus.network.streaming import StreamCost
 from zigzag_plus.search.problem import Solution
 from zigzag_plus.workload.entry import layer_to_entry
 from zigzag_plus.workload.layer import Layer
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Node:
+    """`origins` names the nodes of the user's model that it came from."""
+
+    kind: ClassVar[str]
+    name: str
+    op_type: str
+    branch: int = 0
+    repeats: int = 1
+    origins: tuple[str, ...] = ()
+
+    def _fields(
+        self, macs: int = 0, ops: int = 0, energy_pj: float = 0.0, latency_cycles: float = 0.0
+    ) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "op_type": self.op_type,
+            "kind": self.kind,
+            "branch": self.branch,
+            "repeats": self.repeats,
+            "origins": list(self.origins or (self.name,)),
+            "macs": macs,
+            "ops": ops,
+            "energy_pj": energy_pj,
+            "latency_cycles": latency_cycles,
+        }
+
+
 @dataclass(frozen=True)
-class MappedLayer:
+class TensorUse:
+    """The tensor behind the operand `I`, `W` or `O`, and the memory in which it stays."""
+
+    operand: str
+    tensor: str
+    memory: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MappedLayer(_Node):
     """A node on the array. `precision_source` has, for each width, where it came from.
 
     `layer` is one run, and `solution` has the cost of all `repeats` runs.
     """
 
-    name: str
-    op_type: str
+    kind = "mapped"
     layer: Layer
     precision_source: Mapping[str, str]
     solution: Solution
-    branch: int = 0
-    repeats: int = 1
+    tensors: tuple[TensorUse, ...] = ()
 
     @property
     def macs(self) -> int:
@@ -36,7 +72,7 @@ class MappedLayer:
     def to_dict(self) -> dict[str, Any]:
         cost = self.cost
         return {
-            **_common_fields(self, "mapped", self.macs, cost.energy_pj, cost.latency_cycles),
+            **self._fields(self.macs, 0, cost.energy_pj, cost.latency_cycles),
             "workload": layer_to_entry(self.layer, self.op_type),
             "precision_source": dict(self.precision_source),
             "mapping": self.solution.mapping.to_dict(),
@@ -48,60 +84,71 @@ class MappedLayer:
             "traffic": [asdict(flow) for flow in cost.traffic],
             "tiles": [asdict(tile) for tile in cost.tiles],
             "memory_fill": [asdict(fill) for fill in cost.memory_fill],
+            "tensors": [asdict(use) for use in self.tensors],
         }
 
 
-@dataclass(frozen=True)
-class UnsupportedNode:
-    """A node that is left out of the totals."""
+@dataclass(frozen=True, kw_only=True)
+class StreamedLayer(_Node):
+    """One pass over memory, with the nodes that are fused into it. `ops` and `cost` are those of all runs."""
 
-    name: str
-    op_type: str
-    reason: str
-    may_hold_macs: bool
-    branch: int = 0
-    repeats: int = 1
+    kind = "streamed"
+    macs: ClassVar[int] = 0
+    ops: int
+    cost: StreamCost
+    tensors: tuple[TensorUse, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
+        cost = self.cost
+        waiting = cost.latency_cycles - cost.compute_cycles
         return {
-            **_common_fields(self, "unsupported"),
-            "reason": self.reason,
-            "may_hold_macs": self.may_hold_macs,
+            **self._fields(0, self.ops, cost.energy_pj, cost.latency_cycles),
+            "energy": {"op_pj": cost.op_energy_pj, "memory_pj": _energy_by_memory(cost)},
+            "latency": {"compute_cycles": cost.compute_cycles, "bandwidth_wait_cycles": waiting},
+            "bottleneck": cost.bottleneck,
+            "traffic": [asdict(flow) for flow in cost.traffic],
+            "tensors": [asdict(use) for use in self.tensors],
         }
 
 
-@dataclass(frozen=True)
-class FreeNode:
+@dataclass(frozen=True, kw_only=True)
+class FusedNode(_Node):
+    """A node whose work is done on the way by the layer `fused_into`."""
+
+    kind = "fused"
+    fused_into: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self._fields(), "fused_into": self.fused_into}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FreeNode(_Node):
     """A node that does no work."""
 
-    name: str
-    op_type: str
-    branch: int = 0
-    repeats: int = 1
+    kind = "free"
 
     def to_dict(self) -> dict[str, Any]:
-        return _common_fields(self, "free")
+        return self._fields()
 
 
-LayerResult = MappedLayer | UnsupportedNode | FreeNode
+@dataclass(frozen=True, kw_only=True)
+class UnsupportedNode(_Node):
+    """A node that is left out of the totals."""
+
+    kind = "unsupported"
+    reason: str
+    may_hold_macs: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self._fields(), "reason": self.reason, "may_hold_macs": self.may_hold_macs}
 
 
-def _common_fields(
-    layer: LayerResult, kind: str, macs: int = 0, energy_pj: float = 0.0, latency_cycles: float = 0.0
-) -> dict[str, Any]:
-    return {
-        "name": layer.name,
-        "op_type": layer.op_type,
-        "kind": kind,
-        "branch": layer.branch,
-        "repeats": layer.repeats,
-        "macs": macs,
-        "energy_pj": energy_pj,
-        "latency_cycles": latency_cycles,
-    }
+CostedLayer = MappedLayer | StreamedLayer
+LayerResult = MappedLayer | StreamedLayer | FusedNode | FreeNode | UnsupportedNode
 
 
-def _energy_by_memory(cost: LayerCost) -> dict[str, dict[str, dict[str, float]]]:
+def _energy_by_memory(cost: LayerCost | StreamCost) -> dict[str, dict[str, dict[str, float]]]:
     """Keyed by memory, then operand, then direction."""
     energy: dict[str, dict[str, dict[str, float]]] = {}
     for flow in cost.traffic:

@@ -22,7 +22,7 @@ def some_names(names: Sequence[str]) -> str:
 
 def partial_totals_warning(nodes: Sequence[WorkloadNode], label: str) -> Diagnostic | None:
     """One warning for all nodes that are not costed, if there are any."""
-    left_out = [node for node in nodes if node.nest is None and not node.free]
+    left_out = [node for node in nodes if node.kind == "unsupported"]
     if not left_out:
         return None
     share = f"{len(left_out)} of {len(nodes)} nodes {'is' if len(left_out) == 1 else 'are'} not costed"

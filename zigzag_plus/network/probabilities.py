@@ -24,7 +24,7 @@ def review_probabilities(workload: Workload, probabilities: Mapping[str, float],
             raise ZigzagPlusError(f"{label}: --branch-prob: no costed `If` node is called `{name}`. {mend}")
         message = f"the condition of `{name}` is constant once the model is bound, so its probability has no effect."
         findings.append(Diagnostic("BRANCH002", "warning", label, message))
-    with_work = {node.branch for node in workload.nodes if node.nest is not None}
+    with_work = {node.branch for node in workload.nodes if node.kind in ("mapped", "streamed")}
     for branch in reversed(workload.branches):
         if branch.id in with_work:
             with_work.add(branch.parent)

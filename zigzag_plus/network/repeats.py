@@ -2,7 +2,8 @@
 
 from dataclasses import astuple, replace
 
-from zigzag_plus.cost.breakdown import Latency
+from zigzag_plus.cost.breakdown import Latency, Traffic
+from zigzag_plus.network.streaming import StreamCost
 from zigzag_plus.search.problem import Objective, Solution
 
 
@@ -11,7 +12,27 @@ def repeated(solution: Solution, times: int, objective: Objective) -> Solution:
     if times == 1:
         return solution
     cost = solution.cost
-    traffic = tuple(
+    cost = replace(
+        cost,
+        energy_pj=cost.energy_pj * times,
+        latency_cycles=cost.latency_cycles * times,
+        mac_energy_pj=cost.mac_energy_pj * times,
+        traffic=_traffic(cost.traffic, times),
+        latency=Latency(*(cycles * times for cycles in astuple(cost.latency))),
+    )
+    return replace(solution, cost=cost, lower_bound=solution.lower_bound * times ** (2 if objective == "edp" else 1))
+
+
+def repeated_stream(cost: StreamCost, times: int) -> StreamCost:
+    figures = (
+        figure * times for figure in (cost.energy_pj, cost.latency_cycles, cost.op_energy_pj, cost.compute_cycles)
+    )
+    energy, latency, op_energy, compute = figures
+    return StreamCost(energy, latency, op_energy, compute, _traffic(cost.traffic, times), cost.bottleneck)
+
+
+def _traffic(traffic: tuple[Traffic, ...], times: int) -> tuple[Traffic, ...]:
+    return tuple(
         replace(
             flow,
             elements=flow.elements * times,
@@ -19,14 +40,5 @@ def repeated(solution: Solution, times: int, objective: Objective) -> Solution:
             energy_pj=flow.energy_pj * times,
             busy_cycles=flow.busy_cycles * times,
         )
-        for flow in cost.traffic
+        for flow in traffic
     )
-    cost = replace(
-        cost,
-        energy_pj=cost.energy_pj * times,
-        latency_cycles=cost.latency_cycles * times,
-        mac_energy_pj=cost.mac_energy_pj * times,
-        traffic=traffic,
-        latency=Latency(*(cycles * times for cycles in astuple(cost.latency))),
-    )
-    return replace(solution, cost=cost, lower_bound=solution.lower_bound * times ** (2 if objective == "edp" else 1))

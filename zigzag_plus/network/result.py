@@ -9,11 +9,13 @@ from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.network import paths
-from zigzag_plus.network.layer_result import LayerResult, MappedLayer, UnsupportedNode
+from zigzag_plus.network.layer_result import CostedLayer, LayerResult, MappedLayer, StreamedLayer, UnsupportedNode
+from zigzag_plus.network.memory_plan import MemoryPlan
 from zigzag_plus.search.problem import Objective
 
 SCHEMA_VERSION = 1
 FIGURES = ("macs", "energy_pj", "latency_cycles")
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Totals:
 class Result:
     """Users may rely on `to_dict()`, `totals` and `diagnostics`. Equal inputs give an equal result.
 
-    `probabilities` has, by the name of an `If`, that of its `then` arm.
+    `probabilities` has, by the name of an `If`, that of its `then` arm. No plan that was allowed has a total of the
+    objective below `lower_bound`.
     """
 
     model: str
@@ -41,12 +44,20 @@ class Result:
     objective: Objective
     layers: tuple[LayerResult, ...] = field(repr=False)
     diagnostics: tuple[Diagnostic, ...]
+    memory_plan: MemoryPlan = field(repr=False)
+    lower_bound: float
     branches: tuple[Branch, ...] = field(default=(), repr=False)
     probabilities: Mapping[str, float] = field(default_factory=dict, repr=False)
+    # The widths in the mapping file's entry `default`, which tensors that touch no layer have too.
+    default_bits: Mapping[str, int] = field(default_factory=dict, repr=False)
 
     @property
     def mapped(self) -> list[MappedLayer]:
         return [layer for layer in self.layers if isinstance(layer, MappedLayer)]
+
+    @property
+    def costed(self) -> list[CostedLayer]:
+        return [layer for layer in self.layers if isinstance(layer, MappedLayer | StreamedLayer)]
 
     @property
     def unsupported(self) -> list[UnsupportedNode]:
@@ -61,6 +72,15 @@ class Result:
         """Layers run one after another, so their figures add: over the worst path, or weighted by probability."""
         figures = self.path(paths.by_chance(self.probabilities))
         return Totals(figures["macs"], figures["energy_pj"], figures["latency_cycles"], bool(self.unsupported))
+
+    @property
+    def search(self) -> dict[str, float]:
+        """The bound on the network's objective, and how far the totals may be above the best."""
+        energy, latency = self.totals.energy_pj, self.totals.latency_cycles
+        value = {"energy": energy, "latency": latency, "edp": energy * latency}[self.objective]
+        if value <= self.lower_bound * (1 + _ROUNDING):
+            return {"lower_bound": value, "gap": 0.0}
+        return {"lower_bound": self.lower_bound, "gap": value / max(self.lower_bound, _ROUNDING) - 1}
 
     def weights(self, figure: str, choice: paths.Choice | None = None) -> dict[int, float]:
         """How much each branch counts in this figure of a path, by default of the totals."""
@@ -79,8 +99,8 @@ class Result:
     @cached_property
     def own_figures(self) -> dict[int, dict[str, float]]:
         """Of the layers that stand in each branch itself, and not in a branch inside it."""
-        members: dict[int, list[MappedLayer]] = {0: [], **{branch.id: [] for branch in self.branches}}
-        for layer in self.mapped:
+        members: dict[int, list[CostedLayer]] = {0: [], **{branch.id: [] for branch in self.branches}}
+        for layer in self.costed:
             members[layer.branch].append(layer)
         return {
             branch: {
@@ -121,9 +141,10 @@ class Result:
             "accelerator": self.hardware.name,
             "objective": self.objective,
             "totals": asdict(self.totals),
+            "search": self.search,
             "layers": [layer.to_dict() for layer in self.layers],
             "branches": self.branch_rows(),
             "paths": {"best": self.path(paths.cheapest), "worst": self.path(paths.costliest)},
-            "memory_plan": None,
+            "memory_plan": self.memory_plan.to_dict(),
             "diagnostics": [asdict(diagnostic) for diagnostic in self.diagnostics],
         }

@@ -1,13 +1,13 @@
 """The accelerator's half: from a workload graph to a result, with no ONNX in sight."""
 
+from dataclasses import replace
+
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.hardware.accelerator import Accelerator
-from zigzag_plus.network.layer_result import FreeNode, LayerResult, MappedLayer, UnsupportedNode
 from zigzag_plus.network.left_out import partial_totals_warning
 from zigzag_plus.network.probabilities import review_probabilities
-from zigzag_plus.network.repeats import repeated
-from zigzag_plus.network.result import Result
+from zigzag_plus.network.tensor_bits import tensor_bits
 from zigzag_plus.pipeline.inner_keys import (
     ACCELERATOR,
     ACCELERATOR_ORIGIN,
@@ -16,14 +16,17 @@ from zigzag_plus.pipeline.inner_keys import (
     MAPPING_FILE,
     MODEL_ORIGIN,
     OPTIONS,
+    PINNED_HOMES,
+    SCHEDULE,
     SOLUTIONS,
+    TENSOR_BITS,
     WORKLOAD,
     SizedLayer,
 )
-from zigzag_plus.pipeline.keys import RESULT
+from zigzag_plus.pipeline.network_stages import Plan, Reuse, Total
 from zigzag_plus.pipeline.progress import search_progress
 from zigzag_plus.pipeline.stage import Context, Stage
-from zigzag_plus.search.problem import NoMappingError, Problem
+from zigzag_plus.search.problem import NoMappingError
 from zigzag_plus.workload.layer import Layer
 from zigzag_plus.workload.precision import accelerator_bits, choose_precision, precision_of, too_small_for
 
@@ -33,7 +36,7 @@ class ChoosePrecision(Stage):
 
     name = "precision"
     needs = (WORKLOAD, ACCELERATOR, ACCELERATOR_ORIGIN, MAPPING_FILE, MODEL_ORIGIN, OPTIONS)
-    provides = (LAYERS,)
+    provides = (LAYERS, TENSOR_BITS)
 
     def run(self, context: Context) -> None:
         of_accelerator = self._usable_bits(context[ACCELERATOR], context)
@@ -51,6 +54,14 @@ class ChoosePrecision(Stage):
         for note, names in layers_by_note.items():
             context.report(Diagnostic("PREC002", "info", f"{context[MODEL_ORIGIN].label}: {_layers(names)}", note))
         context[LAYERS] = layers
+        option = context[OPTIONS].precision
+        default, _ = choose_precision(
+            option={} if option == "model" else option,
+            mapping=context[MAPPING_FILE].precision_for("default", ()),
+            accelerator=of_accelerator,
+        )
+        precisions = {name: sized.layer.precision for name, sized in layers.items()}
+        context[TENSOR_BITS] = tensor_bits(context[WORKLOAD], precisions, default, as_typed=option == "model")
 
     def _usable_bits(self, accelerator: Accelerator, context: Context) -> dict[str, int]:
         bits = accelerator_bits(accelerator)
@@ -88,17 +99,17 @@ class Check(Stage):
 
 
 class Map(Stage):
-    """Searches each distinct layer once."""
+    """Searches each distinct layer once, on its own: its tensors are on top, unless the mapping file says otherwise."""
 
     name = "map"
-    needs = (WORKLOAD, LAYERS, CONSTRAINTS, ACCELERATOR, ACCELERATOR_ORIGIN, MAPPING_FILE, MODEL_ORIGIN, OPTIONS)
+    needs = (WORKLOAD, SCHEDULE, PINNED_HOMES, ACCELERATOR_ORIGIN, MAPPING_FILE, MODEL_ORIGIN, OPTIONS)
     provides = (SOLUTIONS,)
 
     def run(self, context: Context) -> None:
         options = context[OPTIONS]
+        steps, homes = context[SCHEDULE].steps, context[PINNED_HOMES]
         problems = {
-            name: Problem(sized.layer, context[ACCELERATOR], context[CONSTRAINTS][name], options.objective)
-            for name, sized in context[LAYERS].items()
+            step.node.name: replace(step.problem, top_levels=step.top_levels(homes)) for step in steps if step.problem
         }
         if not problems:
             context[SOLUTIONS] = {}
@@ -138,41 +149,8 @@ class Map(Stage):
         return f"{place}, under the entry at {entry}" if entry else place
 
 
-class Total(Stage):
-    """Accounts for every node. The pipeline adds the diagnostics once its last stage has run."""
-
-    name = "total"
-    needs = (WORKLOAD, LAYERS, SOLUTIONS, ACCELERATOR, MODEL_ORIGIN, OPTIONS)
-    provides = (RESULT,)
-
-    def run(self, context: Context) -> None:
-        options = context[OPTIONS]
-        layers: list[LayerResult] = []
-        for node in context[WORKLOAD].nodes:
-            named, runs = (node.name, node.op_type), (node.branch, node.repeats)
-            if sized := context[LAYERS].get(node.name):
-                solution = repeated(context[SOLUTIONS][node.name], node.repeats, options.objective)
-                layers.append(MappedLayer(*named, sized.layer, sized.precision_source, solution, *runs))
-            elif node.free:
-                layers.append(FreeNode(*named, *runs))
-            else:
-                layers.append(UnsupportedNode(*named, node.reason, node.holds_macs, *runs))
-        if options.memory_plan:
-            message = "nothing is kept on chip between layers: each starts and ends in the top memory."
-            context.report(Diagnostic("PLAN001", "info", "", message))
-        context[RESULT] = Result(
-            context[MODEL_ORIGIN].name,
-            context[ACCELERATOR],
-            options.objective,
-            tuple(layers),
-            diagnostics=(),
-            branches=context[WORKLOAD].branches,
-            probabilities=options.branch_prob,
-        )
-
-
 def _layers(names: list[str]) -> str:
     return f"layer `{names[0]}`" + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")
 
 
-ACCELERATOR_HALF = (ChoosePrecision(), Check(), Map(), Total())
+ACCELERATOR_HALF = (ChoosePrecision(), Check(), Reuse(), Map(), Plan(), Total())

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.mapping.reader import MappingFile
+from zigzag_plus.network.plan import NetworkPlan
+from zigzag_plus.network.routes import Home
+from zigzag_plus.network.schedule import Schedule
 from zigzag_plus.pipeline.options import Options
 from zigzag_plus.pipeline.sources import Origin
 from zigzag_plus.pipeline.stage import Key
@@ -37,5 +40,11 @@ ENTRIES: Key[list[WorkloadEntry]] = Key("workload entries")
 WORKLOAD: Key[Workload] = Key("workload")
 # By layer name, in the model's order.
 LAYERS: Key[dict[str, SizedLayer]] = Key("layers")
+# By tensor.
+TENSOR_BITS: Key[dict[str, int]] = Key("tensor bits")
 CONSTRAINTS: Key[dict[str, Constraints]] = Key("constraints")
 SOLUTIONS: Key[dict[str, Solution]] = Key("solutions")
+SCHEDULE: Key[Schedule] = Key("schedule")
+# By tensor, the homes that the mapping file gives.
+PINNED_HOMES: Key[dict[str, Home]] = Key("pinned homes")
+PLAN: Key[NetworkPlan] = Key("plan")

@@ -2,34 +2,20 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.files import write_atomically
-from zigzag_plus.mapping.writer import mapping_file_text
 from zigzag_plus.network.result import Result
 from zigzag_plus.report.html import report_html
 from zigzag_plus.report.layers_csv import layers_csv
+from zigzag_plus.report.mapping_yaml import mapping_yaml
 from zigzag_plus.report.result_json import result_json
-
-
-def _mapping_yaml(result: Result) -> str:
-    widths = {
-        layer.name: {
-            operand: bits
-            for operand, bits in asdict(layer.layer.precision).items()
-            if layer.precision_source[operand] == "mapping"
-        }
-        for layer in result.mapped
-    }
-    return mapping_file_text([(layer.name, layer.solution.mapping) for layer in result.mapped], widths)
-
 
 _FILES = {
     "result.json": result_json,
     "layers.csv": layers_csv,
-    "mapping.yaml": _mapping_yaml,
+    "mapping.yaml": mapping_yaml,
     "report.html": report_html,
 }
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 from math import fsum
 
 from zigzag_plus.cost.breakdown import Latency
-from zigzag_plus.network.layer_result import FreeNode, LayerResult, UnsupportedNode
+from zigzag_plus.network.layer_result import LayerResult, MappedLayer, UnsupportedNode
 from zigzag_plus.network.result import Result
 from zigzag_plus.report.text import printable
 
@@ -37,7 +37,7 @@ def _energy_column(memory: str) -> str:
 def _row(layer: LayerResult, memories: list[str]) -> dict[str, object]:
     if isinstance(layer, UnsupportedNode):
         return {"name": layer.name, "op_type": layer.op_type, "kind": "unsupported", "reason": layer.reason}
-    if isinstance(layer, FreeNode):
+    if not isinstance(layer, MappedLayer):
         return layer.to_dict()
     cost = layer.cost
     return {

@@ -11,6 +11,7 @@ from zigzag_plus.mapping.mapping import Mapping
 from zigzag_plus.workload.layer import Layer
 
 Objective = Literal["energy", "latency", "edp"]
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,15 @@ class Solution:
     gap: float
     notes: tuple[str, ...] = ()
     steps: int = 0
+
+    @classmethod
+    def bounded(
+        cls, mapping: Mapping, cost: LayerCost, value: float, bound: float, notes: tuple[str, ...], steps: int = 0
+    ) -> "Solution":
+        """A `value` that differs from its bound only by rounding is a proved optimum."""
+        if value <= bound * (1 + 4 * _ROUNDING):
+            return cls(mapping, cost, value, 0.0, notes, steps)
+        return cls(mapping, cost, bound, value / max(bound, _ROUNDING) - 1, notes, steps)
 
 
 class NoMappingError(ZigzagPlusError):

@@ -17,7 +17,6 @@ from zigzag_plus.mapping.mapping import Mapping
 from zigzag_plus.search import refusals
 from zigzag_plus.search.compilation import load_kernels
 from zigzag_plus.search.driver import Driver
-from zigzag_plus.search.kernels.records import TIE
 from zigzag_plus.search.problem import NoMappingError, Problem, Solution
 from zigzag_plus.search.readout import best_mapping
 from zigzag_plus.search.space import given_unrolling
@@ -77,9 +76,7 @@ def solve(problem: Problem) -> Solution:
     if refusal := refusals.overflow(problem, cost):
         raise refusal
     value = problem.value_of(cost)
-    if bound is None or value <= bound * (1 + 4 * TIE):
-        return Solution(mapping, cost, value, 0.0, notes, steps)
-    return Solution(mapping, cost, bound, value / max(bound, TIE) - 1, notes, steps)
+    return Solution.bounded(mapping, cost, value, value if bound is None else bound, notes, steps)
 
 
 def cost_under(problem: Problem, mapping: Mapping) -> LayerCost | None:

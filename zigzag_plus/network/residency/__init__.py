@@ -1,0 +1,1 @@
+"""Chooses the memory in which each tensor stays between the layers."""

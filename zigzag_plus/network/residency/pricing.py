@@ -1,0 +1,209 @@
+"""What each option costs at one price of energy and time. A layer is searched only once a plan wants its option."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+from zigzag_plus.cost.breakdown import LayerCost
+from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.mapping.mapping import Mapping
+from zigzag_plus.network.residency.homes import haul
+from zigzag_plus.network.residency.options import Option, Outcome, Task, problem_for
+from zigzag_plus.network.routes import Home
+from zigzag_plus.network.streaming import Stream, StreamCost, stream_cost
+from zigzag_plus.search.problem import NoMappingError, Problem, Solution
+from zigzag_plus.search.solver import Spread, cost_under, solve
+
+_UNLIMITED = -(1 << 60)
+# What it takes to set up a search and read its answer, in the search's steps.
+_STEPS_PER_SEARCH = 30_000
+_MOST_HEIRLOOMS = 3
+
+
+@dataclass(frozen=True)
+class Price:
+    """A cost is `energy * pJ + latency * cycles`, and the `ties` add a trace of the other figure to its rank."""
+
+    energy: float
+    latency: float
+    ties: tuple[float, float] = (0.0, 0.0)
+    rough: bool = False
+
+    def value(self, energy: float, latency: float) -> float:
+        return self.energy * energy + self.latency * latency
+
+    def rank(self, cost: LayerCost | StreamCost) -> float:
+        return (self.energy + self.ties[0]) * cost.energy_pj + (self.latency + self.ties[1]) * cost.latency_cycles
+
+    def posed(self, problem: Problem) -> Problem:
+        if self.energy:
+            return replace(problem, objective="energy", cycle_pj=self.latency / self.energy, rough=self.rough)
+        return replace(problem, objective="latency", rough=self.rough)
+
+
+class Workshop:
+    """What all prices share: the tasks, the searches with the steps that they took, and the mappings found so far."""
+
+    def __init__(self, accelerator: Accelerator, tasks: Sequence[Task], spread: Spread) -> None:
+        self.accelerator, self.tasks, self._spread = accelerator, tasks, spread
+        self.steps = 0
+        self.mappings: dict[int, dict[Mapping, None]] = {number: {} for number in range(len(tasks))}
+        # Those of the tasks whose given spatial factors had to be lowered even with all the room.
+        self.notes: dict[int, tuple[str, ...]] = {}
+        self._solved: dict[Problem, Solution | None] = {}
+        self._streams: dict[Option, StreamCost] = {}
+
+    def search(self, problems: Sequence[Problem]) -> list[Solution | None]:
+        new = [problem for problem in dict.fromkeys(problems) if problem not in self._solved]
+        for problem, solution in zip(new, self._spread(_solve_if_possible, new), strict=True):
+            self._solved[problem] = solution
+            self.steps += _STEPS_PER_SEARCH + (solution.steps if solution else 0)
+        return [self._solved[problem] for problem in problems]
+
+    def remember(self, task: int, mapping: Mapping) -> None:
+        self.mappings[task].pop(mapping, None)
+        self.mappings[task][mapping] = None
+
+    def stream(self, option: Option) -> StreamCost:
+        if option not in self._streams:
+            task = self.tasks[option.task]
+            pairs = zip(task.uses, option.homes, strict=True)
+            streams = [Stream(use.operand, use.elements, use.bits, home) for use, home in pairs]
+            self._streams[option] = stream_cost(self.accelerator, task.ops, streams)
+        return self._streams[option]
+
+
+class Pricing:
+    """An option is `settled` once its outcome, or that it has none, is known. Until then its outlook is hopeful.
+
+    The hope rests on one search per layer, with every operand in its nearest home and no limit on those memories,
+    and on the searches with the same homes and more room.
+    """
+
+    def __init__(self, workshop: Workshop, price: Price, slack: float) -> None:
+        self.price, self._workshop, self._slack = price, workshop, slack
+        self.settled: dict[Option, Outcome | None] = {}
+        self._searched: dict[tuple[int, tuple[Home, ...]], list[tuple[dict[str, int], float, float]]] = {}
+        self._floors: dict[tuple[int, tuple[Home, ...]], tuple[float, float]] = {}
+        layers = [number for number, task in enumerate(workshop.tasks) if task.problem]
+        found = workshop.search([price.posed(_relaxed(workshop.tasks[number])) for number in layers])
+        self._relaxed = dict(zip(layers, found, strict=True))
+        for number, solution in self._relaxed.items():
+            if solution and not _relaxed_constraints_differ(workshop.tasks[number]):
+                workshop.remember(number, solution.mapping)
+
+    def outlook(self, option: Option) -> tuple[float, float]:
+        """The rank that it has or may have, and a bound on its value."""
+        if self._workshop.tasks[option.task].problem is None:
+            cost = self._workshop.stream(option)
+            self.settled.setdefault(option, Outcome(cost))
+            return self.price.rank(cost), self.price.value(cost.energy_pj, cost.latency_cycles)
+        rank, bound = self._floor(option)
+        reserved = dict(option.reserved)
+        for less, its_rank, its_bound in self._searched.get(option[:2], ()):
+            if all(less.get(memory, 0) <= reserved.get(memory, 0) for memory in less | reserved):
+                rank, bound = max(rank, its_rank), max(bound, its_bound)
+        if option not in self.settled:
+            return rank, bound
+        if (outcome := self.settled[option]) is None:
+            return inf, inf
+        cost = outcome.cost
+        return self.price.rank(cost), min(bound, self.price.value(cost.energy_pj, cost.latency_cycles))
+
+    def least(self, task: int) -> float:
+        """A bound on the value of all of a task's options, in the trellis or not."""
+        option = Option(task, self._workshop.tasks[task].nearest)
+        return self._floor(option)[1] if self._workshop.tasks[task].problem else self.outlook(option)[1]
+
+    def settle(self, options: Iterable[Option]) -> None:
+        """Take over a mapping that is as good as could be hoped, and search where there is none."""
+        workshop = self._workshop
+        wanted: list[tuple[Option, Problem, Outcome | None]] = []
+        for option in dict.fromkeys(options):
+            hope, bound = self.outlook(option)
+            if option in self.settled:
+                continue
+            problem = self.price.posed(problem_for(workshop.tasks[option.task], option))
+            heir = self._inherited(option, problem, hope, bound)
+            if heir and self.price.rank(heir.cost) <= hope * (1 + self._slack):
+                self.settled[option] = heir
+            else:
+                wanted.append((option, problem, heir))
+        solutions = workshop.search([problem for _, problem, _ in wanted])
+        for (option, problem, heir), solution in zip(wanted, solutions, strict=True):
+            # Crowding is no reason to lower the factors that the user gave.
+            if solution and solution.notes == workshop.notes.get(option.task, ()):
+                workshop.remember(option.task, solution.mapping)
+                found = Outcome(solution.cost, problem, solution)
+                heir = found if heir is None or self.price.rank(found.cost) <= self.price.rank(heir.cost) else heir
+                known = self.price.rank(heir.cost), solution.lower_bound
+                self._searched.setdefault(option[:2], []).append((dict(option.reserved), *known))
+            elif heir is None:
+                self._searched.setdefault(option[:2], []).append((dict(option.reserved), inf, inf))
+            self.settled[option] = heir
+
+    def _inherited(self, option: Option, problem: Problem, hope: float, bound: float) -> Outcome | None:
+        """The best of the task's latest mappings under this option."""
+        best: tuple[LayerCost, Mapping] | None = None
+        for known in list(self._workshop.mappings[option.task])[: -_MOST_HEIRLOOMS - 1 : -1]:
+            mapping = _refitted(known, problem)
+            cost = cost_under(problem, mapping) if mapping else None
+            if mapping and cost and (best is None or self.price.rank(cost) < self.price.rank(best[0])):
+                best = cost, mapping
+                if self.price.rank(cost) <= hope * (1 + self._slack):
+                    break
+        if best is None:
+            return None
+        notes = self._workshop.notes.get(option.task, ())
+        return Outcome(best[0], problem, Solution.bounded(best[1], best[0], problem.value_of(best[0]), bound, notes))
+
+    def _floor(self, option: Option) -> tuple[float, float]:
+        """The relaxed layer's figures, and the moves that the operands further out cannot do without."""
+        if option[:2] in self._floors:
+            return self._floors[option[:2]]
+        task, relaxed, price = self._workshop.tasks[option.task], self._relaxed[option.task], self.price
+        assert task.problem is not None
+        energy, cycles = 0.0, dict[tuple[str, str], float]()
+        for use, nearest, home in zip(task.uses, task.nearest, option.homes, strict=True):
+            bits = min(use.bits, task.problem.layer.precision.O) if use.operand == "O" else use.bits
+            move = haul(self._workshop.accelerator, use, bits, nearest, home)
+            energy += move.energy_pj
+            cycles |= {port: busy + cycles.get(port, 0) for port, busy in move.cycles.items()}
+        rank = bound = price.value(energy, max(cycles.values(), default=0.0))
+        if relaxed:
+            rank = max(rank, price.rank(relaxed.cost) + (price.energy + price.ties[0]) * energy)
+            bound = max(bound, relaxed.lower_bound + price.energy * energy)
+        return self._floors.setdefault(option[:2], (rank, bound))
+
+
+def _solve_if_possible(problem: Problem) -> Solution | None:
+    try:
+        return solve(problem)
+    except NoMappingError:
+        return None
+
+
+def _relaxed(task: Task) -> Problem:
+    """Any mapping under any option is one of this problem's, less the links above the nearest homes."""
+    problem = problem_for(task, Option(0, task.nearest))
+    unlimited = tuple((home, _UNLIMITED) for home in sorted({home for home in task.nearest if home}))
+    constraints = replace(problem.constraints, even=False) if unlimited else problem.constraints
+    return replace(problem, constraints=constraints, reserved_bits=unlimited)
+
+
+def _relaxed_constraints_differ(task: Task) -> bool:
+    return task.problem is not None and task.problem.constraints.even and any(task.nearest)
+
+
+def _refitted(mapping: Mapping, problem: Problem) -> Mapping | None:
+    """The mapping with its cuts ending at the problem's top levels, unless that could break a constraint."""
+    links, tops, end = dict(mapping.links), dict(problem.top_levels), len(mapping.temporal)
+    pinned = dict(problem.constraints.cuts)
+    refitted = []
+    for operand, cuts in mapping.cuts:
+        levels = [memory.name for memory in problem.accelerator.levels(links[operand])]
+        count = levels.index(tops.get(operand, levels[-1])) + 1
+        if count != len(cuts) and problem.constraints.even and operand not in pinned:
+            return None
+        refitted.append((operand, (*(*cuts, *[end] * count)[: count - 1], end)))
+    return replace(mapping, cuts=tuple(refitted))

@@ -1,0 +1,132 @@
+"""The steps of a network in the order in which they run, with the sizes and lifetimes of their tensors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import fsum
+
+from zigzag_plus.core import buffers
+from zigzag_plus.core.branch import Branch
+from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.network import paths
+from zigzag_plus.network.routes import Home
+from zigzag_plus.network.streaming import STREAM_LINKS
+from zigzag_plus.network.tensor_bits import operand_bits
+from zigzag_plus.search.problem import Problem
+from zigzag_plus.workload.graph import Workload, WorkloadNode
+from zigzag_plus.workload.tensors import Tensor
+
+
+@dataclass(frozen=True)
+class Use:
+    """One run of a step moves `elements` of a tensor, `bits` wide, as its `operand`, held as `memory_operand`."""
+
+    tensor: str
+    operand: str
+    memory_operand: str
+    elements: int
+    bits: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """`problem` is that of a mapped layer with all its operands on top. `alive` has no weights.
+
+    `overwrites` pairs a written tensor with a read one that dies here and is large enough, the best fit first.
+    """
+
+    node: WorkloadNode
+    problem: Problem | None
+    uses: tuple[Use, ...]
+    alive: tuple[str, ...]
+    overwrites: tuple[tuple[str, str], ...]
+
+    def top_levels(self, homes: Mapping[str, Home]) -> tuple[tuple[str, str], ...]:
+        return tuple((use.operand, home) for use in self.uses if (home := homes.get(use.tensor)))
+
+    def taken_over(self, homes: Mapping[str, Home]) -> dict[str, str]:
+        """By written tensor, the one whose buffer it takes. Both must be in one memory."""
+        taken: dict[str, str] = {}
+        for written, read in self.overwrites:
+            if written not in taken and read not in taken.values() and homes.get(written) == homes.get(read):
+                taken[written] = read
+        return taken
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`bits` has each tensor's width, and `sizes` all its bits. `probabilities` are those of the `If` nodes."""
+
+    accelerator: Accelerator
+    steps: tuple[Step, ...]
+    tensors: Mapping[str, Tensor]
+    bits: Mapping[str, int]
+    sizes: Mapping[str, int]
+    buffers: buffers.BufferPlan
+    branches: tuple[Branch, ...]
+    probabilities: Mapping[str, float]
+
+    def shares(self, figures: Sequence[float]) -> list[float]:
+        """How often each step counts in the total, given its figure for one run."""
+        own: dict[int, float] = {}
+        for step, figure in zip(self.steps, figures, strict=True) if self.branches else ():
+            own[step.node.branch] = own.get(step.node.branch, 0.0) + figure * step.node.repeats
+        weights = paths.branch_weights(self.branches, own, paths.by_chance(self.probabilities))
+        return [weights[step.node.branch] * step.node.repeats for step in self.steps]
+
+    def total(self, figures: Sequence[float]) -> float:
+        """Over the worst path, or weighted by probability."""
+        return fsum(share * figure for share, figure in zip(self.shares(figures), figures, strict=True))
+
+
+def make_schedule(
+    workload: Workload,
+    accelerator: Accelerator,
+    problems: Mapping[str, Problem],
+    bits: Mapping[str, int],
+    probabilities: Mapping[str, float],
+) -> Schedule:
+    tensors = workload.tensors
+    nodes = [node for node in workload.nodes if node.kind in ("mapped", "streamed") or node.reads or node.writes]
+    sizes = {name: tensor.elements * bits[name] for name, tensor in tensors.items()}
+    plan = buffers.plan_buffers(
+        [_buffer_step(node) for node in nodes],
+        {name: size for name, size in sizes.items() if tensors[name].role != "weight"},
+        inputs=[name for name, tensor in tensors.items() if tensor.role == "input"],
+        outputs=[name for name, tensor in tensors.items() if tensor.role == "output"],
+        branches=workload.branches,
+    )
+    steps = []
+    for node, alive, released in zip(nodes, plan.alive, plan.released, strict=True):
+        overwrites = [
+            (written, read)
+            for written, read in node.may_overwrite
+            if read in released and tensors[read].role == "activation" and sizes[read] >= sizes[written]
+        ]
+        overwrites.sort(key=lambda pair: sizes[pair[1]])
+        problem = problems.get(node.name)
+        uses = tuple(_layer_uses(node, problem) if problem else _stream_uses(node, tensors, bits))
+        steps.append(Step(node, problem, uses, tuple(sorted(alive)), tuple(overwrites)))
+    return Schedule(accelerator, tuple(steps), tensors, bits, sizes, plan, workload.branches, probabilities)
+
+
+def _buffer_step(node: WorkloadNode) -> buffers.Step:
+    reads, writes = (tuple(dict.fromkeys(access.tensor for access in side)) for side in (node.reads, node.writes))
+    return buffers.Step(reads, writes, node.may_overwrite, branch=node.branch)
+
+
+def _layer_uses(node: WorkloadNode, problem: Problem) -> Iterator[Use]:
+    nest, links = problem.layer.nest, dict(problem.constraints.links)
+    behind = {access.operand: access.tensor for access in (*node.reads, *node.writes)}
+    for operand in nest.operands:
+        if operand.name in behind:
+            bits = operand_bits(problem.layer.precision, operand.name)
+            yield Use(behind[operand.name], operand.name, links[operand.name], nest.elements(operand), bits)
+
+
+def _stream_uses(node: WorkloadNode, tensors: Mapping[str, Tensor], bits: Mapping[str, int]) -> Iterator[Use]:
+    if node.kind != "streamed":
+        return
+    accesses = [(access, "W" if tensors[access.tensor].role == "weight" else "I") for access in node.reads]
+    for access, operand in (*accesses, *((access, "O") for access in node.writes)):
+        if access.elements:
+            yield Use(access.tensor, operand, STREAM_LINKS[operand], access.elements, bits[access.tensor])

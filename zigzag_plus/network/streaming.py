@@ -1,0 +1,86 @@
+"""The cost of one pass over memory: its traffic, and its operations."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import fsum
+from typing import NamedTuple
+
+from zigzag_plus.cost.breakdown import Traffic
+from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory, VectorUnit
+from zigzag_plus.network.routes import Home, link_ends, port_for, shared_levels, stream_levels, up_to, word_energy
+
+STREAM_LINKS = {"I": "I1", "W": "I2", "O": "O"}
+
+
+class Stream(NamedTuple):
+    """`operand` is `I` for an activation that is read, `W` for a constant and `O` for a result."""
+
+    operand: str
+    elements: int
+    bits: int
+    home: Home
+
+
+@dataclass(frozen=True)
+class StreamCost:
+    """`bottleneck` is `"vector_unit"`, `"array"`, or a port as `"memory.port"`."""
+
+    energy_pj: float
+    latency_cycles: float
+    op_energy_pj: float
+    compute_cycles: float
+    traffic: tuple[Traffic, ...]
+    bottleneck: str
+
+
+def vector_unit_of(accelerator: Accelerator) -> VectorUnit:
+    """With none of its own, one row of the array stands in: its longest axis, at the energy of a MAC."""
+    array = accelerator.array
+    return accelerator.vector_unit or VectorUnit(max(size for _, size in array.axes), array.unit_energy)
+
+
+def stream_cost(accelerator: Accelerator, ops: int, streams: Iterable[Stream]) -> StreamCost:
+    """Ports and operations work at the same time, so the slowest of them sets the latency."""
+    flows: dict[tuple[str, str, str], Traffic] = {}
+    for flow in (flow for stream in streams for flow in _flows(accelerator, stream)):
+        key = flow.memory, flow.operand, flow.direction
+        flows[key] = _joined(flows[key], flow) if key in flows else flow
+    unit = vector_unit_of(accelerator)
+    compute_cycles = float(-(-ops // unit.lanes))
+    cycles = {"vector_unit" if accelerator.vector_unit else "array": compute_cycles}
+    for flow in flows.values():
+        port = f"{flow.memory}.{flow.port}"
+        cycles[port] = cycles.get(port, 0.0) + flow.busy_cycles
+    bottleneck = max(cycles, key=cycles.__getitem__)
+    op_energy = float(ops * unit.unit_energy)
+    energy = op_energy + fsum(flow.energy_pj for flow in flows.values())
+    return StreamCost(energy, cycles[bottleneck], op_energy, compute_cycles, tuple(flows.values()), bottleneck)
+
+
+def _flows(accelerator: Accelerator, stream: Stream) -> Iterator[Traffic]:
+    memory_operand = STREAM_LINKS[stream.operand]
+    route = stream_levels(accelerator, memory_operand)
+    if stream.home is None or any(memory.name == stream.home for memory in route):
+        route = up_to(route, stream.home)
+    else:  # it is kept nearer to the array than the work is done, and is used where it lies
+        route = up_to(shared_levels(accelerator, memory_operand), stream.home)[-1:]
+    ends: list[tuple[Memory, Direction]] = [(route[0], "fl" if stream.operand == "O" else "tl")]
+    ends += [end for low, high in pairwise(route) for end in link_ends(low, high, memory_operand)]
+    for memory, direction in ends:
+        port = port_for(memory, memory_operand, direction)
+        words = -(-stream.elements * stream.bits // port.bandwidth_max)
+        energy = float(words * word_energy(memory, direction))
+        yield Traffic(
+            memory.name, stream.operand, direction, port.name, float(stream.elements), words, energy, float(words)
+        )
+
+
+def _joined(first: Traffic, second: Traffic) -> Traffic:
+    return replace(
+        first,
+        elements=first.elements + second.elements,
+        words=first.words + second.words,
+        energy_pj=first.energy_pj + second.energy_pj,
+        busy_cycles=first.busy_cycles + second.busy_cycles,
+    )

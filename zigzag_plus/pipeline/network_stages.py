@@ -1,0 +1,142 @@
+"""The stages that see the network as a whole: its tensors' lifetimes, their homes, and the totals."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.network import layer_result as kinds
+from zigzag_plus.network.left_out import some_names
+from zigzag_plus.network.memory_plan import describe_plan, memories_of, overfull_memories
+from zigzag_plus.network.plan import plan_network
+from zigzag_plus.network.repeats import repeated, repeated_stream
+from zigzag_plus.network.residency.homes import NoPlacementError, pinned_homes
+from zigzag_plus.network.result import Result
+from zigzag_plus.network.schedule import make_schedule
+from zigzag_plus.network.streaming import StreamCost
+from zigzag_plus.pipeline.inner_keys import (
+    ACCELERATOR,
+    ACCELERATOR_ORIGIN,
+    CONSTRAINTS,
+    LAYERS,
+    MAPPING_FILE,
+    MODEL_ORIGIN,
+    OPTIONS,
+    PINNED_HOMES,
+    PLAN,
+    SCHEDULE,
+    SOLUTIONS,
+    TENSOR_BITS,
+    WORKLOAD,
+)
+from zigzag_plus.pipeline.keys import RESULT
+from zigzag_plus.pipeline.stage import Context, Stage
+from zigzag_plus.search.problem import Problem
+
+
+class Reuse(Stage):
+    """Plans the buffers at the chosen precision, and holds the mapping file's `residency` against them."""
+
+    name = "reuse"
+    needs = (WORKLOAD, LAYERS, TENSOR_BITS, CONSTRAINTS, ACCELERATOR, MAPPING_FILE, OPTIONS)
+    provides = (SCHEDULE, PINNED_HOMES)
+
+    def run(self, context: Context) -> None:
+        options, accelerator, pins = context[OPTIONS], context[ACCELERATOR], context[MAPPING_FILE].residency
+        if options.keep_weights and not options.memory_plan:
+            raise ZigzagPlusError("--keep-weights needs the memory plan, which is off. Drop one of the two options.")
+        problems = {
+            name: Problem(sized.layer, accelerator, context[CONSTRAINTS][name], options.objective)
+            for name, sized in context[LAYERS].items()
+        }
+        schedule = make_schedule(context[WORKLOAD], accelerator, problems, context[TENSOR_BITS], options.branch_prob)
+        homes, findings = pinned_homes(schedule, pins)
+        context.report(*findings)
+        if not options.memory_plan and (on_chip := [name for name, home in homes.items() if home]):
+            message = "the memory plan is off, so `residency` is ignored and every tensor stays in the top memory."
+            context.report(Diagnostic("PLAN002", "warning", pins[on_chip[0]][1], message))
+        context[SCHEDULE], context[PINNED_HOMES] = schedule, homes if options.memory_plan else {}
+
+
+class Plan(Stage):
+    """Chooses what stays on chip, and the mappings that go with it, for the objective of the whole network."""
+
+    name = "plan"
+    needs = (SCHEDULE, PINNED_HOMES, SOLUTIONS, MAPPING_FILE, OPTIONS)
+    provides = (PLAN,)
+
+    def run(self, context: Context) -> None:
+        options, pinned = context[OPTIONS], context[PINNED_HOMES]
+        try:
+            context[PLAN] = plan_network(
+                context[SCHEDULE],
+                context[SOLUTIONS],
+                pinned,
+                options.objective,
+                enabled=options.memory_plan,
+                keep_weights=options.keep_weights,
+                jobs=options.jobs,
+            )
+        except NoPlacementError as error:
+            tensors = context[SCHEDULE].tensors
+            on_chip = [name for name, home in pinned.items() if home]
+            there = [name for name in on_chip if name in error.step.alive or tensors[name].role == "weight"] or on_chip
+            raise ZigzagPlusError(
+                f"{context[MAPPING_FILE].residency[there[0]][1]}: `residency` leaves no room for "
+                f"`{error.step.node.name}`, which must run with {some_names(there)} on chip. "
+                "Put one of them in the top memory, or leave it out."
+            ) from None
+
+
+class Total(Stage):
+    """Accounts for every node. The pipeline adds the diagnostics once its last stage has run."""
+
+    name = "total"
+    needs = (WORKLOAD, LAYERS, SCHEDULE, PLAN, ACCELERATOR_ORIGIN, MAPPING_FILE, MODEL_ORIGIN, OPTIONS)
+    provides = (RESULT,)
+
+    def run(self, context: Context) -> None:
+        options, schedule, plan = context[OPTIONS], context[SCHEDULE], context[PLAN]
+        memory_plan = describe_plan(schedule, plan, enabled=options.memory_plan)
+        context.report(*overfull_memories(memory_plan, context[ACCELERATOR_ORIGIN].label))
+        context[RESULT] = Result(
+            context[MODEL_ORIGIN].name,
+            schedule.accelerator,
+            options.objective,
+            tuple(self._layers(context)),
+            diagnostics=(),
+            memory_plan=memory_plan,
+            lower_bound=plan.lower_bound,
+            branches=schedule.branches,
+            probabilities=options.branch_prob,
+            default_bits=context[MAPPING_FILE].precision_for("default", ()),
+        )
+
+    def _layers(self, context: Context) -> Iterator[kinds.LayerResult]:
+        schedule, plan = context[SCHEDULE], context[PLAN]
+        memories = memories_of(schedule, plan)
+        steps = {step.node.name: (step, done) for step, done in zip(schedule.steps, plan.chosen.outcomes, strict=True)}
+        for node in context[WORKLOAD].nodes:
+            named: dict[str, Any] = {
+                key: getattr(node, key) for key in ("name", "op_type", "branch", "repeats", "origins")
+            }
+            if node.kind in ("mapped", "streamed"):
+                step, outcome = steps[node.name]
+                named["tensors"] = tuple(
+                    kinds.TensorUse(use.operand, use.tensor, memories[use.tensor]) for use in step.uses
+                )
+                if isinstance(outcome.cost, StreamCost):
+                    cost = repeated_stream(outcome.cost, node.repeats)
+                    yield kinds.StreamedLayer(**named, ops=node.ops * node.repeats, cost=cost)
+                elif outcome.solution:
+                    sized = context[LAYERS][node.name]
+                    solution = repeated(outcome.solution, node.repeats, context[OPTIONS].objective)
+                    yield kinds.MappedLayer(
+                        **named, layer=sized.layer, precision_source=sized.precision_source, solution=solution
+                    )
+            elif node.fused_into is not None:
+                yield kinds.FusedNode(**named, fused_into=node.fused_into)
+            elif node.free:
+                yield kinds.FreeNode(**named)
+            else:
+                yield kinds.UnsupportedNode(**named, reason=node.reason, may_hold_macs=node.holds_macs)
