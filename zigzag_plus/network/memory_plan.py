@@ -99,9 +99,10 @@ def overfull_memories(plan: MemoryPlan, label: str) -> Iterator[Diagnostic]:
     """Each layer fits on its own, but a top memory has to hold all the weights, and every tensor that is alive."""
     for fill in plan.fill:
         if (most := max(fill.used_bytes, default=0)) > fill.size_bytes:
+            needed, size = (format_bits(round(8 * count)) for count in (most, fill.size_bytes))
             message = (
                 f"the weights and the tensors alive at `{plan.steps[fill.used_bytes.index(most)]}` take "
-                f"{format_bits(round(8 * most))} of `{fill.memory}`, which has {format_bits(round(8 * fill.size_bytes))}. "
+                f"{needed} of `{fill.memory}`, which has {size}. "
                 "Bringing them in from outside is not costed. Enlarge it, or add a memory above it."
             )
             yield Diagnostic("PLAN001", "warning", label, message)

@@ -14,7 +14,7 @@ from zigzag_plus.search.problem import Problem, Solution
 
 @dataclass(frozen=True)
 class Task:
-    """A mapped layer's `problem`, or a pass of so many `ops`. `nearest` has the innermost home that each use can have."""
+    """A mapped layer's `problem`, or a pass of so many `ops`. `nearest` has each use's innermost possible home."""
 
     problem: Problem | None
     ops: int
@@ -32,10 +32,9 @@ class Option(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """One run of a step. A mapped layer has the `solution` of its `problem`."""
+    """One run of a step. A mapped layer has a `solution`."""
 
     cost: LayerCost | StreamCost
-    problem: Problem | None = None
     solution: Solution | None = None
 
 

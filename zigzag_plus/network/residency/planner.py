@@ -106,7 +106,7 @@ class Planner:
                 solution = first[step.node.name]
                 homes = tuple(self._choices.get(use.tensor, (None,))[-1] for use in step.uses)
                 options.append(Option(task, homes))
-                outcomes.append(Outcome(solution.cost, step.problem, solution))
+                outcomes.append(Outcome(solution.cost, solution))
                 self._workshop.remember(task, solution.mapping)
                 self._workshop.notes[task] = solution.notes
             else:

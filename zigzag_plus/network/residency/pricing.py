@@ -130,17 +130,20 @@ class Pricing:
             else:
                 wanted.append((option, problem, heir))
         solutions = workshop.search([problem for _, problem, _ in wanted])
-        for (option, problem, heir), solution in zip(wanted, solutions, strict=True):
-            # Crowding is no reason to lower the factors that the user gave.
-            if solution and solution.notes == workshop.notes.get(option.task, ()):
-                workshop.remember(option.task, solution.mapping)
-                found = Outcome(solution.cost, problem, solution)
-                heir = found if heir is None or self.price.rank(found.cost) <= self.price.rank(heir.cost) else heir
-                known = self.price.rank(heir.cost), solution.lower_bound
-                self._searched.setdefault(option[:2], []).append((dict(option.reserved), *known))
-            elif heir is None:
-                self._searched.setdefault(option[:2], []).append((dict(option.reserved), inf, inf))
-            self.settled[option] = heir
+        for (option, _, heir), solution in zip(wanted, solutions, strict=True):
+            self._record(option, heir, solution)
+
+    def _record(self, option: Option, best: Outcome | None, solution: Solution | None) -> None:
+        searched = self._searched.setdefault(option[:2], [])
+        # Crowding is no reason to lower the factors that the user gave.
+        if solution and solution.notes == self._workshop.notes.get(option.task, ()):
+            self._workshop.remember(option.task, solution.mapping)
+            if best is None or self.price.rank(solution.cost) <= self.price.rank(best.cost):
+                best = Outcome(solution.cost, solution)
+            searched.append((dict(option.reserved), self.price.rank(best.cost), solution.lower_bound))
+        elif best is None:
+            searched.append((dict(option.reserved), inf, inf))
+        self.settled[option] = best
 
     def _inherited(self, option: Option, problem: Problem, hope: float, bound: float) -> Outcome | None:
         """The best of the task's latest mappings under this option."""
@@ -155,7 +158,7 @@ class Pricing:
         if best is None:
             return None
         notes = self._workshop.notes.get(option.task, ())
-        return Outcome(best[0], problem, Solution.bounded(best[1], best[0], problem.value_of(best[0]), bound, notes))
+        return Outcome(best[0], Solution.bounded(best[1], best[0], problem.value_of(best[0]), bound, notes))
 
     def _floor(self, option: Option) -> tuple[float, float]:
         """The relaxed layer's figures, and the moves that the operands further out cannot do without."""

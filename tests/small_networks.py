@@ -1,0 +1,89 @@
+"""Seeded networks and accelerators so small that every placement and mapping can be listed."""
+
+from tests.small_problems import FLOWS, product_layer
+from zigzag_plus import Pipeline, Stage
+from zigzag_plus.core.branch import Branch
+from zigzag_plus.pipeline.inner_keys import ACCELERATOR, SCHEDULE, WORKLOAD
+from zigzag_plus.workload.graph import Workload, WorkloadNode
+from zigzag_plus.workload.tensors import Access, Tensor
+
+ROWS = 2
+
+
+def memory(size, cost, width, operands, served=("D1",)):
+    flows = [f"{operand}, {direction}" for operand, direction in FLOWS if operand in operands]
+    port = {"name": "rw_port_1", "type": "read_write", "bandwidth_min": 8, "bandwidth_max": width, "allocation": flows}
+    return {
+        "size": size,
+        "r_cost": cost,
+        "w_cost": 1.2 * cost,
+        "operands": list(operands),
+        "served_dimensions": list(served),
+        "ports": [port],
+    }
+
+
+def random_chip(rng):
+    shared = rng.choice([("I1", "O"), ("I1", "I2", "O")])
+    memories = {"buffer": memory(8 * rng.randint(8, 30), rng.choice([1, 4]), rng.choice([16, 32, 64]), shared)}
+    if shared == ("I1", "O") and rng.random() < 0.5:
+        memories["second"] = memory(8 * rng.randint(12, 40), rng.choice([3, 10]), rng.choice([8, 32]), shared)
+    memories["dram"] = memory(2**20, rng.choice([10, 50]), rng.choice([8, 16, 64]), ("I1", "I2", "O"))
+    array = {"dimensions": ["D1"], "sizes": [2], "unit_energy": 0.5}
+    return {"name": "chip", "memories": memories, "operational_array": array, "dataflows": {"D1": ["K, 2"]}}
+
+
+def random_network(rng, count, *, branching=False):
+    """Products and residual sums on any earlier tensors; if `branching`, two arms write one of them."""
+    widths, tensors, nodes = {"x": 4}, {"x": Tensor("x", 4 * ROWS, "input")}, []
+
+    def add(name, made, width, branch):
+        whole = {tensor: Access(tensor, ROWS * size) for tensor, size in widths.items()}
+        alike = [tensor for tensor in widths if widths[tensor] == width]
+        if alike and rng.random() < 0.45:
+            sources = list(dict.fromkeys([alike[-1], rng.choice(alike)]))
+            accesses = {"reads": tuple(whole[source] for source in sources), "writes": (Access(made, ROWS * width),)}
+            pairs = tuple((made, source) for source in sources)
+            return WorkloadNode(
+                name, "Add", streamed=True, ops=ROWS * width, may_overwrite=pairs, branch=branch, **accesses
+            )
+        source = rng.choice(list(widths)[-2:])
+        tensors[f"w_{name}"] = Tensor(f"w_{name}", widths[source] * width, "weight")
+        reads = Access(source, ROWS * widths[source], "I"), Access(f"w_{name}", widths[source] * width, "W")
+        nest = product_layer(ROWS, widths[source], width).nest
+        return WorkloadNode(name, "Gemm", nest, reads=reads, writes=(Access(made, ROWS * width, "O"),), branch=branch)
+
+    fork = rng.randrange(1, count - 1) if branching else None
+    for position in range(count):
+        made, width = f"t{position}", rng.choice([2, 4, 4, 6])
+        nodes += [add(f"n{position}_{arm}", made, width, arm) for arm in ((1, 2) if position == fork else (0,))]
+        widths[made] = width
+        tensors[made] = Tensor(made, ROWS * width, "output" if position == count - 1 else "activation")
+    branches = (Branch(1, 0, "fork", "then"), Branch(2, 0, "fork", "else")) if branching else ()
+    return Workload(Workload.build(nodes, []).graph, branches, tensors)
+
+
+class Given(Stage):
+    provides = (WORKLOAD,)
+
+    def __init__(self, workload):
+        self.workload = workload
+
+    def run(self, context):
+        context[WORKLOAD] = self.workload
+
+
+class Seen(Stage):
+    needs = (WORKLOAD, ACCELERATOR, SCHEDULE)
+
+    def run(self, context):
+        self.workload, self.accelerator = context[WORKLOAD], context[ACCELERATOR]
+        self.problems = {step.node.name: step.problem for step in context[SCHEDULE].steps if step.problem}
+
+
+def run_and_see(model, accelerator, *arguments, **options):
+    """The result, and what the stages saw on the way. `model` may be a workload graph."""
+    pipeline, seen = Pipeline.default(), Seen()
+    if isinstance(model, Workload):
+        pipeline, model = pipeline.insert_after("workload", Given(model)), "small_cnn"
+    return pipeline.insert_after("reuse", seen).run(model, accelerator, *arguments, **options), seen
