@@ -72,15 +72,15 @@ def replay(workload, result):
             for access in node.reads:
                 if access.elements and workload.tensors[access.tensor].role != "weight":
                     assert access.tensor in present | names(node.writes), f"{node.name} reads a released tensor"
-            for name in names(node.writes):
-                if (victim := rows[name]["overwrites"]) in names(node.reads):
-                    assert (name, victim) in node.may_overwrite
-                    assert rows[victim]["memory"] == rows[name]["memory"]
-                    assert bits[victim] >= bits[name]
-                    assert last_read[victim] == node.name
-            victims = {rows[name]["overwrites"] for name in names(node.writes)} & names(node.reads)
+            taken = {row["written"]: row["read"] for row in plan["in_place"] if row["step"] == position}
+            for name, victim in taken.items():
+                assert (name, victim) in node.may_overwrite
+                assert rows[victim]["memory"] == rows[name]["memory"]
+                assert bits[victim] >= bits[name]
+                assert last_read[victim] == node.name
+            victims = set(taken.values())
             wanted = {name for name in present if positions.get(last_read.get(name), -1) >= position}
-            fresh = {name for name in names(node.writes) if rows[name]["overwrites"] not in victims}
+            fresh = names(node.writes) - taken.keys()
             held = wanted | fresh | {name for name in present if rows[name]["role"] == "weight"}
             fill = dict.fromkeys(sizes.keys() - tops, 0)
             for name in held:

@@ -77,7 +77,11 @@ class MappedLayer(_Node):
             "precision_source": dict(self.precision_source),
             "mapping": self.solution.mapping.to_dict(),
             "search": {"lower_bound": self.solution.lower_bound, "gap": self.solution.gap},
-            "energy": {"mac_pj": cost.mac_energy_pj, "memory_pj": _energy_by_memory(cost)},
+            "energy": {
+                "mac_pj": cost.mac_energy_pj,
+                "array_pj": dict(cost.array_energy_pj),
+                "memory_pj": _energy_by_memory(cost),
+            },
             "latency": asdict(cost.latency),
             "bottleneck": cost.bottleneck,
             "array": {"spatial_utilization": cost.spatial_utilization, "utilization": cost.utilization},

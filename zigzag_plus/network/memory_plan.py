@@ -1,7 +1,7 @@
 """The memory plan of a result: where each tensor lives, how full each memory is, and the traffic that this saves."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from zigzag_plus.core.diagnostics import Diagnostic
@@ -25,8 +25,16 @@ class PlannedTensor:
     memory: str
     first_step: int
     last_step: int
-    overwrites: str | None
     offset_bytes: int | None
+
+
+@dataclass(frozen=True)
+class InPlace:
+    """At the step with this number, the tensor `written` takes the buffer of the tensor `read`."""
+
+    step: int
+    written: str
+    read: str
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,7 @@ class MemoryPlan:
     dram_traffic_saved_bytes: float
     steps: tuple[str, ...]
     tensors: tuple[PlannedTensor, ...]
+    in_place: tuple[InPlace, ...]
     fill: tuple[Fill, ...]
     residency: Mapping[str, str]
     on_chip: frozenset[str]
@@ -62,7 +71,8 @@ class MemoryPlan:
             {**vars(fill), "tensor_bytes": list(fill.tensor_bytes), "used_bytes": list(fill.used_bytes)}
             for fill in self.fill
         ]
-        return plain | {"steps": list(self.steps), "tensors": [asdict(row) for row in self.tensors], "fill": fill}
+        tensors, in_place = ([dict(vars(row)) for row in rows] for rows in (self.tensors, self.in_place))
+        return plain | {"steps": list(self.steps), "tensors": tensors, "in_place": in_place, "fill": fill}
 
 
 def describe_plan(schedule: Schedule, plan: NetworkPlan, *, enabled: bool) -> MemoryPlan:
@@ -80,6 +90,11 @@ def describe_plan(schedule: Schedule, plan: NetworkPlan, *, enabled: bool) -> Me
         dram_traffic_saved_bytes=(_top_traffic_bits(schedule, plan.alone, all_on_top=True) - traffic) / 8,
         steps=tuple(step.node.name for step in schedule.steps),
         tensors=tuple(_tensors(schedule, plan, memories)),
+        in_place=tuple(
+            InPlace(number, written, read)
+            for number, step in enumerate(schedule.steps)
+            for written, read in step.taken_over(plan.homes).items()
+        ),
         fill=_fill(schedule, plan, memories),
         residency={name: memories[name] for name in movable if name in used},
         on_chip=frozenset(plan.homes),
@@ -110,14 +125,11 @@ def overfull_memories(plan: MemoryPlan, label: str) -> Iterator[Diagnostic]:
 
 def _tensors(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str]) -> Iterator[PlannedTensor]:
     """All but the weights that stay on top."""
-    overwrites = {written: read for step in schedule.steps for written, read in step.taken_over(plan.homes).items()}
     for name, tensor in schedule.tensors.items():
         span = (0, len(schedule.steps) - 1) if tensor.role == "weight" else schedule.buffers.spans.get(name)
         if span and (tensor.role != "weight" or name in plan.homes):
             size, offset = -(-schedule.sizes[name] // 8), schedule.buffers.offsets.get(name)
-            yield PlannedTensor(
-                name, tensor.role, schedule.bits[name], size, memories[name], *span, overwrites.get(name), offset
-            )
+            yield PlannedTensor(name, tensor.role, schedule.bits[name], size, memories[name], *span, offset)
 
 
 def _fill(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str]) -> tuple[Fill, ...]:

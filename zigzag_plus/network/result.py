@@ -11,6 +11,7 @@ from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.network import paths
 from zigzag_plus.network.layer_result import CostedLayer, LayerResult, MappedLayer, StreamedLayer, UnsupportedNode
 from zigzag_plus.network.memory_plan import MemoryPlan
+from zigzag_plus.network.physical import Physical, physical_of
 from zigzag_plus.search.problem import Objective
 
 SCHEMA_VERSION = 1
@@ -74,6 +75,11 @@ class Result:
         return Totals(figures["macs"], figures["energy_pj"], figures["latency_cycles"], bool(self.unsupported))
 
     @property
+    def physical(self) -> Physical:
+        totals = self.totals
+        return physical_of(self.hardware, totals.macs, totals.energy_pj, totals.latency_cycles)
+
+    @property
     def search(self) -> dict[str, float]:
         """The bound on the network's objective, and how far the totals may be above the best."""
         energy, latency = self.totals.energy_pj, self.totals.latency_cycles
@@ -135,12 +141,15 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
+        physical = self.physical.to_dict()
+        area = physical.pop("area")
         return {
             "schema_version": SCHEMA_VERSION,
             "model": self.model,
             "accelerator": self.hardware.name,
             "objective": self.objective,
-            "totals": asdict(self.totals),
+            "totals": asdict(self.totals) | physical,
+            "area": area,
             "search": self.search,
             "layers": [layer.to_dict() for layer in self.layers],
             "branches": self.branch_rows(),
