@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from zigzag_plus.core.diagnostics import Diagnostic
     from zigzag_plus.core.errors import ZigzagPlusError
+    from zigzag_plus.hardware.description import describe
     from zigzag_plus.network.result import Result
     from zigzag_plus.pipeline import keys
     from zigzag_plus.pipeline.pipeline import Pipeline, run
     from zigzag_plus.pipeline.stage import Context, Key, Stage
 
-__all__ = ["Context", "Diagnostic", "Key", "Pipeline", "Result", "Stage", "ZigzagPlusError", "keys", "run"]
+__all__ = ["Context", "Diagnostic", "Key", "Pipeline", "Result", "Stage", "ZigzagPlusError", "describe", "keys", "run"]
 
 # Imported on first use, so that `zigzag-plus --help` pays for none of them.
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "Result": "network.result",
     "Stage": "pipeline.stage",
     "ZigzagPlusError": "core.errors",
+    "describe": "hardware.description",
     "run": "pipeline.pipeline",
 }
 

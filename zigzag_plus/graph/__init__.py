@@ -1,31 +1,92 @@
-"""ONNX alone, with no hardware: loading, binding, shapes and branches."""
+"""ONNX alone, with no hardware: shapes, branches, buffer reuse, the journal, the builder, rewrites and execution."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from zigzag_plus.graph.backend_cases import BackendCase, get_test_case
     from zigzag_plus.graph.branches import unroll_branches
+    from zigzag_plus.graph.builder import GraphBuilder
+    from zigzag_plus.graph.compact import compact_text
     from zigzag_plus.graph.context import ShapesContext, register_shape_rule
+    from zigzag_plus.graph.execution import Evaluator, ExecutionEvent
     from zigzag_plus.graph.infos import OptionalInfo, SequenceInfo, TensorInfo
+    from zigzag_plus.graph.journal import Journal
+    from zigzag_plus.graph.journal_entry import JournalEntry
+    from zigzag_plus.graph.reuse.context import ComputeContext
+    from zigzag_plus.graph.reuse.records import ComputeEvent, InPlaceReuse, MemoryPlan
+    from zigzag_plus.graph.rewriting import (
+        LocalRewriting,
+        NewNode,
+        Pattern,
+        Replacement,
+        RewriteContext,
+        default_patterns,
+        optimize,
+        register_pattern,
+        replay,
+    )
     from zigzag_plus.graph.saving import save_model
 
 __all__ = [
+    "BackendCase",
+    "ComputeContext",
+    "ComputeEvent",
+    "Evaluator",
+    "ExecutionEvent",
+    "GraphBuilder",
+    "InPlaceReuse",
+    "Journal",
+    "JournalEntry",
+    "LocalRewriting",
+    "MemoryPlan",
+    "NewNode",
     "OptionalInfo",
+    "Pattern",
+    "Replacement",
+    "RewriteContext",
     "SequenceInfo",
     "ShapesContext",
     "TensorInfo",
+    "compact_text",
+    "default_patterns",
+    "get_test_case",
+    "optimize",
+    "register_pattern",
     "register_shape_rule",
+    "replay",
     "save_model",
     "unroll_branches",
 ]
 
 # Imported on first use, as ONNX is slow to import.
 _MODULES = {
+    "BackendCase": "backend_cases",
+    "ComputeContext": "reuse.context",
+    "ComputeEvent": "reuse.records",
+    "Evaluator": "execution",
+    "ExecutionEvent": "execution",
+    "GraphBuilder": "builder",
+    "InPlaceReuse": "reuse.records",
+    "Journal": "journal",
+    "JournalEntry": "journal_entry",
+    "LocalRewriting": "rewriting",
+    "MemoryPlan": "reuse.records",
+    "NewNode": "rewriting",
     "OptionalInfo": "infos",
+    "Pattern": "rewriting",
+    "Replacement": "rewriting",
+    "RewriteContext": "rewriting",
     "SequenceInfo": "infos",
     "ShapesContext": "context",
     "TensorInfo": "infos",
+    "compact_text": "compact",
+    "default_patterns": "rewriting",
+    "get_test_case": "backend_cases",
+    "optimize": "rewriting",
+    "register_pattern": "rewriting",
     "register_shape_rule": "context",
+    "replay": "rewriting",
     "save_model": "saving",
     "unroll_branches": "branches",
 }
