@@ -18,3 +18,13 @@ def test_sizes(text, bits):
 def test_doubtful_sizes_are_refused(text, cause):
     with pytest.raises(ValueError, match=cause):
         parse_bits(text)
+
+
+@pytest.mark.parametrize("text", ["2 mib", "2MIB", "2_048 kiB", "16 MIBITS", "2097152 Bytes"])
+def test_a_unit_in_any_letter_case(text):
+    assert parse_bits(text) == 2**24
+
+
+def test_a_unit_that_may_mean_bits_or_bytes_is_refused():
+    with pytest.raises(ValueError, match="ambiguous"):
+        parse_bits("2 Mib")

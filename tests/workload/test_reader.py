@@ -97,3 +97,17 @@ def test_an_entry_in_older_keys_is_the_same_layer():
         load_workload_entries([shared | current | {"operand_precision": bits}])[0],
         "FILE003",
     )
+
+
+def test_mistakes_do_not_hide_one_another():
+    bits = {"W": 8, "I": 8, "O": 16, "O_final": 8}
+    entry = {"operator_type": "Gemm", "equation": "O[k]+=W[k]*I[k]", "loop_dims": ["K"], "operand_precision": bits}
+    first = entry | {"id": 0, "loop_sizes": [0]}
+    second = entry | {"id": 1, "loop_sizes": [2], "operand_source": {"I": 0, "W": 7}, "operand_precision": {}}
+    with pytest.raises(ZigzagPlusError) as refusal:
+        load_workload_entries([first, second])
+    assert [each.location.split("'")[1] for each in refusal.value.diagnostics] == [
+        "loop_sizes",
+        *["operand_precision"] * 2,
+        "operand_source",
+    ]

@@ -5,10 +5,11 @@ from graphlib import CycleError, TopologicalSorter
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.document import Document
+from zigzag_plus.core.fields import parse_whole
 from zigzag_plus.core.keys import KeySorter
 from zigzag_plus.workload.entry import build_layer
 from zigzag_plus.workload.layer import LoopNest, Precision
-from zigzag_plus.workload.schema import VOCABULARY, EntrySection
+from zigzag_plus.workload.schema import MAX_ID, VOCABULARY, EntrySection
 
 # With these in place of values at fault, the rest of an entry is still checked.
 _STAND_INS = {
@@ -46,8 +47,7 @@ def load_workload_entries(source: object) -> tuple[list[WorkloadEntry], list[Dia
         position: entry for position, value in enumerate(document.data) if (entry := _entry(document, position, value))
     }
     _check_distinct(document, entries)
-    if len(entries) == len(document.data):
-        _check_sources(document, entries)
+    _check_sources(document, entries)
     return list(entries.values()), document.finish()
 
 
@@ -93,11 +93,20 @@ def _check_distinct(document: Document, entries: dict[int, WorkloadEntry]) -> No
                 document.error((position, key), f"`{value}` is also the {key} at {first.location}. Change one of them.")
 
 
+def _id_of(value: object) -> int | None:
+    """Also of an entry that has other mistakes."""
+    try:
+        return parse_whole(value.get("id") if isinstance(value, dict) else None, -MAX_ID, MAX_ID)
+    except ValueError:
+        return None
+
+
 def _check_sources(document: Document, entries: dict[int, WorkloadEntry]) -> None:
     positions = {entry.id: position for position, entry in entries.items()}
+    ids = {_id_of(value) for value in document.data}
     for position, entry in entries.items():
         for operand, producer in entry.sources.items():
-            if producer not in positions:
+            if producer not in ids and None not in ids:
                 document.error(
                     (position, "operand_source", operand),
                     f"no entry has the id {producer}. Give the id of the layer that produces {operand}, "

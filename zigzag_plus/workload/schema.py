@@ -18,6 +18,7 @@ from zigzag_plus.core.fields import (
 )
 from zigzag_plus.core.keys import OtherKeys, Vocabulary
 
+MAX_ID = 2**31
 MAX_LOOPS = 16
 MAX_MACS = 2**52
 MAX_STRIDE = 2**20
@@ -64,7 +65,7 @@ def _relation(value: object) -> Relation:
 
 
 _AS_TEXT = WithJsonSchema({"type": "string"})
-_Id = Annotated[int, whole(-(2**31), 2**31)]
+_Id = Annotated[int, whole(-MAX_ID, MAX_ID)]
 _Width = Annotated[int, whole(0, 1024)]
 _Loops = Annotated[list[Loop], ONE_OR_MORE, AfterValidator(distinct())]
 _Relations = Annotated[

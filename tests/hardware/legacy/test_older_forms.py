@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -215,3 +216,9 @@ def test_broken_published_files_are_refused(shared_data, name, message):
 def test_limits(load, text, message):
     (line,) = lines_of(load, text)
     assert message in line
+
+
+def test_the_manual_s_short_example_loads(load):
+    page = (Path(__file__).resolve().parents[3] / "docs" / "file-formats.md").read_text()
+    accelerator, warnings = load(page.split("```yaml\n")[1].split("```")[0])
+    assert ([len(memory.ports) for memory in accelerator.memories], warnings) == ([2, 1], [])

@@ -23,7 +23,7 @@ MAX_PORTS = 256
 
 # With these in place of values at fault, the checks that join keys still run, and their findings come at once too.
 _ARRAY_STAND_INS = {"unit_energy": 1, "unit_area": None, "systolic_dimensions": None}
-_MEMORY_STAND_INS = {"size": 2**40, "r_cost": 1, "w_cost": 1, "area": None, "latency": None, "mem_type": None}
+_MEMORY_STAND_INS = {"r_cost": 1, "w_cost": 1, "area": None, "latency": None, "mem_type": None, "leakage_mw": None}
 _PORT_STAND_INS = {"type": "read_write", "bandwidth_min": 1, "bandwidth_max": 2**60}
 
 
@@ -34,8 +34,9 @@ def modernize(document: Document) -> None:
     _check_limits(document)
     KeySorter(document, AcceleratorSection, VOCABULARY).sort(data)
     document.repeats = [((str(place[0]).lower(), *place[1:]), line) for place, line in document.repeats]
-    if "operational_array" in data:
-        document.salvage(ArraySection, data["operational_array"], ("operational_array",), _ARRAY_STAND_INS)
+    if isinstance(array := data.get("operational_array"), dict):
+        sizes = {"sizes": [1] * len(array["dimensions"])} if isinstance(array.get("dimensions"), list) else {}
+        document.salvage(ArraySection, array, ("operational_array",), _ARRAY_STAND_INS | sizes)
     if not isinstance(data.get("memories"), dict):
         return
     memories = {name: memory for name, memory in data["memories"].items() if isinstance(memory, dict)}
@@ -45,7 +46,8 @@ def modernize(document: Document) -> None:
         name_ports(document, place, memory, {operand: tops[operand] == name for operand in _operands(memory)})
         for number, port in enumerate(memory["ports"] if isinstance(memory["ports"], list) else ()):
             document.salvage(PortSection, port, (*place, "ports", number), _PORT_STAND_INS)
-        document.salvage(MemorySection, memory, place, _MEMORY_STAND_INS)
+        size = 2**40 if name in tops.values() else 64
+        document.salvage(MemorySection, memory, place, _MEMORY_STAND_INS | {"size": size})
 
 
 def _check_limits(document: Document) -> None:

@@ -48,6 +48,7 @@ VOCABULARY: Vocabulary = {
             "operand_precision": "Give widths with `--precision`, or in a mapping file.",
             "utilization": "The array's utilisation follows from each mapping.",
             "banks": "Bank conflicts are not costed.",
+            "technology_node": "Estimates take their node from `technology_nm`.",
             "max_object_fifo_depth": _ONE_CORE,
         },
     ),
