@@ -1,10 +1,12 @@
 # Gemmini, Berkeley's generator of systolic arrays, as a 16x16 weight-stationary array for 8-bit inputs and 32-bit
-# sums. tpu_like.yaml explains the basic keys.
+# sums. The real array takes only K on its columns and C on its rows, which a mapping file's spatial_mapping can
+# demand. tpu_like.yaml explains the basic keys.
 #
 # The structure follows the RTL. The energies are estimates for about 45 nm, not measurements:
 #   on chip  10 pJ for 64 bits of an 8 KiB memory, times the square root of (size / 8 KiB), in banks of up to 128 KiB
 #   DRAM     10 pJ a bit
 #   MAC      0.3 pJ for 8-bit inputs
+#   area     a memory's is the estimate of auto_cost_extraction at 45 nm; a MAC's is a round figure
 # docs/accelerator-file.md gives the source of these rules, and every key.
 name: gemmini
 
@@ -12,6 +14,7 @@ operational_array:
   dimensions: [D1, D2]           # columns, then rows
   sizes: [16, 16]
   unit_energy: 0.3
+  unit_area: 0.0005
   systolic_dimensions: [D1, D2]
 
 memories:
@@ -20,6 +23,7 @@ memories:
     force_double_buffering: true
     r_cost: 0.0195
     w_cost: 0.0195
+    area: 0.0000106
     operands: [I2]
     served_dimensions: []
     ports:
@@ -30,6 +34,7 @@ memories:
     size: 4 KiB                  # under each column: 64 KiB in all
     r_cost: 3.54
     w_cost: 3.54
+    area: 0.0139
     operands: [O]
     served_dimensions: [D2]
     ports:
@@ -41,6 +46,7 @@ memories:
     size: 256 KiB
     r_cost: 80
     w_cost: 80
+    area: 0.875
     operands: [I1, I2]
     served_dimensions: [D1, D2]
     # A row of 16 bytes a cycle from each bank. Inputs and weights lie in different banks.
@@ -59,5 +65,5 @@ memories:
       - name: rw_port_1
         type: read_write
         bandwidth_min: 64
-        bandwidth_max: 64        # the DMA's bus has 128 bits, and the memory behind it 64
+        bandwidth_max: 64        # what memory sustains; the DMA's own bus has 128 bits
         allocation: ["I1, tl", "I2, tl", "O, tl", "O, fl"]

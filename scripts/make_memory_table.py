@@ -56,7 +56,7 @@ def rising(grid: np.ndarray) -> np.ndarray:
 
 
 def off_grid_points() -> Iterator[Point]:
-    """Seeded memories over the table's whole range. Half are at its nodes, and half have one of its widths."""
+    """Seeded memories over the table's whole range. Half or more are at its nodes, and as many at its widths."""
     generator = random.Random(0)
 
     def between(low: float, high: float) -> float:
