@@ -42,7 +42,12 @@ def parse_dynamic_onnx_model(model: ModelProto) -> ModelProto:
         branches.unroll_branches(planar)
     except ValueError as error:
         raise BadValueError(f"{label}: {error}. Start again from the model that was never unrolled.") from None
-    return ir.serde.serialize_model(planar)
+    result = ir.serde.serialize_model(planar)
+    # `onnx_ir` lists the initializers there too, which would change their category from constant to hidden.
+    hidden = [value for value in result.graph.value_info if value.name not in planar.graph.initializers]
+    result.graph.ClearField("value_info")
+    result.graph.value_info.extend(hidden)
+    return result
 
 
 def _is_if(node: NodeProto) -> bool:

@@ -90,9 +90,6 @@ def _stated(name: str, model: ModelProto) -> tuple[TypeProto.Tensor, OnnxTensorC
     graph = model.graph
     for values, category in zip((graph.input, graph.output, graph.value_info), OnnxTensorCategory, strict=False):
         if (value := next((value for value in values if value.name == name), None)) is not None:
-            # `onnx_ir` also lists the initializers in `value_info`.
-            if category.is_hidden and any(tensor.name == name for tensor in graph.initializer):
-                break
             return value.type.tensor_type, category
     for tensor in graph.initializer:
         if tensor.name == name:

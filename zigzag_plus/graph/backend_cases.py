@@ -32,7 +32,7 @@ class BackendCase:
     atol: float = 1e-7
 
     def check(self, outputs: Sequence[Any] | Mapping[str, Any]) -> None:
-        """Raise `ZigzagPlusError` unless each output has the expected type, shape and, within the tolerances, values."""
+        """Raise `ZigzagPlusError` unless each output has the expected type and shape, and values close enough."""
         results = [outputs.get(name) for name in self.expected] if isinstance(outputs, Mapping) else outputs
         if not isinstance(results, list | tuple) or len(results) != len(self.expected):
             raise ZigzagPlusError(f"{self.name}: give a list with an entry for each of {list(self.expected)}.")

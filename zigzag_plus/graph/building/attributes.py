@@ -70,12 +70,12 @@ def _mend(name: str, schema: OpSchema) -> str:
 
 
 def _kind(attribute: OpSchema.Attribute) -> tuple[str, Callable[[object], object]]:
-    return (_SINGLE | _LISTS).get(int(attribute.type), ("a list", _of(object)))
+    return (_SINGLE | _LISTS).get(attribute.type.value, ("a list", _of(object)))
 
 
 def _as_wanted(name: str, value: Any, attribute: OpSchema.Attribute) -> AttributeProto:
     wanted, take = _kind(attribute)
-    kind: Any = int(attribute.type)
+    kind: Any = attribute.type.value
     if isinstance(value, AttributeProto):
         value = helper.get_attribute_value(value)
     # Where it may be left out, 0 says the same.

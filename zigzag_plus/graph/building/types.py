@@ -34,7 +34,7 @@ def element_type(given: Any) -> int:
         if given in _NUMBERS.values():
             return int(given)
     elif isinstance(given, str) and given.upper() in _NUMBERS:
-        return _NUMBERS[given.upper()]
+        return int(_NUMBERS[given.upper()])
     elif given is float:
         return TensorProto.FLOAT
     elif isinstance(given, str | type | np.dtype):
@@ -80,7 +80,7 @@ def stated_type(elem_type: object, shape: object) -> TypeProto:
 
 def info_of(kind: TypeProto) -> Info:
     if kind.HasField("tensor_type") and not kind.tensor_type.elem_type:
-        return TensorInfo(None, ir.serde.deserialize_type_proto_for_shape(kind))
+        return of_type(None, ir.serde.deserialize_type_proto_for_shape(kind))
     try:
         shape = ir.serde.deserialize_type_proto_for_shape(kind)
         return of_type(ir.serde.deserialize_type_proto_for_type(kind), shape)
