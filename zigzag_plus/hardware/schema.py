@@ -52,6 +52,13 @@ def _distinct_axes(value: object) -> object:
     return value
 
 
+def _macro_kind(value: object) -> str:
+    try:
+        return parse_choice(value, ("analog", "digital"))
+    except ValueError as mistake:
+        raise ValueError(f"{mistake} Another kind of macro, such as a fork of ZigZag adds, is not modelled.") from None
+
+
 def _between(least: float, most: float, unit: str) -> AfterValidator:
     def check(value: float) -> float:
         if not least <= value <= most:
@@ -131,7 +138,7 @@ class ArraySection(Section):
     ) = Field(None, description="a list of other values of input_precision, each with its unit_energy")
     scale_unit_energy: bool = Field(False, description="true to scale unit_energy with the bits of both inputs")
     is_imc: bool = Field(False, description="true for SRAM macros that compute")
-    imc_type: Annotated[Literal["analog", "digital"], choice("analog", "digital")] | None = Field(
+    imc_type: Annotated[Literal["analog", "digital"], BeforeValidator(_macro_kind)] | None = Field(
         None, description="the kind of macro, analog or digital"
     )
     adc_resolution: Annotated[Cost, _between(0, MAX_ADC_BITS, "bits")] | None = Field(

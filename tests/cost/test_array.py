@@ -1,0 +1,100 @@
+"""The array's own energy and cycles, through `run`."""
+
+import pytest
+import yaml
+
+import zigzag_plus
+from zigzag_plus.core.examples import bundled
+from zigzag_plus.hardware.description import describe
+
+
+def example(name):
+    return yaml.safe_load(bundled("hardware")[name].read_text())
+
+
+def run(accelerator, mapping=None, sizes=(16, 64, 32), **bits):
+    entry = {
+        "id": 0,
+        "name": "product",
+        "operator_type": "Gemm",
+        "equation": "O[d][k]+=W[c][k]*I[d][c]",
+        "loop_dims": ["D", "C", "K"],
+        "loop_sizes": list(sizes),
+        "operand_precision": {"W": 8, "I": 8, "O": 16, "O_final": 8} | bits,
+    }
+    result = zigzag_plus.run([entry], accelerator, mapping, memory_plan=False)
+    warnings = [finding.message for finding in result.diagnostics if finding.code == "SEARCH001"]
+    return result.mapped[0].solution, warnings
+
+
+def pinned(order, **spatial):
+    unrolled = {"D1": ["K, 32"], "D2": ["C, 64"], "D3": []} | spatial
+    return [{"name": "default", "spatial_mapping": unrolled, "temporal_ordering": order}]
+
+
+@pytest.mark.parametrize(("name", "cycles"), [("analog_imc", 4), ("digital_imc", 8)])
+def test_a_full_macro_reaches_its_peak(name, cycles):
+    data = example(name)
+    data["operational_array"]["sizes"] = [32, 64, 1]
+    cost = run(data, pinned([["D", 16]]))[0].cost
+    parts = dict(cost.array_energy_pj)
+    parts.pop("precharge", None)
+    peak = describe(data)["array"]["energy_per_cycle_pj"]
+    assert parts == pytest.approx({part: 16 * cycles * energy for part, energy in peak.items()})
+    assert (cost.latency.compute_cycles, cost.spatial_utilization) == (16 * cycles, 1)
+
+
+@pytest.mark.parametrize(("order", "changes"), [([["D", 16], ["K", 2]], 2), ([["K", 2], ["D", 16]], 32)])
+def test_each_change_of_weight_is_a_precharge(order, changes):
+    cost = run("digital_imc", pinned(order), sizes=(16, 64, 64))[0].cost
+    # A wordline and four cells' bitline, of 0.35 fF each, at 0.9 V, for each of 8 bits.
+    each = 5 * 0.00035 * 0.81 * 8
+    assert dict(cost.array_energy_pj)["precharge"] == pytest.approx(changes * 32 * 64 * each)
+    assert cost.mac_energy_pj + sum(flow.energy_pj for flow in cost.traffic) == pytest.approx(cost.energy_pj)
+
+
+def test_a_given_loop_stays_off_an_axis_that_is_not_wired_for_it():
+    data = example("analog_imc")
+    data["memories"]["input_registers"]["size"] = 1024
+    solution, warnings = run(data, [{"name": "default", "spatial_mapping": {"D1": ["D, 16"]}}])
+    assert dict(solution.mapping.spatial)["D1"] == ()
+    assert ["D is not unrolled on D1" in warning for warning in warnings] == [True]
+
+
+def test_narrow_activations_are_padded_and_wide_ones_take_longer():
+    data = example("analog_imc")
+    data["memories"]["input_registers"]["size"] = 16
+    runs = [run(data, pinned([["D", 16]]), I=bits) for bits in (4, 8, 16)]
+    assert [solution.cost.latency.compute_cycles for solution, _ in runs] == [64, 64, 128]
+    assert [len(warnings) for _, warnings in runs] == [0, 0, 1]
+
+
+def test_wide_weights_are_refused_though_the_cells_have_room():
+    with pytest.raises(zigzag_plus.ZigzagPlusError, match="weights of 16 bits do not fit the macro's columns"):
+        run("digital_imc", W=16)
+
+
+GIVEN = {"other_precisions": [{"input_precision": [8, 4], "unit_energy": 0.2}]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "bits", "energy", "warned"),
+    [
+        ({}, {"W": 4}, 0.3, False),
+        ({"scale_unit_energy": True}, {}, 0.3, False),
+        ({"scale_unit_energy": True}, {"W": 4}, 0.15, False),
+        ({"scale_unit_energy": True}, {"W": 16, "I": 16}, 1.2, False),
+        ({"scale_unit_energy": True}, {"W": 0, "I": 4}, 0.15, False),
+        (GIVEN, {}, 0.3, False),
+        (GIVEN, {"W": 4}, 0.2, False),
+        (GIVEN, {"I": 4}, 0.3, True),
+        (GIVEN | {"scale_unit_energy": True}, {"W": 4}, 0.2, False),
+        (GIVEN | {"scale_unit_energy": True}, {"I": 4}, 0.15, False),
+    ],
+)
+def test_a_mac_at_another_precision(keys, bits, energy, warned):
+    data = example("gemm_core")
+    data["operational_array"] |= {"input_precision": [8, 8], **keys}
+    solution, warnings = run(data, sizes=(2, 4, 8), **bits)
+    assert solution.cost.array_energy_pj == (("multipliers", pytest.approx(64 * energy)),)
+    assert len(warnings) == warned
