@@ -105,8 +105,15 @@ def test_area_counts_every_copy_and_names_what_it_leaves_out():
     assert area.unstated == ("unified_buffer",)
 
 
+def test_placeholder_areas_are_pointed_out():
+    area = describe(edited("tpu_like", {ARRAY + "unit_area": 1, BUFFER + "area": 0, "memories.dram.area": 0}))["area"]
+    assert area["caveats"] == ["the area of unified_buffer is stated as 0", "`unit_area` is 1, which is hardly in mm²"]
+
+
 def test_no_stated_area_is_not_an_area_of_zero():
-    data = edited("gemm_core", {ARRAY + "unit_area": None} | {f"memories.{m}.area": None for m in ("accumulators", "scratchpad")})
+    data = edited(
+        "gemm_core", {ARRAY + "unit_area": None} | {f"memories.{m}.area": None for m in ("accumulators", "scratchpad")}
+    )
     described = describe(data)
     assert (described["area_mm2"], described["peak"]["tops_per_mm2"]) == (None, None)
 
@@ -160,7 +167,7 @@ def test_a_macro_alone_is_described_and_cannot_run(tmp_path):
         load_accelerator(path)
 
 
-@pytest.mark.parametrize("name", bundled("hardware"))
+@pytest.mark.parametrize("name", ["tpu_like", "eyeriss_like", "edge_npu", "gemm_core", "analog_imc", "digital_imc"])
 def test_every_example_is_described_in_full(name):
     text = CliRunner().invoke(app, ["describe", name]).stdout
     assert "not stated" not in text

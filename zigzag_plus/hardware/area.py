@@ -6,6 +6,8 @@ from typing import Any
 
 from zigzag_plus.hardware.accelerator import Accelerator
 
+_NO_REAL_MULTIPLIER_MM2 = 0.05
+
 
 @dataclass(frozen=True)
 class AreaPart:
@@ -20,6 +22,7 @@ class AreaPart:
 @dataclass(frozen=True)
 class Area:
     parts: tuple[AreaPart, ...]
+    multiplier_mm2: float | None = None
 
     @property
     def total_mm2(self) -> float | None:
@@ -32,29 +35,45 @@ class Area:
         """The parts that the total leaves out."""
         return tuple(part.name for part in self.parts if part.area_mm2 is None)
 
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What a reader must know of the total. ZigZag's files often have placeholders for areas."""
+        caveats = [f"no area is stated for {', '.join(self.unstated)}"] if self.unstated else []
+        if zeros := [part.name for part in self.parts if part.area_mm2 == 0]:
+            caveats.append(f"the area of {', '.join(zeros)} is stated as 0")
+        if self.multiplier_mm2 and self.multiplier_mm2 >= _NO_REAL_MULTIPLIER_MM2:
+            caveats.append(f"`unit_area` is {self.multiplier_mm2:g}, which is hardly in mm²")
+        return tuple(caveats)
+
     def of_group(self, group: str) -> "Area":
         return Area(tuple(part for part in self.parts if part.group == group))
 
     def to_dict(self) -> dict[str, Any]:
         parts = [dict(vars(part)) for part in self.parts]
-        return {"total_mm2": self.total_mm2, "unstated": list(self.unstated), "parts": parts}
+        return {
+            "total_mm2": self.total_mm2,
+            "unstated": list(self.unstated),
+            "caveats": list(self.caveats),
+            "parts": parts,
+        }
 
 
 def area_of(accelerator: Accelerator) -> Area:
-    """A macro's cells count as part of the array. DRAM that states no area is off the chip, and is no part."""
+    """A macro's cells count as part of the array. DRAM with no area is off the chip, and is no part."""
     array, vector_unit, cells = accelerator.array, accelerator.vector_unit, accelerator.cells
     parts = []
     if array.macro:
-        parts += [AreaPart("array", name, array.macro.count, area) for name, area in array.macro.logic_area_mm2.items()]
+        logic = array.macro.logic_area_mm2
+        parts += [AreaPart("array", name, array.macro.count, area) for name, area in logic.items() if area]
     else:
         parts.append(_part("array", "multipliers", array.multipliers, array.unit_area))
     if vector_unit:
         parts.append(_part("vector_unit", "vector_unit", vector_unit.lanes, vector_unit.unit_area))
     for memory in accelerator.memories:
-        if memory.area is not None or memory.mem_type != "dram":
+        if memory.area or memory.mem_type != "dram":
             group = "array" if memory is cells else "memory"
             parts.append(_part(group, memory.name, accelerator.copies(memory), memory.area))
-    return Area(tuple(parts))
+    return Area(tuple(parts), array.unit_area)
 
 
 def leakage_mw_of(accelerator: Accelerator) -> float | None:

@@ -4,7 +4,14 @@ from typing import cast, get_args
 
 from zigzag_plus.core.document import Document
 from zigzag_plus.core.units import format_bits
-from zigzag_plus.hardware.estimates import DRAM_PJ_PER_BIT, TABLE_RANGE, Estimate, MemoryKind, estimate_memory
+from zigzag_plus.hardware.estimates import (
+    DRAM_PJ_PER_BIT,
+    SIZES_BITS,
+    TABLE_RANGE,
+    Estimate,
+    MemoryKind,
+    estimate_memory,
+)
 from zigzag_plus.hardware.macro import Macro
 from zigzag_plus.hardware.schema import MemorySection
 
@@ -59,6 +66,8 @@ def _report(document: Document, name: str, memory: MemorySection, estimate: Esti
         document.note("HW060", place, message)
     if estimate.extrapolated:
         message = f"the estimate is extrapolated: {subject} lies outside the table, which covers {TABLE_RANGE}."
+        if memory.mem_type is None and memory.size > SIZES_BITS[-1]:
+            message += " It is costed as SRAM; if it is DRAM, add `mem_type: dram`."
         document.note("HW061", place, message)
 
 

@@ -30,8 +30,7 @@ def description_lines(described: Mapping[str, Any]) -> Iterator[str]:
     if area["total_mm2"] is None:
         yield "Area: not stated. Give `unit_area`, and each memory's `area` or `auto_cost_extraction`."
     else:
-        left_out = f", without {printable(', '.join(area['unstated']))}: no area stated" if area["unstated"] else ""
-        yield f"Area: {_figure(area['total_mm2'])} mm²{left_out}"
+        yield printable("; ".join([f"Area: {_figure(area['total_mm2'])} mm²", *area["caveats"]]))
     if described["leakage_mw"] is not None:
         yield f"Leakage: {_figure(described['leakage_mw'])} mW"
 
