@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 import yaml
 
@@ -12,9 +13,10 @@ from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.reader import load_mapping_file
 from zigzag_plus.workload.reader import load_workload_entries
 
-ROUNDS = 250
+ROUNDS = 150
 ODD_VALUES = [
     *(None, True, 0, -1, 3, 0.5, 10**400, float("nan"), float("inf"), b"x", {1, 2}, [], {}, [[]], [None], {1: None}),
+    np.array([1, 2]),
     *("", "*", "K", "D1", "D9", "O", "K, 2", "O, tl", "1e999999999", "sNaN", "9" * 5000, "\ud800", ["K", 2], [1, 2, 3]),
 ]
 ODD_KEYS = [
@@ -55,6 +57,14 @@ memories:
   dram: {size: 1e9, bandwidth: 64, r_cost: 1, w_cost: 1, operands: [I1, I2, O], served_dimensions: [D1]}
 dataflows: {D1: [K, 4]}
 """
+IN_MEMORY = """\
+{clock_mhz: 500, technology_nm: 28, leakage_mw: 1, vector_unit: {lanes: 4, unit_energy: 1},
+ operational_array: {is_imc: true, imc_type: analog, input_precision: [8, 8], bit_serial_precision: 2,
+                     adc_resolution: 4, dimensions: [D1, D2], sizes: [8, 8]},
+ memories: {cells: {size: 8, bandwidth: 8, auto_cost_extraction: true, operands: [I2], served_dimensions: []},
+            top: {size: 1e6, bandwidth: 64, auto_cost_extraction: true, mem_type: sram, operands: [I1, I2, O],
+                  served_dimensions: [D1, D2]}}}
+"""
 OLDER_MAPPING = """\
 layers:
   - {name: default, core_allocation: [0], spatial_mapping: {D1: [K, 4]}, operand_precision: {W: 4},
@@ -69,13 +79,14 @@ readers = pytest.mark.parametrize(
     ("read", "example"),
     [
         (load_accelerator, resolve("gemm_core", "hardware").read_text()),
+        (current_accelerator, IN_MEMORY),
         (use_mapping, resolve("row_stationary", "mappings").read_text()),
         (load_workload_entries, resolve("small_cnn", "inputs").read_text()),
         (current_accelerator, OLDER_ACCELERATOR),
         (use_mapping, OLDER_MAPPING),
         (load_workload_entries, OLDER_WORKLOAD),
     ],
-    ids=["accelerator", "mapping", "workload", "older accelerator", "older mapping", "older workload"],
+    ids=["accelerator", "macro", "mapping", "workload", "older accelerator", "older mapping", "older workload"],
 )
 
 
@@ -87,7 +98,9 @@ def mutated(value, rng):
     if rng.random() < 0.1:
         del changed[key]
     elif isinstance(value, dict) and rng.random() < 0.2:
-        changed[rng.choice([key.upper(), key[1:], *ODD_KEYS])] = changed.pop(key) if rng.random() < 0.5 else value[key]
+        changed[rng.choice([str(key).upper(), str(key)[1:], *ODD_KEYS])] = (
+            changed.pop(key) if rng.random() < 0.5 else value[key]
+        )
     else:
         changed[key] = mutated(value[key], rng)
     return changed

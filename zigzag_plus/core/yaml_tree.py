@@ -64,7 +64,7 @@ def read_tree(path: Path) -> Tree:
 
 
 def copy_tree(data: object, label: str) -> Tree:
-    """A copy of Python data, with tuples as lists and keys as text."""
+    """A copy of Python data, with tuples and NumPy arrays as lists and keys as text."""
     budget = iter(range(MAX_VALUES))
 
     def copy(value: object, depth: int) -> object:
@@ -72,6 +72,8 @@ def copy_tree(data: object, label: str) -> Tree:
             raise unreadable(label, _TOO_DEEP)
         if next(budget, None) is None:
             raise unreadable(label, _TOO_MANY)
+        if hasattr(value, "dtype") and hasattr(value, "tolist"):
+            value = value.tolist()
         if isinstance(value, list | tuple):
             return [copy(item, depth + 1) for item in value]
         if isinstance(value, Mapping):

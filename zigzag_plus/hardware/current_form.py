@@ -12,7 +12,7 @@ from zigzag_plus.hardware.schema import AcceleratorSection
 
 def current_accelerator(source: object) -> tuple[dict[str, Any], list[Diagnostic]]:
     """Plain data that loads as the same accelerator, with named ports and bare numbers, and the source's warnings."""
-    accelerator, warnings = load_accelerator(source)
+    accelerator, warnings = load_accelerator(source, macro_alone=True)
     document = Document.open(source, "hardware", "accelerator")
     modernize(document)
     section = AcceleratorSection.model_validate(document.data)

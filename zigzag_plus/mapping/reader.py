@@ -50,7 +50,7 @@ def _residency(
 def _constraints(document: Document, position: int, section: EntrySection, accelerator: Accelerator) -> Constraints:
     axes = [axis for axis, _ in accelerator.array.axes]
     spatial = section.spatial_mapping or {}
-    check_axes(document, (position, "spatial_mapping"), spatial, axes)
+    check_axes(document, (position, "spatial_mapping"), spatial, axes, code="MAP006")
     hints = section.spatial_mapping_hint or {}
     for axis in hints:
         place = (position, "spatial_mapping_hint", axis)

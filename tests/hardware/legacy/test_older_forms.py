@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
@@ -222,3 +223,15 @@ def test_the_manual_s_short_example_loads(load):
     page = (Path(__file__).resolve().parents[3] / "docs" / "file-formats.md").read_text()
     accelerator, warnings = load(page.split("```yaml\n")[1].split("```")[0])
     assert ([len(memory.ports) for memory in accelerator.memories], warnings) == ([2, 1], [])
+
+
+def test_a_macro_alone_is_upgraded(shared_data):
+    path = shared_data / "zigzag-files" / "hw_tutorial_lab4_imc.yaml"
+    upgraded = current_accelerator(path)[0]
+    assert load_accelerator(upgraded, macro_alone=True)[0] == load_accelerator(path, macro_alone=True)[0]
+
+
+def test_sizes_may_be_a_numpy_array():
+    data = yaml.safe_load(OLD)
+    data["multipliers"]["sizes"] = np.array([4])
+    assert load_accelerator(data) == load_accelerator(yaml.safe_load(OLD))
