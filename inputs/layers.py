@@ -4,7 +4,7 @@ from pathlib import Path
 
 import onnx
 
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus.graph import GraphBuilder
 
 
 def conv(g: GraphBuilder, name: str, source: str, filters: int, kernel: int, stride: int = 1, groups: int = 1) -> str:

@@ -7,7 +7,7 @@ import onnx
 from layers import gemm, matmul, save
 from onnx import TensorProto
 
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus.graph import GraphBuilder
 
 _LAYERS, _WIDTH, _HEADS, _INNER = 12, 768, 12, 3072
 _VOCABULARY, _POSITIONS = 30522, 512

@@ -9,7 +9,7 @@ import onnx
 from layers import conv, gemm, save
 from onnx import TensorProto
 
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus.graph import GraphBuilder
 
 _FILTERS = (32, 64, 128)
 _CLASSES = 10

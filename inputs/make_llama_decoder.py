@@ -11,7 +11,7 @@ import onnx
 from layers import matmul, save
 from onnx import TensorProto
 
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus.graph import GraphBuilder
 
 _LAYERS, _WIDTH, _HEADS, _KV_HEADS, _INNER = 16, 2048, 32, 8, 8192
 _VOCABULARY, _POSITIONS = 128256, 131072

@@ -4,7 +4,7 @@ import onnx
 from layers import conv, gemm, save
 from onnx import TensorProto
 
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus.graph import GraphBuilder
 
 # Expansion, filters, number of blocks, and the stride of the first of them.
 _STAGES = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))

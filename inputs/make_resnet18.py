@@ -4,7 +4,7 @@ import onnx
 from layers import conv, gemm, save
 from onnx import TensorProto
 
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus.graph import GraphBuilder
 
 
 def _block(g: GraphBuilder, name: str, source: str, filters: int) -> str:

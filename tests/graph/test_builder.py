@@ -7,8 +7,8 @@ import pytest
 import sympy
 from onnx import TensorProto, helper
 
-from zigzag_plus import ZigzagPlusError
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus import ZigzagPlusError, run
+from zigzag_plus.graph import GraphBuilder
 
 FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 X = np.arange(-4, 8, dtype=np.float32).reshape(3, 4)
@@ -178,6 +178,13 @@ def test_nested_ifs(first, second, expected):
     assert np.array_equal(executed(g, X=X, a=np.array(first), b=np.array(second))[0], expected)
 
 
+def test_a_run_takes_a_builder_and_its_precisions():
+    g, x = started()
+    g.out(g.op.MatMul(x, g.weight("w", [4, 6]), name="fc", weight_size=4))
+    (layer,) = run(g, "tpu_like", input_shapes={"X": [3, 4]}).to_dict()["layers"]
+    assert (layer["name"], layer["macs"], layer["workload"]["operand_precision"]["W"]) == ("fc", 72, 4)
+
+
 def test_a_loop():
     g, x = started()
     body = g.subgraph()
@@ -237,6 +244,14 @@ REFUSALS = {
     r"node `mm` \(MatMul\).*4 and 3.*`X` float\[\?, 4\]": lambda g: g.op.MatMul("X", X, name="mm"),
     "do not broadcast": lambda g: g.op.Add("X", [1, 2, 3]),
     "ONNX refuses it": lambda g: g.op.Softmax("X", axis=2),
+    r"bias must have the shape \[2\]": lambda g: g.op.Conv(X[None], np.ones((2, 3, 1), "f"), [1, 2, 3]),
+    "2 filters do not divide into 3": lambda g: g.op.Conv(X[None], np.ones((2, 1, 1), "f"), group=3),
+    "input 2 does not broadcast": lambda g: g.op.Gemm("X", X.T, [1, 2]),
+    "input 1 does not broadcast": lambda g: g.op.LayerNormalization("X", [1, 2]),
+    "index -5 lies outside": lambda g: g.op.Gather("X", -5, axis=1),
+    "not one of none, tanh": lambda g: g.op.Gelu("X", approximate="fast"),
+    "condition has 2 elements": lambda g: g.op.If([True, False], then_branch=foreign(), else_branch=foreign()),
+    "no element type": lambda g: g.subgraph().inp("i"),
     "`outputs` cannot be 0": lambda g: g.op.Neg("X", outputs=0),
     r"`outputs` cannot be \[\]": lambda g: g.op.Neg("X", outputs=[]),
     "Give it as `outputs=`": lambda g: g.op.Split("X"),

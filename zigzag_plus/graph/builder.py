@@ -1,22 +1,25 @@
 """Builds an ONNX model node by node, checking each against its schema and inferring its shapes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import onnx
 from onnx import TensorProto, helper
 
 from zigzag_plus.graph.building import schemas, tensors, types
 from zigzag_plus.graph.building.draft import Common, Draft
-from zigzag_plus.graph.building.mistakes import MistakeError, about, checked_name, shown
+from zigzag_plus.graph.building.mistakes import MistakeError, about, checked_name, is_omitted, shown
 from zigzag_plus.graph.building.new_node import NewNode
 from zigzag_plus.graph.building.types import Size
 from zigzag_plus.graph.infos import Info, TensorInfo
 from zigzag_plus.graph.nodes import DEEPEST_NESTING
 from zigzag_plus.graph.scope import plain_domain
+
+if TYPE_CHECKING:
+    from zigzag_plus.graph.rewriting import LocalRewriting, Pattern
 
 Outputs = str | Sequence[str | None] | int | None
 
@@ -76,18 +79,16 @@ class GraphBuilder:
         return int(info.dtype) if isinstance(info, TensorInfo) and info.dtype else None
 
     def make_input(self, name: str, elem_type: object = None, shape: Sequence[Size] | None = None) -> str:
-        """Only the input of a subgraph may leave out its type and shape, which its node then gives it."""
+        """Only the input of a subgraph may leave out its shape."""
         draft = self._draft
         with about(self.name, f"input `{name}`"):
             name, kind = draft.unused(name), types.stated_type(elem_type, shape)
-            is_tensor = kind.WhichOneof("value") in (None, "tensor_type")
-            if draft.outer is None and is_tensor and not kind.tensor_type.elem_type:
+            if elem_type is None:
                 raise MistakeError("it has no element type. Give one, such as TensorProto.FLOAT.")
+            is_tensor = kind.WhichOneof("value") in (None, "tensor_type")
             if draft.outer is None and is_tensor and not kind.tensor_type.HasField("shape"):
                 raise MistakeError("it has no shape. Give a list, with a name or None for an open size.")
-        draft.inputs.append(
-            onnx.ValueInfoProto(name=name, type=kind if kind.tensor_type.elem_type or not is_tensor else None)
-        )
+        draft.inputs.append(onnx.ValueInfoProto(name=name, type=kind if kind.WhichOneof("value") else None))
         draft.add_value(name, types.info_of(kind))
         draft.common.spellings = types.spellings_in(kind) | draft.common.spellings
         return name
@@ -129,7 +130,7 @@ class GraphBuilder:
         """
         with about(self.name, f"a node of type {shown(op_type)}"):
             op_type, domain = checked_name(op_type), _checked_domain(domain)
-            name = self._draft.common.fresh_name(op_type) if name in (None, "") else checked_name(name)
+            name = self._draft.common.fresh_name(op_type) if is_omitted(name) else checked_name(name)
         with about(self.name, f"node `{name}` ({op_type})"):
             node = NewNode(self._draft, op_type, domain, name)
             if isinstance(inputs, bytes) or not isinstance(inputs, Sequence):
@@ -139,8 +140,7 @@ class GraphBuilder:
             if twice := sorted(more_attributes.keys() & (attributes or {})):
                 raise MistakeError(f"its attribute `{twice[0]}` is given twice. Remove one.")
             given = {key: self._with_graphs(value) for key, value in {**(attributes or {}), **more_attributes}.items()}
-            listed = list(outputs) if isinstance(outputs, Sequence) and not isinstance(outputs, str) else outputs
-            names = node.add([inputs] if isinstance(inputs, str) else inputs, given, listed)
+            names = node.add([inputs] if isinstance(inputs, str) else inputs, given, outputs)
         return names[0] if len(names) == 1 else names
 
     def make_output(self, name: str, elem_type: object = None, shape: Sequence[Size] | None = None) -> str:
@@ -217,6 +217,12 @@ class GraphBuilder:
             ir_version=self._ir_version or oldest,
             producer_name="zigzag-plus",
         )
+
+    def optimize(self, patterns: "Iterable[Pattern] | None" = None) -> "tuple[onnx.ModelProto, list[LocalRewriting]]":
+        """The rewritten model, and the records that `replay` applies to `to_onnx()`. The builder stays as it is."""
+        from zigzag_plus.graph.rewriting import optimize
+
+        return optimize(self.to_onnx(), patterns)
 
     def _info(self, name: str) -> Info:
         with about(self.name, f"value `{name}`"):
@@ -302,4 +308,4 @@ class Operators:
 
 
 def _checked_domain(domain: object) -> str:
-    return "" if domain is None or domain == "" else plain_domain(checked_name(domain))
+    return "" if is_omitted(domain) else plain_domain(checked_name(domain))

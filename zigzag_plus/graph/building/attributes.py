@@ -16,6 +16,8 @@ from zigzag_plus.graph.building.types import element_type
 
 # Integers that stand for an element type.
 _ELEMENT_TYPES = ("to", "dtype", "output_dtype", "output_datatype")
+# ZigZag's attributes for a layer's bits. No schema has them, but a run reads them.
+_PRECISIONS = ("act_size", "output_size", "weight_size")
 
 
 def _of(*classes: Any, convert: Callable[[Any], object] = lambda value: value) -> Callable[[object], object]:
@@ -52,7 +54,8 @@ def make_attributes(given: Mapping[str, object], schema: OpSchema | None) -> lis
     values = {checked_name(name): value for name, value in given.items() if value is not None}
     if schema is None:
         return [attribute_as_given(name, values[name]) for name in sorted(values)]
-    known = schema.attributes
+    known = dict(schema.attributes)
+    known |= {name: _precision(name) for name in _PRECISIONS if name in values and name not in known}
     for name in values:
         if name not in known:
             raise MistakeError(f"it has no attribute `{name}`. {_mend(name, schema)}")
@@ -60,6 +63,10 @@ def make_attributes(given: Mapping[str, object], schema: OpSchema | None) -> lis
         if attribute.required and name not in values:
             raise MistakeError(f"it needs the attribute `{name}`. Add `{name}=`, with {_kind(attribute)[0]}.")
     return [_as_wanted(name, values[name], known[name]) for name in sorted(values)]
+
+
+def _precision(name: str) -> OpSchema.Attribute:
+    return OpSchema.Attribute(name, OpSchema.AttrType.INT, required=False)
 
 
 def _mend(name: str, schema: OpSchema) -> str:

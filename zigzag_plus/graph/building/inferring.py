@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 
 from zigzag_plus.graph.building.draft import names_made_in, subgraphs_of
 from zigzag_plus.graph.building.mistakes import MistakeError
+from zigzag_plus.graph.building.operands import fault_in
 from zigzag_plus.graph.building.types import Spellings, described, type_of, type_text
 from zigzag_plus.graph.inference import infer_node
 from zigzag_plus.graph.infos import Info, OptionalInfo, TensorInfo, fixed_value
@@ -25,9 +26,10 @@ def infer_outputs(scope: Scope, node: onnx.NodeProto, spellings: Spellings, *, h
     scope.shared.repeated_visits = 0
     outputs = infer_node(scope, converted)
     if converted in scope.failures:
-        cause: str | None = scope.failures[converted].partition("is invalid at these sizes: ")[2]
+        cause: str | None = scope.failures[converted].rpartition("is invalid at these sizes: ")[2]
     else:
         cause = next(_failures(scope), None) or (_onnx_objection(node, read, scope.opsets) if has_schema else None)
+    cause = cause or fault_in(node, [read.get(name) for name in node.input], outputs[0], scope.opsets[""])
     if cause is None:
         return _as_the_body_gives(node, outputs) if (node.domain, node.op_type) == ("", "Loop") else outputs
     given = [f"`{name}` {described(read[name], spellings)}" for name in node.input if name]

@@ -32,3 +32,8 @@ def checked_name(name: object) -> str:
     except UnicodeEncodeError:
         raise MistakeError(f"the name {name!a} is not valid Unicode. Choose another.") from None
     return str(name)
+
+
+def is_omitted(given: object) -> bool:
+    """Python says None for it, and ONNX the empty name."""
+    return given is None or (isinstance(given, str) and not given)

@@ -10,7 +10,7 @@ from zigzag_plus.graph.building import schemas
 from zigzag_plus.graph.building.attributes import make_attributes
 from zigzag_plus.graph.building.draft import Draft, names_made_in, stored_info, subgraphs_of
 from zigzag_plus.graph.building.inferring import infer_outputs
-from zigzag_plus.graph.building.mistakes import MistakeError, shown
+from zigzag_plus.graph.building.mistakes import MistakeError, is_omitted, shown
 from zigzag_plus.graph.building.tensors import converted, is_literal, tensor_of
 from zigzag_plus.graph.building.types import is_whole, type_text
 from zigzag_plus.graph.infos import Info, fixed_shape
@@ -57,11 +57,11 @@ class NewNode:
         if is_whole(outputs) and 1 <= outputs <= _MOST_OUTPUTS:
             return int(outputs)
         listed = [outputs] if isinstance(outputs, str) else outputs
-        if not isinstance(listed, list | tuple) or all(map(_is_omitted, listed)):
+        if not isinstance(listed, Sequence) or all(map(is_omitted, listed)):
             raise MistakeError(
                 f"`outputs` cannot be {shown(outputs)}. Give a name, a list of names, or a count up to {_MOST_OUTPUTS}."
             )
-        names = ["" if _is_omitted(name) else self._draft.unused(name) for name in listed]
+        names = ["" if is_omitted(name) else self._draft.unused(name) for name in listed]
         for name, count in Counter(filter(None, names)).items():
             if count > 1:
                 raise MistakeError(f"it names its output `{name}` twice. Give each its own name.")
@@ -70,9 +70,9 @@ class NewNode:
 
     def _set_inputs(self, inputs: Sequence[object]) -> None:
         if self._schema is not None:
-            schemas.check_inputs_given(self._schema, [not _is_omitted(given) for given in inputs])
+            schemas.check_inputs_given(self._schema, [not is_omitted(given) for given in inputs])
         # Literals come last, as they take their types from the others.
-        names = ["" if _is_omitted(given) or is_literal(given) else self._named(given) for given in inputs]
+        names = ["" if is_omitted(given) or is_literal(given) else self._named(given) for given in inputs]
         types = [self._type(name) for name in names]
         naturals = {at: self._literal(given) for at, given in enumerate(inputs) if is_literal(given)}
         for position in sorted(naturals, key=lambda at: naturals[at].data_type != onnx.TensorProto.FLOAT):
@@ -174,7 +174,3 @@ class NewNode:
         draft.literals |= self._literals
         draft.in_subgraphs |= self._in_subgraphs
         draft.common.names |= self._new_names
-
-
-def _is_omitted(given: object) -> bool:
-    return given is None or (isinstance(given, str) and not given)

@@ -36,7 +36,7 @@ def converted(literal: object, elem_type: int) -> TensorProto:
     """Numbers are rounded to a floating-point type, but never cut off or wrapped around."""
     array, name = _array(literal), element_name(elem_type)
     if array.dtype.kind not in "biuf" or elem_type == TensorProto.STRING:
-        return tensor_of(array)
+        return tensor_of(literal)
     with np.errstate(all="ignore"):
         result = array.astype(helper.tensor_dtype_to_np_dtype(elem_type))
         if name.startswith(("INT", "UINT", "BOOL")):

@@ -10,7 +10,7 @@ from onnx import TensorProto, TypeProto, helper
 
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.graph.building.mistakes import MistakeError, checked_name, shown
-from zigzag_plus.graph.dims import Dim, as_dim, is_unknown, written
+from zigzag_plus.graph.dims import ANONYMOUS, Dim, as_dim, is_unknown, written
 from zigzag_plus.graph.infos import Info, OptionalInfo, SequenceInfo, TensorInfo, any_element, of_type
 
 Size = int | str | None
@@ -58,6 +58,8 @@ def _size(size: object) -> Size:
     if size is None:
         return None
     if isinstance(size, str):
+        if size in ANONYMOUS:
+            return None
         name = checked_name(size)
         if not isinstance(dim := as_dim(name), int):
             return name
