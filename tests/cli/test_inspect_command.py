@@ -19,12 +19,12 @@ def bound(expression, sizes):
 def test_a_line_for_each_node(command):
     status, out, err = command("inspect", "--model", "resnet18")
     lines = out.splitlines()
-    assert (status, err, len(lines)) == (0, "", 49 + 4)
+    assert (status, err, len(lines)) == (0, "", 49 + 4 + 7)
     assert lines[2] == (
         "conv1: Conv(float[1,3,224,224], float[64,3,7,7], float[64]) -> float[1,64,112,112]"
-        "  118,013,952 MACs  9,472 weights (37 KiB)"
+        "  118,013,952 MACs  9,472 weights (37 KiB)  3.64 MiB alive"
     )
-    assert lines[-1] == "Total: 1,814,073,344 MACs, 11,684,712 weights (44.6 MiB)"
+    assert lines[-8] == "Total: 1,814,073,344 MACs, 11,684,712 weights (44.6 MiB)"
 
 
 def test_what_is_not_bound_stays_symbolic(command):

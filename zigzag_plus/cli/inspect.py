@@ -4,11 +4,13 @@ import json
 import sys
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from zigzag_plus.cli import binding_options as binding
 from zigzag_plus.cli.messages import tell_findings
 from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.units import parse_bits
 
 
 def inspect(
@@ -19,17 +21,50 @@ def inspect(
     dims: binding.Dims = None,
     input_shapes: binding.InputShapes = None,
     input_values: binding.InputValues = None,
+    precision: Annotated[
+        str | None,
+        Option(
+            "--precision",
+            metavar="W=4,I=8,O_final=8",
+            help="Plan the memory at these bits, with 8 for any left out, and not at the model's own types.",
+        ),
+    ] = None,
+    fits: Annotated[
+        str | None, Option("--fits", metavar="SIZE", help="Tell whether the model fits a memory, such as 2MiB.")
+    ] = None,
+    overwrite_inputs: Annotated[
+        bool, Option("--overwrite-inputs", help="Let the memory plan reuse the room of the model's inputs.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON document in place of the lines.")] = False,
 ) -> None:
-    """Print each node with its shapes, MACs and weights; what is not bound stays symbolic."""
+    """Print each node with its shapes, MACs and weights, and the memory plan; what is not bound stays symbolic."""
     sizes, shapes = binding.parse_dims(dims), binding.parse_input_shapes(input_shapes)
-    values = binding.parse_input_values(input_values)
+    values, capacity = binding.parse_input_values(input_values), _parse_capacity(fits)
     # Imported here, so that --help and wrong usage answer at once.
     from zigzag_plus.pipeline.inspection import inspect_model
+    from zigzag_plus.pipeline.options import check_precision
     from zigzag_plus.report.inspection import inspection_lines
 
-    inspection = inspect_model(model, sizes, shapes, values)
+    try:
+        bits = None if precision is None else check_precision(precision)
+    except ZigzagPlusError as error:
+        raise BadParameter(str(error).removeprefix("precision: "), param_hint="--precision") from None
+    inspection = inspect_model(
+        model, sizes, shapes, values, precision=bits, overwrite_inputs=overwrite_inputs, capacity_bytes=capacity
+    )
     tell_findings(Diagnostic(**finding) for finding in inspection["diagnostics"])
     print(json.dumps(inspection, indent=2) if as_json else "\n".join(inspection_lines(inspection)))
     # A closed pipe must show here, where Typer handles it, and not as Python exits.
     sys.stdout.flush()
+
+
+def _parse_capacity(text: str | None) -> int | None:
+    if text is None:
+        return None
+    # Accelerator files count bits, and most people bytes.
+    if not text.strip()[-1:].isalpha():
+        raise BadParameter(f"{text!r} has no unit. Write a size such as 512KiB, 2MiB or 4096B.", param_hint="--fits")
+    try:
+        return parse_bits(text) // 8
+    except ValueError as error:
+        raise BadParameter(str(error), param_hint="--fits") from None

@@ -7,6 +7,7 @@ from typing import Any
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.network.result import SCHEMA_VERSION
 from zigzag_plus.pipeline import options
+from zigzag_plus.pipeline.inspection_memory import MemoryQuestion, plan_entries
 from zigzag_plus.pipeline.model_stages import open_model, refuse_binding
 from zigzag_plus.pipeline.sources import find_model, is_workload
 from zigzag_plus.workload.layer import Operand
@@ -18,8 +19,14 @@ def inspect_model(
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     input_values: Mapping[str, object] | None = None,
+    *,
+    precision: Mapping[str, int] | str | None = None,
+    overwrite_inputs: bool = False,
+    capacity_bytes: int | None = None,
 ) -> dict[str, Any]:
     """What `inspect --json` prints."""
+    widths = "model" if precision is None else options.check_precision(precision)
+    question = MemoryQuestion(None if widths == "model" else widths, overwrite_inputs, capacity_bytes)
     sizes, shapes = options.check_dims(dims), options.check_input_shapes(input_shapes)
     values = options.check_input_values(input_values)
     source, origin = find_model(model)
@@ -28,19 +35,21 @@ def inspect_model(
         if sizes or shapes or values:
             raise refuse_binding(origin.label)
         entries, findings = load_workload_entries(source)
-        listing = _list_entries(entries)
+        listing = _list_entries(entries, question)
     else:
         from zigzag_plus.pipeline.model_listing import list_model
 
-        listing, findings = list_model(open_model(source, origin.label), sizes, shapes, values, origin.label)
+        opened = open_model(source, origin.label)
+        listing, findings = list_model(opened, sizes, shapes, values, origin.label, question)
     return {"schema_version": SCHEMA_VERSION, "model": origin.name, **listing, "diagnostics": [*map(asdict, findings)]}
 
 
-def _list_entries(entries: list[WorkloadEntry]) -> dict[str, Any]:
-    nodes = [_entry_row(entry) for entry in entries]
+def _list_entries(entries: list[WorkloadEntry], question: MemoryQuestion) -> dict[str, Any]:
+    plan, alive_bytes = plan_entries(entries, question)
+    nodes = [_entry_row(entry) | {"alive_bytes": size} for entry, size in zip(entries, alive_bytes, strict=True)]
     totals = {key: sum(node[key] for node in nodes) for key in ("macs", "weight_elements", "weight_bytes")}
     totals |= {"best_path_macs": totals["macs"], "partial": False}
-    return {"inputs": [], "outputs": [], "nodes": nodes, "branches": [], "totals": totals}
+    return {"inputs": [], "outputs": [], "nodes": nodes, "branches": [], "totals": totals, "memory_plan": plan}
 
 
 def _entry_row(entry: WorkloadEntry) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from zigzag_plus.graph.symbolic_macs import symbolic_macs
 from zigzag_plus.graph.weights import size_of, weights_by_node
 from zigzag_plus.network.left_out import some_names
 from zigzag_plus.network.paths import arm_pairs
+from zigzag_plus.pipeline.inspection_memory import MemoryQuestion
+from zigzag_plus.pipeline.model_memory import model_plan_fields, note_unknown_sizes, plan_model
 from zigzag_plus.workload.lowering.builtin import LOWERINGS
 from zigzag_plus.workload.lowering.custom import registered_lowering
 from zigzag_plus.workload.lowering.operands import LoweringError
@@ -32,10 +34,13 @@ def list_model(
     input_shapes: Mapping[str, Sequence[int]],
     input_values: Mapping[str, object],
     label: str,
+    question: MemoryQuestion,
 ) -> tuple[dict[str, Any], list[Diagnostic]]:
-    binding = bind_inputs(model, sizes, input_shapes, label, input_values, symbolic=True)
+    # Whether a model fits is asked of one size, so it is then bound as for a run.
+    binding = bind_inputs(model, sizes, input_shapes, label, input_values, symbolic=question.capacity_bytes is None)
     findings = [*binding.notes, *infer_shapes(model, binding, label)]
     unroll_branches(model)
+    plan = plan_model(model.graph, question)
     flatten_loops(model, symbolic=True)
     weights, branches = weights_by_node(model.graph), branches_of(model)
     own: dict[int, Dim] = dict.fromkeys((0, *(branch.id for branch in branches)), 0)
@@ -57,12 +62,15 @@ def list_model(
                 "outputs": [_tensor(value) for value in node.outputs],
                 "macs": None if dims.is_unknown(macs) else _plain(macs * repeats),
                 **_weight_fields(weights.get(node, [])),
+                "alive_bytes": _plain(plan.bytes_during(node)) if node in plan.schedule.steps_of else None,
             }
         )
     if left_out:
         first, reason = next(iter(left_out.items()))
         message = f"the total is partial: the MACs of {some_names(list(left_out))} are not known. `{first}`: {reason}."
         findings.append(Diagnostic("OP002", "warning", label, message))
+    findings += note_unknown_sizes(plan, label)
+    all_weights = list({weight for used in weights.values() for weight in used})
     listing = {
         "inputs": [_tensor(value) for value in fed_inputs(model.graph)],
         "outputs": [_tensor(value) for value in model.graph.outputs],
@@ -70,10 +78,11 @@ def list_model(
         "branches": [{"id": b.id, "parent": b.parent, "if": b.if_name, "arm": b.arm} for b in branches],
         "totals": {
             "macs": _plain(_path_macs(branches, own, dims.most)),
-            **_weight_fields(list({weight for used in weights.values() for weight in used})),
+            **_weight_fields(all_weights),
             "best_path_macs": _plain(_path_macs(branches, own, dims.least)),
             "partial": bool(left_out),
         },
+        "memory_plan": model_plan_fields(plan, all_weights, question),
     }
     return listing, findings
 

@@ -127,7 +127,9 @@ class ComputeContext:
         """Put the plan into the `metadata_props` of the nodes, as JSON, in place of any earlier one."""
         tensors, nodes = self.plan.tensors, sources.own_nodes(graph)
         if [sources.signature(node) for node in nodes] != self._signatures:
-            raise ZigzagPlusError("this is not the graph that was planned. Call compute_inplace_reuse_graph on it first.")
+            raise ZigzagPlusError(
+                "this is not the graph that was planned. Call compute_inplace_reuse_graph on it first."
+            )
         for index, node in enumerate(nodes):
             offsets = {name: tensors[name].offset_bytes for name in self._signatures[index][2] if name in tensors}
             entries = {

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
@@ -10,6 +11,7 @@ from onnx.reference.op_run import OpRun
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.constants import Array
+from zigzag_plus.graph.nodes import is_standard
 from zigzag_plus.graph.scope import plain_domain
 
 
@@ -27,6 +29,8 @@ class Kernels:
         try:
             if node not in self._kernels:
                 self._kernels[node] = self._load(node)
+            if _is_grouped_transpose(node):
+                return [self._by_group(node, inputs)]
             return list(self._kernels[node].run(None, dict(inputs)))
         except NotImplementedError as error:
             cause, mend = _first_line(error), "Give a kernel for it in `new_ops`."
@@ -56,6 +60,14 @@ class Kernels:
             self._weights[value] = content
         return self._weights[value]
 
+    def _by_group(self, node: ir.Node, inputs: Mapping[str, Any]) -> Array:
+        """The reference's `ConvTranspose` is right for one group only."""
+        groups = node.attributes.get_int("group", 1)
+        axes = {str(value.name): axis for value, axis in zip(node.inputs, (1, 0, 0), strict=False) if value is not None}
+        parts = {name: np.split(inputs[name], groups, axis) for name, axis in axes.items()}
+        feeds = ({name: part[group] for name, part in parts.items()} for group in range(groups))
+        return np.concatenate([next(iter(self._kernels[node].run(None, each))) for each in feeds], axis=1)
+
     def _load(self, node: ir.Node) -> ReferenceEvaluator:
         proto = ir.serde.serialize_node(node)
         proto.domain = plain_domain(proto.domain)
@@ -65,9 +77,15 @@ class Kernels:
             opsets = opsets | {"": 15}
             kept = [attribute for attribute in proto.attribute if attribute.name == "epsilon"]
             proto = onnx.NodeProto(op_type=proto.op_type, input=proto.input, output=proto.output, attribute=kept)
+        if _is_grouped_transpose(node):
+            next(attribute for attribute in proto.attribute if attribute.name == "group").i = 1
         # Given a bare node, it applies the newest opset. With no inputs declared, it takes their types from the data.
         graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name=name) for name in proto.output if name])
         return ReferenceEvaluator(graph, opsets=opsets, new_ops=self._new_ops)
+
+
+def _is_grouped_transpose(node: ir.Node) -> bool:
+    return node.op_type == "ConvTranspose" and is_standard(node) and node.attributes.get_int("group", 1) > 1
 
 
 def _first_line(error: BaseException) -> str:

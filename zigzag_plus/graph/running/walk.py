@@ -82,7 +82,9 @@ class Walk:
         body, steps = next(subgraphs(node)), self._schedule.steps_of[node]
         limit, condition, *state = (deepcopy(self._get(value)) for value in node.inputs)
         if len(fed_inputs(body)) != len(node.inputs) or len(body.outputs) != len(node.outputs) + 1:
-            raise ZigzagPlusError(f"node `{name}` (Loop) and its body differ in their inputs or outputs. Lint the model.")
+            raise ZigzagPlusError(
+                f"node `{name}` (Loop) and its body differ in their inputs or outputs. Lint the model."
+            )
         if limit is None and condition is None:
             raise ZigzagPlusError(f"node `{name}` (Loop) has no trip count and no condition, so never ends. Give one.")
         goes_on = np.array(True) if condition is None else condition
