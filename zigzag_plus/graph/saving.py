@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
@@ -36,10 +38,19 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
         raise ZigzagPlusError(
             f"{target}: the model cannot be saved, as it is not valid ONNX. Run onnx.checker on the original."
         ) from None
+    with replacing(target) as draft:
+        draft.write_bytes(content)
+
+
+@contextlib.contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A file to write, which then takes the place and the permissions of `target` in one step."""
     draft = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content)
+        yield draft
+        if target.is_file():
+            shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
         raise ZigzagPlusError(

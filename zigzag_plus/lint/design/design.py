@@ -1,0 +1,46 @@
+"""An accelerator with the layers that are to run on it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.workload.layer import Layer
+
+# A loss of fewer cycles is a note: on so small a model, filling and draining the array take as long.
+NOTABLE_CYCLES = 10_000
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class PlacedLayer:
+    """`entry` is the location of its mapping entry. With `activations_only`, other nodes may make both its inputs."""
+
+    name: str
+    layer: Layer
+    constraints: Constraints
+    repeats: int = 1
+    entry: str | None = None
+    activations_only: bool = False
+
+    def bits(self, operand: str) -> int:
+        """The fewest that an element of `W`, `I` or `O` can have."""
+        precision = self.layer.precision
+        return min(precision.O, precision.O_final) if operand == "O" else int(getattr(precision, operand))
+
+
+@dataclass(frozen=True)
+class Design:
+    """`layers` are in the model's order. `locate` gives the location of the keys of the accelerator's file."""
+
+    accelerator: Accelerator
+    layers: tuple[PlacedLayer, ...]
+    locate: Callable[[Place], str]
+    memory_plan: bool = True
+    keep_weights: bool = False
+
+
+def some_layers(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return f"layer{'s' * (len(names) > 1)} " + ", ".join(f"`{name}`" for name in names[:_MOST_NAMED]) + more

@@ -1,0 +1,68 @@
+"""Asks ONNX's own checker about a model in which our rules find no error, so that nothing that it rejects passes."""
+
+from collections.abc import Iterator
+
+import onnx
+
+from zigzag_plus.graph.scope import plain_domain
+from zigzag_plus.lint.findings import Finding
+from zigzag_plus.lint.model.operators import EXPERIMENTAL, OWN_ATTRIBUTES
+from zigzag_plus.lint.model.protobuf import proto_bodies
+from zigzag_plus.lint.model.tensor_protos import dense_parts, is_external, is_stripped, stored_tensors
+
+_REJECTIONS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, RuntimeError)
+# How inference complains of a constant that it cannot read.
+_ABSENT_DATA = ("external tensor", "Data size mismatch")
+_STAND_IN = "zigzag_plus.experimental"
+
+
+def ask_checker(original: onnx.ModelProto) -> Iterator[Finding]:
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    is_plain = _excuse_nodes(model)
+    inference = None
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except _REJECTIONS as error:
+        inference = str(error)
+    _excuse_absent_weights(model)
+    try:
+        onnx.checker.check_model(model)
+    except _REJECTIONS as error:
+        yield Finding("ONNX099", None, f"ONNX's checker says: {_brief(str(error))}.", location="model")
+        return
+    if inference is not None and not any(words in inference for words in _ABSENT_DATA):
+        message = f"ONNX's strict inference says: {_brief(inference)}."
+        yield Finding("ONNX098", None, message, location="model", severity=None if is_plain else "warning")
+
+
+def _excuse_nodes(model: onnx.ModelProto) -> bool:
+    """Take out what we allow and the checker does not. Returns whether its inference has rules for all that runs."""
+    is_plain = True
+    for _, body in proto_bodies(model):
+        for node in body.node:
+            domain = plain_domain(node.domain)
+            is_known = onnx.defs.has(node.op_type, domain)
+            is_plain &= is_known and node.op_type != "If"
+            for index in reversed(range(len(node.attribute)) if is_known else ()):
+                if node.attribute[index].name in OWN_ATTRIBUTES:
+                    del node.attribute[index]
+            # Of these the checker would print a warning on standard output.
+            if not domain and node.op_type in EXPERIMENTAL:
+                node.domain = _STAND_IN
+                for owner in (model, *model.functions):
+                    if all(entry.domain != _STAND_IN for entry in owner.opset_import):
+                        owner.opset_import.add(domain=_STAND_IN, version=1)
+    return is_plain
+
+
+def _excuse_absent_weights(model: onnx.ModelProto) -> None:
+    """They become tensors of no elements. Our own rules look at the files."""
+    for _, tensor in stored_tensors(model):
+        parts = dense_parts(tensor)
+        for part in parts if any(is_external(part) or is_stripped(part) for part in parts) else ():
+            part.CopyFrom(onnx.TensorProto(name=part.name, data_type=part.data_type, dims=[0]))
+
+
+def _brief(text: str) -> str:
+    return " ".join(text.strip().partition("\n")[0].split())[:400].rstrip(".")

@@ -1,0 +1,46 @@
+"""The layers of an ONNX model, by the steps that a run takes."""
+
+import onnx_ir as ir
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.binding import bind_inputs
+from zigzag_plus.graph.branches import unroll_branches
+from zigzag_plus.graph.functions import inline_functions
+from zigzag_plus.graph.loading import load_model
+from zigzag_plus.graph.loops import flatten_loops
+from zigzag_plus.graph.nodes import fed_inputs
+from zigzag_plus.graph.shapes import infer_shapes
+from zigzag_plus.lint.sizes import Sizes
+from zigzag_plus.workload.graph import Workload
+from zigzag_plus.workload.lowering.custom import registered_lowering
+from zigzag_plus.workload.lowering.model import lower_model
+
+# Which loops a layer has does not depend on its sizes. Most models run at this one, which many strides divide.
+_ANY_SIZE = 64
+
+
+def layers_of(source: object, sizes: Sizes, label: str) -> tuple[Workload | None, str]:
+    """And, if the sizes are made up, what is needed for real ones. None if the model does not run at those."""
+    model = load_model(source, label)
+    inline_functions(model, label, lambda function: bool(registered_lowering(function.domain, function.name, label)))
+    unbound = ""
+    try:
+        binding = bind_inputs(model, sizes.dims, sizes.input_shapes, label, sizes.input_values)
+    except ZigzagPlusError as error:
+        unbound = str(error).removeprefix(f"{label}: ")
+        binding = bind_inputs(model, sizes.dims, sizes.input_shapes, label, sizes.input_values, symbolic=True)
+        for value in fed_inputs(model.graph):
+            if value.shape is None:
+                return None, unbound
+            value.shape = ir.Shape([dim if isinstance(dim, int) else _made_up(dim) for dim in value.shape])
+    notes = infer_shapes(model, binding, label)
+    if unbound and any(note.severity == "warning" for note in notes):
+        return None, unbound
+    unroll_branches(model)
+    flatten_loops(model)
+    return lower_model(model, label)[0], unbound
+
+
+def _made_up(dim: ir.SymbolicDim) -> int:
+    size = dim.evaluate(dict.fromkeys(dim.free_symbols(), _ANY_SIZE)) if dim.value else None
+    return size if isinstance(size, int) and size > 0 else _ANY_SIZE

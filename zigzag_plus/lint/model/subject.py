@@ -1,0 +1,145 @@
+"""An ONNX model under the linter: all its rules in their order, and the rounds of fixes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.loading import _check_nesting, _read
+from zigzag_plus.lint.findings import Finding, Fix, Provider, findings_of
+from zigzag_plus.lint.model import walk
+from zigzag_plus.lint.model.checker import ask_checker
+from zigzag_plus.lint.model.declarations import check_declarations
+from zigzag_plus.lint.model.fixes import layer_names_kept
+from zigzag_plus.lint.model.operators import check_operators
+from zigzag_plus.lint.model.proto_reader import Sources, read_model
+from zigzag_plus.lint.model.proto_writer import write_model
+from zigzag_plus.lint.model.protobuf import check_structure, check_text
+from zigzag_plus.lint.model.shapes import check_shapes
+from zigzag_plus.lint.model.tensor_protos import check_tensor_data
+from zigzag_plus.lint.model.unused import check_unused
+from zigzag_plus.lint.model.weights import check_weights
+from zigzag_plus.lint.model.wiring import BROKEN, UNSORTED, check_wiring
+from zigzag_plus.lint.registry import Registry
+from zigzag_plus.lint.sizes import Sizes
+
+# After one of these, inference would only repeat it in other words.
+_NO_INFERENCE = BROKEN | UNSORTED | {"ONNX015", "ONNX040", "ONNX042", "ONNX043", "ONNX049", "PB015", "PB016"}
+# One fix uncovers another only a few times over. This stops providers that undo each other's.
+_MOST_ROUNDS = 32
+
+
+class Subject:
+    """`proto` is None for a model that was given as IR, and `model` for a protobuf whose text cannot be read."""
+
+    def __init__(self, source: object, label: str, rules: Registry, providers: Sequence[Provider], sizes: Sizes):
+        self.label, self.rules, self.providers, self.sizes = label, rules, providers, sizes
+        self.folder = str(source.absolute().parent) if isinstance(source, Path) else ""
+        self.proto: onnx.ModelProto | None = None
+        self.model: ir.Model | None = None
+        self._sources = Sources()
+        self._of_proto: list[Finding] = []
+        if isinstance(source, ir.Model):
+            _check_nesting(source, label)
+            self.model = source
+        elif isinstance(source, Path):
+            self._open(_read(source))
+        else:
+            assert isinstance(source, onnx.ModelProto)
+            _check_nesting(source, label)
+            self._open(_copy(source))
+
+    def _open(self, proto: onnx.ModelProto) -> None:
+        if not proto.HasField("graph"):
+            raise ZigzagPlusError(
+                f"{self.label}: not an ONNX model, or a truncated one: it has no graph. Download or export it again."
+            )
+        self.proto, self._of_proto = proto, list(check_text(proto))
+        if not self._of_proto:
+            self._of_proto = [*check_structure(proto), *check_tensor_data(proto)]
+            self.model, self._sources = read_model(proto, self.folder)
+
+    def findings(self) -> list[Finding]:
+        found = self._own_findings()
+        if self.proto is not None and all(finding.severity != "error" for finding in found):
+            found += map(self.rules.complete, ask_checker(self.proto))
+        for provider in self.providers if self.model is not None else ():
+            found += self._of_provider(provider)
+        return found
+
+    def _of_provider(self, provider: Provider) -> list[Finding]:
+        return self._located(findings_of(provider, provider.diagnose, self.model, self.rules))
+
+    def _own_findings(self) -> list[Finding]:
+        found = list(self._of_proto)
+        if (model := self.model) is not None:
+            bodies = walk.bodies(model)
+            found += check_declarations(model, bodies)
+            found += check_wiring(model, bodies, by_name=self.proto is not None)
+            found += check_operators(model, bodies)
+            found += check_weights(bodies)
+            codes = {finding.code for finding in found}
+            if codes.isdisjoint(_NO_INFERENCE):
+                found += check_shapes(model, bodies, self.sizes, self.label)
+            if codes.isdisjoint(BROKEN):
+                found += check_unused(model, bodies)
+        return self._located(list(map(self.rules.complete, found)))
+
+    def _located(self, findings: list[Finding]) -> list[Finding]:
+        places = walk.locations(self.model) if findings and self.model is not None else {}
+        return [replace(each, location=each.location or places.get(id(each.target), "model")) for each in findings]
+
+    def fix(self, is_wanted: Callable[[str], bool]) -> tuple[onnx.ModelProto | None, list[Finding]]:
+        """Apply each distinct fix once, then those that this uncovers. Returns the old protobuf, and what is fixed.
+
+        The providers take turns, so that none fixes what it saw before another's edits.
+        """
+        if self.model is None:
+            return None, []
+        before = self.proto
+        if before is not None:
+            # Renaming a value renames its tensor, which the IR shares with the protobuf.
+            self._open(_copy(before))
+        fixed: dict[tuple[str, int, str], Finding] = {}
+        with layer_names_kept(self.model):
+            for _ in range(_MOST_ROUNDS):
+                count = len(fixed)
+                for provider in (None, *self.providers):
+                    found = self._of_provider(provider) if provider else self._own_findings()
+                    fresh = [each for each in found if each.fix and is_wanted(each.code) and _key(each) not in fixed]
+                    self._apply(fresh)
+                    fixed |= {_key(each): each for each in fresh}
+                if len(fixed) == count:
+                    break
+        if fixed and self.proto is not None:
+            self._open(write_model(self.model, self._sources))
+        return before, list(fixed.values())
+
+    def _apply(self, findings: list[Finding]) -> None:
+        fixes: dict[Fix, Finding] = {finding.fix: finding for finding in findings if finding.fix}
+        for fix, finding in fixes.items():
+            try:
+                fix()
+            except Exception as error:
+                raise ZigzagPlusError(
+                    f"{self.label}: {finding.location}: the fix of {finding.code} failed ({type(error).__name__}: "
+                    f"{error!s:.200}). No file is written. Leave it out with --ignore {finding.code}."
+                ) from error
+
+
+def hide_layers(error: Finding) -> bool:
+    """Whether the layers of a model with this error would not be those that its author means."""
+    return error.code in _NO_INFERENCE - UNSORTED or error.code in ("ONNX045", "PB018")
+
+
+def _copy(proto: onnx.ModelProto) -> onnx.ModelProto:
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    return copy
+
+
+def _key(finding: Finding) -> tuple[str, int, str]:
+    return finding.code, id(finding.target), finding.message

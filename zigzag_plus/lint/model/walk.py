@@ -1,0 +1,108 @@
+"""The graphs of a model, and the location of everything in them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from zigzag_plus.graph.scope import plain_domain
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A graph with what surrounds it: the `function` that it is in or is, and for a subgraph its `holder` node."""
+
+    graph: ir.Graph
+    path: str
+    opsets: Mapping[str, int]
+    function: ir.Function | None = None
+    outer: "Body | None" = None
+    holder: ir.Node | None = None
+    attribute: str = ""
+
+    @property
+    def is_main(self) -> bool:
+        return self.outer is None and self.function is None
+
+    @property
+    def is_function(self) -> bool:
+        return self.outer is None and self.function is not None
+
+    @property
+    def top(self) -> "Body":
+        return self.outer.top if self.outer else self
+
+
+def bodies(model: ir.Model) -> list[Body]:
+    """The main graph and then each function, every one followed by its subgraphs."""
+    opsets = _plain(model.opset_imports)
+    if not opsets and model.ir_version in (1, 2):
+        opsets = {"": 1}
+    tops = [Body(model.graph, "graph", opsets)]
+    tops += [
+        Body(function.graph, function_path(*key), _plain(function.opset_imports), function)
+        for key, function in model.functions.items()
+    ]
+    return [body for top in tops for body in _with_subgraphs(top)]
+
+
+def _plain(opsets: Mapping[str, int]) -> dict[str, int]:
+    return {plain_domain(domain): version for domain, version in opsets.items()}
+
+
+def _with_subgraphs(body: Body) -> Iterator[Body]:
+    yield body
+    for position, node in enumerate(body.graph):
+        for name, graph in graphs_of(node):
+            path = f"{node_path(body.path, position, node.op_type)}:{name}"
+            yield from _with_subgraphs(Body(graph, path, body.opsets, body.function, body, node, name))
+
+
+def graphs_of(node: ir.Node) -> Iterator[tuple[str, ir.Graph]]:
+    for name, attribute in node.attributes.items():
+        if attribute.type == ir.AttributeType.GRAPH and attribute.value is not None:
+            yield name, attribute.value
+        elif attribute.type == ir.AttributeType.GRAPHS and attribute.value is not None:
+            yield from ((f"{name}[{index}]", graph) for index, graph in enumerate(attribute.value))
+
+
+def values_made(graph: ir.Graph) -> list[ir.Value]:
+    made = (*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs))
+    return list(dict.fromkeys(made))
+
+
+def function_path(domain: str, name: str, overload: str) -> str:
+    return f"function({domain}:{name}{f':{overload}' if overload else ''})"
+
+
+def node_path(graph_path: str, position: int, op_type: str) -> str:
+    return f"{graph_path}:node/{position}({op_type})"
+
+
+def called(node: ir.Node) -> str:
+    """For the start of a message."""
+    return f"{node.op_type} `{node.name}`" if node.name else f"this {node.op_type or 'node'}"
+
+
+def locations(model: ir.Model) -> dict[int, str]:
+    """By the `id` of each function, graph, node, attribute, value and tensor."""
+    found = {id(model): "model"}
+    for body in bodies(model):
+        graph, path = body.graph, body.path
+        found[id(graph)] = path
+        if body.is_function:
+            found[id(body.function)] = path
+        for name, value in graph.initializers.items():
+            found[id(value)] = f"{path}:initializer({name})"
+            if value.const_value is not None:
+                found[id(value.const_value)] = found[id(value)]
+        for index, value in enumerate(graph.inputs):
+            found[id(value)] = f"{path}:input/{index}({value.name or ''})"
+        for position, node in enumerate(graph):
+            here = found[id(node)] = node_path(path, position, node.op_type)
+            found |= {id(attribute): f"{here}:{name}" for name, attribute in node.attributes.items()}
+            for index, value in enumerate(node.outputs):
+                found[id(value)] = f"{here}:output/{index}({value.name or ''})"
+        for index, value in enumerate(graph.outputs):
+            found.setdefault(id(value), f"{path}:output/{index}({value.name or ''})")
+    return found

@@ -1,0 +1,164 @@
+"""Whether every value is made once, under a name of its own, before it is read."""
+
+from collections.abc import Iterator
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+
+import onnx_ir as ir
+
+from zigzag_plus.lint.findings import Finding, Fix
+from zigzag_plus.lint.model.fixes import Namer
+from zigzag_plus.lint.model.proto_reader import UNNAMED
+from zigzag_plus.lint.model.protobuf import repeated
+from zigzag_plus.lint.model.walk import Body, called, graphs_of, values_made
+
+# With one of these, it is not known which nodes feed which.
+BROKEN = frozenset(("ONNX004", "ONNX006", "ONNX007", "ONNX008", "ONNX028", "ONNX032", "ONNX048"))
+UNSORTED = frozenset(("ONNX003", "ONNX031"))
+
+
+def check_wiring(model: ir.Model, bodies: list[Body], *, by_name: bool) -> Iterator[Finding]:
+    """`by_name` tells that the model came from a protobuf, in which a repeated name leaves open what a node reads."""
+    wiring = _Wiring(model, bodies, by_name)
+    for body in bodies:
+        yield from wiring.names(body)
+        yield from wiring.reads(body)
+        yield from wiring.outputs(body)
+        if body.outer is not None:
+            yield from wiring.shadows(body)
+    yield from wiring.order()
+
+
+class _Wiring:
+    def __init__(self, model: ir.Model, bodies: list[Body], by_name: bool) -> None:
+        self.by_name = by_name
+        self.namer = Namer(model)
+        self.made = {body: values_made(body.graph) for body in bodies}
+        self.home = {value: body for body, values in self.made.items() for value in values}
+        self.named = {body: {v.name: v for v in values if v.name} for body, values in self.made.items()}
+        self.position: dict[ir.Node | None, int] = {n: at for body in bodies for at, n in enumerate(body.graph)}
+        self.late: dict[Body, tuple[ir.Node, ir.Value]] = {}
+        self.ambiguous: set[Body] = set()
+
+    def names(self, body: Body) -> Iterator[Finding]:
+        graph = body.graph
+        for value in repeated(graph.inputs):
+            yield Finding("ONNX101", value, f"`{value.name}` is listed more than once among the inputs.")
+        groups: dict[str, list[ir.Value]] = {}
+        for value in self.made[body]:
+            if value.is_initializer() and (not value.name or value.meta.get(UNNAMED)):
+                yield Finding("ONNX002", value, fix=partial(self.namer.name_anew, [value]))
+            elif value.name:
+                groups.setdefault(value.name, []).append(value)
+            elif value.uses() or value.is_graph_input() or value.is_graph_output():
+                yield Finding("ONNX103", value, fix=partial(self.namer.name_anew, [value]))
+        for name, values in groups.items():
+            if len(values) > 1:
+                yield from self._clash(body, name, values)
+        for name in repeated(node.name for node in graph if node.name):
+            yield Finding("ONNX053", graph, f"more than one node is called `{name}`.")
+
+    def _clash(self, body: Body, name: str, values: list[ir.Value]) -> Iterator[Finding]:
+        fix: Fix | None = None
+        # Callers know the inputs and outputs by name.
+        kept = [value for value in values if value.producer() is None or value.is_graph_output()] or values[:1]
+        if self.by_name:
+            self.ambiguous.add(body.top)
+        elif len(kept) == 1:
+            fix = partial(self.namer.name_anew, [value for value in values if value is not kept[0]])
+        assigned = f"`{name}` is assigned {len(values)} times."
+        if not body.is_function:
+            yield Finding("ONNX006", values[0], f"{len(values)} values are called `{name}`.", fix=fix)
+            yield Finding("ONNX008", values[-1], assigned, fix=fix)
+            return
+        if values[1].is_graph_input():
+            yield Finding("ONNX028", values[1], f"more than one input is called `{name}`.")
+        yield Finding("ONNX032", values[-1], assigned, fix=fix)
+
+    def reads(self, body: Body) -> Iterator[Finding]:
+        around = dict(_around(body))
+        for node in body.graph:
+            for value in dict.fromkeys(node.inputs):
+                if value is None:
+                    continue
+                home = self.home.get(value)
+                if home is None or (home is not body and home not in around):
+                    message = (
+                        f"{called(node)} reads `{value.name}`, which no node, input or initializer in reach gives."
+                    )
+                    yield Finding("ONNX004", node, message)
+                elif self.position.get(value.producer(), -1) >= self.position[around.get(home, node)]:
+                    self.late.setdefault(home, (node, value))
+
+    def outputs(self, body: Body) -> Iterator[Finding]:
+        graph, seen = body.graph, set()
+        for position, value in enumerate(graph.outputs):
+            here = f"{body.path}:output/{position}({value.name or ''})"
+            copy = partial(self.namer.copy_to_output, graph, position) if "" in body.opsets else None
+            if self.home.get(value) is not body:
+                if (source := self._outside(body, value)) is None:
+                    yield Finding("ONNX007", value, f"nothing gives the output `{value.name}`.", location=here)
+                else:
+                    message = f"the output `{value.name}` is made outside this graph, which must copy it."
+                    yield Finding("ONNX007", value, message, location=here, fix=copy and partial(copy, source))
+            elif value in seen:
+                message = f"`{value.name}` is listed more than once among the outputs."
+                code = "ONNX029" if body.is_function else "ONNX102"
+                yield Finding(code, graph, message, location=here, fix=copy and partial(copy, value))
+            seen.add(value)
+
+    def _outside(self, body: Body, value: ir.Value) -> ir.Value | None:
+        for outer, _ in _around(body):
+            if self.home.get(value) is outer:
+                return value
+            if value not in self.home and value.name in self.named[outer]:
+                return self.named[outer][value.name]
+        return None
+
+    def shadows(self, body: Body) -> Iterator[Finding]:
+        for name, value in self.named[body].items():
+            for outer, holder in _around(body):
+                if (other := self.named[outer].get(name)) is None:
+                    continue
+                if value.is_graph_input() and other.is_initializer():
+                    yield Finding("ONNX009", value, f"the input `{name}` has the name of an initializer around it.")
+                # ONNX's checker lets an input hide a name, and lets a graph reuse one after its subgraph.
+                clashes = value.producer() and self.position.get(other.producer(), -1) < self.position[holder]
+                message = f"`{name}` is also the name of a value in {outer.path}."
+                yield Finding("ONNX038", value, message, severity=None if clashes else "warning")
+                break
+
+    def order(self) -> Iterator[Finding]:
+        cycles = {top: _cycle(top.graph) for top in dict.fromkeys(body.top for body in self.late)}
+        for cycle in filter(None, cycles.values()):
+            names = " -> ".join(f"`{node.name}`" if node.name else node.op_type for node in cycle[:8])
+            yield Finding("ONNX048", cycle[0], f"the nodes {names}{' -> ...' * (len(cycle) > 8)} form a cycle.")
+        for body, (node, value) in self.late.items():
+            is_sortable = not cycles[body.top] and body.top not in self.ambiguous
+            yield Finding(
+                "ONNX031" if body.is_function else "ONNX003",
+                body.graph,
+                f"{called(node) if node.name else f'a {node.op_type}'} reads `{value.name}` before it is made.",
+                fix=body.top.graph.sort if is_sortable else None,
+            )
+
+
+def _around(body: Body) -> Iterator[tuple[Body, ir.Node]]:
+    """The graphs around a subgraph, innermost first, each with its node that leads to it."""
+    while body.outer is not None and body.holder is not None:
+        yield body.outer, body.holder
+        body = body.outer
+
+
+def _cycle(top: ir.Graph) -> list[ir.Node]:
+    sources: dict[ir.Node, list[ir.Node]] = {}
+    pending = list(top)
+    for node in pending:
+        inner = [each for _, graph in graphs_of(node) for each in graph]
+        pending += inner
+        sources[node] = inner + [source for value in node.inputs if value and (source := value.producer())]
+    try:
+        TopologicalSorter(sources).prepare()
+    except CycleError as error:
+        return list(error.args[1])
+    return []

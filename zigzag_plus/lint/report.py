@@ -1,0 +1,85 @@
+"""What the linter found and did."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.lint.findings import Finding
+from zigzag_plus.lint.registry import RULES, SEVERITIES, Registry
+
+if TYPE_CHECKING:
+    import onnx
+    import onnx_ir as ir
+
+SCHEMA_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Report:
+    """`findings` are those that remain, errors first, and `fixed` those whose fixes were applied.
+
+    `model` is the ONNX model as it now is: the `onnx_ir.Model` that was given, or else a `ModelProto`.
+    """
+
+    name: str
+    findings: tuple[Finding, ...]
+    fixed: tuple[Finding, ...] = ()
+    model: "onnx.ModelProto | ir.Model | None" = field(default=None, repr=False)
+    _before: "onnx.ModelProto | None" = field(default=None, repr=False)
+    _folder: Path | None = field(default=None, repr=False)
+    _rules: Registry = field(default=RULES, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no error remains."""
+        return all(finding.severity != "error" for finding in self.findings)
+
+    def counts(self) -> dict[str, int]:
+        return {severity: sum(each.severity == severity for each in self.findings) for severity in SEVERITIES}
+
+    def diff(self) -> str:
+        """What the fixes changed, as a unified diff of a listing with a line for each node."""
+        if not self.fixed:
+            return ""
+        from zigzag_plus.lint.model.listing import unified_diff
+
+        if self._before is None:
+            raise ZigzagPlusError(f"{self.name}: an onnx_ir.Model is fixed in place. For a diff, give a ModelProto.")
+        return unified_diff(self._before, self._proto(), self.name)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model in one step. The files of its weights are copied if it goes to another folder."""
+        from zigzag_plus.lint.model.output import save_fixed
+
+        save_fixed(self._proto(), self._folder, Path(path))
+
+    def _proto(self) -> "onnx.ModelProto":
+        import onnx
+        import onnx_ir as ir
+
+        if self.model is None:
+            raise ZigzagPlusError(f"{self.name}: only an ONNX model is fixed and saved. Edit a workload file by hand.")
+        return self.model if isinstance(self.model, onnx.ModelProto) else ir.serde.serialize_model(self.model)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `lint --json` prints."""
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "model": self.name,
+            "counts": self.counts(),
+            "diagnostics": list(map(self._row, self.findings)),
+            "fixed": list(map(self._row, self.fixed)),
+        }
+
+    def _row(self, finding: Finding) -> dict[str, Any]:
+        return {
+            "code": finding.code,
+            "severity": finding.severity,
+            "location": finding.location,
+            "message": finding.message,
+            "name": self._rules[finding.code].name if finding.code in self._rules else None,
+            "suggestion": finding.suggestion,
+            "fixable": finding.fix is not None,
+        }

@@ -1,0 +1,97 @@
+- code: MAP001
+  name: invalid-mapping
+  category: mapping
+  severity: error
+  message: a key or a value of the mapping file is wrong.
+  explanation: The message says what to write. docs/mapping-file.md lists the keys. `run` calls this FILE002.
+
+- code: MAP002
+  name: duplicate-entry
+  category: mapping
+  severity: error
+  message: two entries have the same name.
+  explanation: A layer takes one entry, so the other would have no effect.
+
+- code: MAP003
+  name: invalid-operand-links
+  category: mapping
+  severity: error
+  message: >-
+    `memory_operand_links` is not a valid assignment.
+  explanation: O goes to O, and W and I to one each of I1 and I2.
+
+- code: MAP004
+  name: invalid-memory-cuts
+  category: mapping
+  severity: error
+  message: >-
+    `memory_cuts` does not fit the order or the memories.
+  explanation: >-
+    An operand has one cut for each of its levels. The cuts never decrease, and the last is the length of
+    `temporal_ordering`.
+
+- code: MAP005
+  name: invalid-residency
+  category: mapping
+  severity: error
+  message: >-
+    `residency` is in the wrong entry, or names no memory.
+  explanation: It belongs in the entry `default`, and takes the names of the accelerator's memories.
+
+- code: MAP006
+  name: entry-names-unknown-axis
+  category: mapping
+  severity: error
+  message: an entry unrolls on an axis that the array lacks.
+  explanation: The file was probably written for another accelerator.
+
+- code: MAP010
+  name: hint-ignored
+  category: mapping
+  severity: warning
+  message: a hint has no effect.
+  explanation: The array lacks its axis, or the accelerator's `dataflows` give that axis.
+
+- code: MAP011
+  name: loop-in-no-layer
+  category: mapping
+  severity: warning
+  message: an entry names a loop that none of its layers has.
+  explanation: >-
+    The loop is dropped, so `KK` for `K` leaves a whole axis unused. It is a note where the loop is a usual one and
+    dropping it changes nothing.
+
+- code: MAP012
+  name: entry-matches-no-layer
+  category: mapping
+  severity: info
+  message: an entry applies to no layer.
+  suggestion: Check the name against `zigzag-plus inspect`, or remove the entry.
+  explanation: >-
+    An entry is found by a layer's name, then by its operator type, then as `default`. Files for many models have spare
+    entries, so it is a warning only if the name differs from a layer's in case alone.
+
+- code: MAP013
+  name: unrolling-idles-array
+  category: mapping
+  severity: warning
+  message: the given unrolling leaves most of the array idle.
+  suggestion: Leave the axes out so that they are searched, or give these layers an entry of their own.
+  explanation: >-
+    The layer uses less than half of the multipliers, and would take at most half of the cycles with open axes. It is a
+    warning if that accounts for half of the model's computing cycles, and at least 10,000; else a note.
+
+- code: MAP014
+  name: factor-exceeds-axis
+  category: mapping
+  severity: info
+  message: an unrolling is wider than its axis.
+  suggestion: The factors are lowered to fit. Check that the file is meant for this accelerator.
+  explanation: A mapping for a larger array still runs, but is not the one that is written.
+
+- code: MAP015
+  name: ordering-does-not-fit
+  category: mapping
+  severity: error
+  message: the sizes in `temporal_ordering` are not those of a layer.
+  explanation: A loop's sizes must multiply to the passes that its unrolling leaves.
