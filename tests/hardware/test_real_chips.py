@@ -46,10 +46,11 @@ def test_the_files_follow_their_stated_rules(name):
     assert warnings == []
     for memory in accelerator.memories:
         (width,) = {port.bandwidth_max for port in memory.ports}
-        per_bit = 10 / 64 * sqrt(min(memory.size / 8192, 128) / 8)
-        expected = (per_bit * width, estimate_memory(memory.size, width, 45).area)
-        expected = (10 * width, None) if memory.name == "dram" else expected
-        assert (memory.r_cost, memory.area) == (memory.w_cost, memory.area) == pytest.approx(expected, rel=0.01)
+        on_chip = memory.name != "dram"
+        per_bit = 10 / 64 * sqrt(min(memory.size / 8192, 128) / 8) if on_chip else 10
+        assert memory.r_cost == memory.w_cost == pytest.approx(per_bit * width, rel=0.01)
+        area = estimate_memory(memory.size, width, 45).area
+        assert memory.area == (pytest.approx(area, rel=0.01) if on_chip else None)
 
 
 def test_gemmini_follows_its_rtl(shared_data):
