@@ -111,3 +111,8 @@ def test_mistakes_do_not_hide_one_another():
         *["operand_precision"] * 2,
         "operand_source",
     ]
+
+
+def test_a_mapping_file_is_told_apart():
+    with pytest.raises(ZigzagPlusError, match=r"^[^\n]*give it as the mapping\.$"):
+        load_workload_entries([{"name": "default", "spatial_mapping": {}}, {"name": "Conv"}])

@@ -74,12 +74,12 @@ class KeySorter:
                 kept[name] = key
             elif reason := others.unmodelled.get(_plain(key)):
                 self._note("FILE003", at, f"not modelled, so it is ignored. {reason}")
-            elif self._holds_anchors(at, value):
-                continue
             elif meant := _misspelt(_plain(key), tuple((each, name in given) for each, name in names.items()), model):
                 self._document.error(at, f"unknown key. Did you mean `{meant}`?")
                 self._document.settle(at)
                 kept.setdefault(names[meant], key)
+            elif self._holds_anchors(at, value):
+                continue
             elif others.closed:
                 self._document.error(at, f"unknown key. {suggest(key, model.model_fields)}")
             elif homes := self._homes_of(_plain(key), value):

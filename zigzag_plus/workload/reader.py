@@ -11,6 +11,7 @@ from zigzag_plus.workload.entry import build_layer
 from zigzag_plus.workload.layer import LoopNest, Precision
 from zigzag_plus.workload.schema import MAX_ID, VOCABULARY, EntrySection
 
+_LAYER_KEYS = frozenset(EntrySection.model_fields) - {"name", "operand_precision"}
 # With these in place of values at fault, the rest of an entry is still checked.
 _STAND_INS = {
     "name": None,
@@ -38,6 +39,9 @@ def load_workload_entries(source: object) -> tuple[list[WorkloadEntry], list[Dia
     document = Document.open(source, "inputs", "workload")
     if not isinstance(document.data, list) or not document.data:
         document.error((), "not a workload. Give a list of layers, each starting with `- id:`.")
+        raise document.refusal()
+    if all(isinstance(value, dict) and "name" in value and not value.keys() & _LAYER_KEYS for value in document.data):
+        document.error((), "no entry has an `id` or an `equation`. If this is a mapping file, give it as the mapping.")
         raise document.refusal()
     sorter = KeySorter(document, EntrySection, VOCABULARY)
     for position, value in enumerate(document.data):

@@ -125,6 +125,7 @@ def test_findings(load, old, new, code, line):
         ("tl: r_port_2", "tl: w_port_1", "16: memories.rf.ports.tl: .*is a write port"),
         ("tl: r_port_2", "tl: 2", "16: .*not a port"),
         ("      - {fh: w_port_1, tl: r_port_2}\n", "", "14: .*1 items for the 2"),
+        ("memories:", "dataflow: &wired {D1: [K, 4]}\nmemories:", "2: .*Did you mean `dataflows`"),
         ("[O, I2]", "[O, W]", "13: memories.rf.operands: "),
         ("rw_port: 0", "systolic_dimensions: [D1]", "12: .*belongs in `operational_array`"),
     ],
