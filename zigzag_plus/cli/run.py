@@ -61,6 +61,9 @@ def run(
         bool, Option("--keep-weights", help="Let weights stay on chip for good, as in steady-state inference.")
     ] = False,
     strict: Annotated[bool, Option("--strict", help="Refuse a model with nodes that are not costed.")] = False,
+    journal: Annotated[
+        Path | None, Option("--journal", metavar="FILE", help="Write every change to the model here, as JSON Lines.")
+    ] = None,
     jobs: Annotated[
         int | None, Option("--jobs", metavar="N", min=1, help="Threads for the search; by default one per core.")
     ] = None,
@@ -106,6 +109,7 @@ def run(
         strict=strict,
         jobs=jobs,
         progress=True,
+        journal=journal,
     )
     tell_findings(result.diagnostics)
     if out is not None:

@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, Self, TextIO
 
-from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.files import write_atomically
 from zigzag_plus.graph.journal_entry import JournalEntry, new_entry
 
@@ -81,13 +80,7 @@ class Journal:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the entries as JSON Lines, in one step."""
-        try:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(Path(path), "".join(json.dumps(entry.to_dict()) + "\n" for entry in self._entries))
-        except OSError as error:
-            raise ZigzagPlusError(
-                f"{path}: cannot be written ({error.strerror}). Choose a file in a folder that you can write to."
-            ) from None
+        write_atomically(Path(path), "".join(json.dumps(entry.to_dict()) + "\n" for entry in self._entries))
 
     def _add(self, entry: JournalEntry) -> None:
         self._entries.append(entry)

@@ -77,9 +77,13 @@ def _copy(model: ir.Model) -> ir.Model:
     return ir.serde.deserialize_model(ir.serde.serialize_model(model))
 
 
+def has_sparse_weights(proto: onnx.ModelProto) -> bool:
+    return any(graph.sparse_initializer for graph in _graphs_in(proto.graph))
+
+
 def _dense(proto: onnx.ModelProto) -> onnx.ModelProto:
     """`onnx_ir` drops sparse initializers. Each becomes a dense one without data, as zeros are multiplied too."""
-    if not any(graph.sparse_initializer for graph in _graphs_in(proto.graph)):
+    if not has_sparse_weights(proto):
         return proto
     copy = onnx.ModelProto()
     copy.CopyFrom(proto)

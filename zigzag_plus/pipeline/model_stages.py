@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.journal import record_change
 from zigzag_plus.pipeline.inner_keys import ENTRIES, MODEL_ORIGIN, MODEL_SOURCE, OPTIONS, WORKLOAD
 from zigzag_plus.pipeline.keys import MODEL, SHAPED_MODEL
 from zigzag_plus.pipeline.sources import is_workload
@@ -26,9 +27,14 @@ class Load(Stage):
         if is_workload(source):
             entries, diagnostics = load_workload_entries(source)
             context.report(*diagnostics)
+            record_change(entries, "init", f"the {len(entries)} entries of {context[MODEL_ORIGIN].label}")
             context[MODEL], context[ENTRIES] = None, entries
             return
-        context[MODEL], context[ENTRIES] = open_model(source, context[MODEL_ORIGIN].label), []
+        from zigzag_plus.graph.origins import take_roster
+
+        model = open_model(source, context[MODEL_ORIGIN].label)
+        take_roster(model)
+        context[MODEL], context[ENTRIES] = model, []
 
 
 class Shapes(Stage):
@@ -42,10 +48,12 @@ class Shapes(Stage):
         model, label, options = context[MODEL], context[MODEL_ORIGIN].label, context[OPTIONS]
         if model is not None:
             from zigzag_plus.graph.binding import bind_inputs
+            from zigzag_plus.graph.shape_changes import recording_shapes
             from zigzag_plus.graph.shapes import infer_shapes
 
-            binding = bind_inputs(model, options.dims, options.input_shapes, label, options.input_values)
-            context.report(*binding.notes, *infer_shapes(model, binding, label))
+            with recording_shapes(model):
+                binding = bind_inputs(model, options.dims, options.input_shapes, label, options.input_values)
+                context.report(*binding.notes, *infer_shapes(model, binding, label))
         elif options.dims or options.input_shapes or options.input_values:
             raise refuse_binding(label)
         context[SHAPED_MODEL] = model
@@ -69,6 +77,20 @@ class Branches(Stage):
             context.report(*note_dependent_conditions(model, label))
 
 
+class Rewrite(Stage):
+    """Applies the patterns. A layer keeps its name, its branch, its stated precision and its MACs."""
+
+    name = "rewrite"
+    needs = (SHAPED_MODEL,)
+    provides = (SHAPED_MODEL,)
+
+    def run(self, context: Context) -> None:
+        if (model := context[SHAPED_MODEL]) is not None:
+            from zigzag_plus.workload.lowering.rewrite_limits import rewrite_for_costing
+
+            rewrite_for_costing(model)
+
+
 class Lower(Stage):
     """Makes the workload graph, which holds no ONNX and no chosen precision."""
 
@@ -83,9 +105,14 @@ class Lower(Stage):
             return
         from zigzag_plus.graph.loops import flatten_loops
         from zigzag_plus.workload.lowering.model import lower_model
+        from zigzag_plus.workload.lowering.vanished import lower_with_vanished
 
+        loops = [(node, node.op_type) for node in model.graph.all_nodes() if node.op_type in ("Loop", "Scan")]
         flatten_loops(model)
-        context[WORKLOAD], notes = lower_model(model, context[MODEL_ORIGIN].label)
+        for node, op_type in loops:
+            if node.op_type != op_type:
+                record_change(node, "flatten", f"the body of this {op_type} is now in the main graph")
+        context[WORKLOAD], notes = lower_with_vanished(model, context[MODEL_ORIGIN].label, lower_model)
         context.report(*notes)
 
 
@@ -105,4 +132,4 @@ def refuse_binding(label: str) -> ZigzagPlusError:
     )
 
 
-MODEL_HALF = (Load(), Shapes(), Branches(), Lower())
+MODEL_HALF = (Load(), Shapes(), Branches(), Rewrite(), Lower())

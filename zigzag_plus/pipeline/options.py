@@ -1,13 +1,16 @@
 """The options of a run, checked."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Literal, get_args
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
+from zigzag_plus.graph.journal import Journal
 from zigzag_plus.search.problem import Objective
 from zigzag_plus.workload.layer import Precision
 
@@ -49,6 +52,23 @@ def check_flag(name: str, value: object) -> bool:
 
 def check_jobs(value: object) -> int | None:
     return None if value is None else _whole("jobs", value, 1, 2**16)
+
+
+def check_journal(value: object, inputs: Iterable[Path]) -> Journal | Path | None:
+    """`inputs` are the files that the run reads."""
+    if value is None or isinstance(value, Journal):
+        return value
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise ZigzagPlusError(f"journal: {value!r} is not a file. Give a path, or a zigzag_plus.graph.Journal.")
+    path = Path(value)
+    try:
+        if path.is_dir() or (path.exists() and not path.is_file()):
+            raise ZigzagPlusError(f"{path}: the journal must be a plain file. Give a name such as journal.jsonl.")
+        if path.exists() and any(path.samefile(each) for each in inputs):
+            raise ZigzagPlusError(f"{path}: the journal would overwrite an input of this run. Give another file.")
+    except OSError as error:
+        raise ZigzagPlusError(f"{path}: cannot be written ({error.strerror}). Give another file.") from None
+    return path
 
 
 def check_dims(value: object) -> dict[str, int]:

@@ -1,19 +1,24 @@
 """An ordered list of stages, and `run`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
+from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
+from zigzag_plus.graph.journal import Journal, in_stage
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.reader import load_mapping_file
 from zigzag_plus.network.result import Result
 from zigzag_plus.pipeline import inner_keys, options
 from zigzag_plus.pipeline.accelerator_stages import ACCELERATOR_HALF
-from zigzag_plus.pipeline.keys import RESULT
+from zigzag_plus.pipeline.keys import JOURNAL, RESULT
 from zigzag_plus.pipeline.model_stages import MODEL_HALF
-from zigzag_plus.pipeline.sources import find_model, origin_of
+from zigzag_plus.pipeline.sources import files_among, find_model, origin_of
 from zigzag_plus.pipeline.stage import Context, Key, Stage
 
 
@@ -59,12 +64,14 @@ class Pipeline:
         strict: bool = False,
         jobs: int | None = None,
         progress: bool = False,
+        journal: str | os.PathLike[str] | Journal | None = None,
     ) -> Result:
         """Find the best mapping of each layer of `model` on `accelerator`, and its energy and latency.
 
         Each of the three inputs is a path, the name of a bundled example, or what its YAML would load as. `model`
-        may also be an `onnx.ModelProto` or an `onnx_ir.Model`, which is not changed. The other arguments are the
-        options of `zigzag-plus run`; `progress` shows the search on standard error.
+        may also be an `onnx.ModelProto`, an `onnx_ir.Model` or a `GraphBuilder`, which is not changed. The other
+        arguments are the options of `zigzag-plus run`; `progress` shows the search on standard error, and `journal`
+        is a file to write or a `Journal` to add to.
 
         Every refusal is a `ZigzagPlusError`.
         """
@@ -83,6 +90,7 @@ class Pipeline:
             jobs=options.check_jobs(jobs),
             progress=options.check_flag("progress", progress),
         )
+        asked = options.check_journal(journal, files_among(model, accelerator, mapping))
         model_source, model_origin = find_model(model)
         hardware, hardware_findings = load_accelerator(accelerator)
         mapping_file, mapping_findings = load_mapping_file(mapping, hardware)
@@ -95,13 +103,45 @@ class Pipeline:
             inner_keys.ACCELERATOR_ORIGIN: origin_of(accelerator, "hardware", hardware.name),
             inner_keys.MAPPING_FILE: mapping_file,
         }
-        for stage in self._stages:
-            stage.run(Context(stage, values, diagnostics))
-            if unset := [key for key in stage.provides if key not in values]:
-                raise ZigzagPlusError(
-                    f"Stage `{stage.name}` did not set `{unset[0].name}`. Set it, or take it out of `provides`."
-                )
+        with _journal_for(asked) as kept:
+            run_stages(self._stages, values, diagnostics, kept)
         return replace(cast(Result, values[RESULT]), diagnostics=tuple(diagnostics))
+
+
+def run_stages(
+    stages: Iterable[Stage], values: dict[Key[Any], object], diagnostics: list[Diagnostic], asked: Journal | None = None
+) -> None:
+    """Run a pipeline or one of its halves, adding to `values` and `diagnostics`.
+
+    Our own stages always record their changes. The edits of a user's stage are watched only for a journal that is
+    `asked` for, as that patches `onnx_ir`.
+    """
+    journal = values[JOURNAL] = Journal() if asked is None else asked
+    for stage in stages:
+        is_ours = type(stage).__module__.startswith("zigzag_plus.")
+        watching = contextlib.nullcontext() if is_ours or asked is None else asked
+        with in_stage(stage.name, journal, records_itself=is_ours), watching:
+            stage.run(Context(stage, values, diagnostics))
+        if unset := [key for key in stage.provides if key not in values]:
+            raise ZigzagPlusError(
+                f"Stage `{stage.name}` did not set `{unset[0].name}`. Set it, or take it out of `provides`."
+            )
+
+
+@contextlib.contextmanager
+def _journal_for(asked: Journal | Path | None) -> Iterator[Journal | None]:
+    """The file is written for a run that is refused too, as it tells how far that came."""
+    if not isinstance(asked, Path):
+        yield asked
+        return
+    journal = Journal()
+    try:
+        yield journal
+    except Exception:
+        with contextlib.suppress(ZigzagPlusError):
+            journal.save(asked)
+        raise
+    journal.save(asked)
 
 
 def _check_stages(stages: Sequence[object]) -> None:
@@ -118,7 +158,7 @@ def _check_stages(stages: Sequence[object]) -> None:
 
 
 def _check_order(stages: Sequence[Stage]) -> None:
-    available: set[Key[Any]] = set(inner_keys.GIVEN)
+    available: set[Key[Any]] = {*inner_keys.GIVEN, JOURNAL}
     for position, stage in enumerate(stages):
         for key in stage.needs:
             if key not in available:

@@ -1,0 +1,28 @@
+"""Rewrites a model for costing, within what keeps its figures right."""
+
+import onnx_ir as ir
+
+from zigzag_plus.graph.rewriting.context import RewriteContext
+from zigzag_plus.graph.rewriting.registry import default_patterns
+from zigzag_plus.graph.rewriting.rewriter import rewrite
+from zigzag_plus.workload.lowering.custom import registered_lowering
+from zigzag_plus.workload.lowering.uncosted import may_hold_macs
+
+
+def rewrite_for_costing(model: ir.Model) -> None:
+    """A layer that an output depends on stays one, even if its operands are constant or only its shape is read."""
+    rewrite(
+        model,
+        default_patterns(),
+        RewriteContext(model, costing=True),
+        is_off_limits=_is_off_limits,
+        must_stay=may_hold_macs,
+    )
+
+
+def _is_off_limits(node: ir.Node) -> bool:
+    """A node without a shape is reported as not costed, and one with a lowering of the user's is costed by that."""
+    is_unshaped = any(value.shape is None and value.uses() for value in node.outputs) or all(
+        value.shape is None for value in node.outputs
+    )
+    return is_unshaped or registered_lowering(node.domain, node.op_type, "") is not None
