@@ -99,7 +99,7 @@ def _patch_gaps() -> None:
     _after(ir.Shape, "__setitem__", lambda shape, index, value: (shape, f"index={index}, value={value!r}"), "set_dim")
     _after(containers.Attributes, "__delitem__", lambda self, key: (self._owner, f"key={key!r}"), "delete_attribute")
     _after(containers._GraphIO, "__delitem__", lambda self, i: (self._graph, f"index={i}"), "delete_io")
-    _after(MetadataStore, "__setitem__", lambda self, key, item: _meta_edit(self, key, item), "set_meta")
+    _after(MetadataStore, "__setitem__", _meta_edit, "set_meta")
     _after(MetadataStore, "__delitem__", _meta_edit, "delete_meta")
 
 

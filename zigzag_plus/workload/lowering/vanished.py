@@ -1,6 +1,7 @@
 """Gives a row to each node of the user's model that was folded away or removed before the lowering."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from zigzag_plus.graph.branches import (
     repeats_of,
     set_branch,
 )
-from zigzag_plus.graph.nodes import node_names, subgraphs
+from zigzag_plus.graph.nodes import subgraphs
 from zigzag_plus.graph.origins import (
     Original,
     is_dropped,
@@ -50,27 +51,44 @@ def lower_with_vanished(
     roster = roster_of(model)
     present = _present(model.graph, roster)
     stand_ins = _insert_stand_ins(model.graph, roster, present)
+    hosts = {node: _last_host(roster, number, present) for number, node in stand_ins.items()}
+    retyped = [node for node in model.graph if reads_as(node) != node.op_type]
     try:
-        workload, notes = lower(model, label)
-        first_rows = _first_rows(model.graph, workload)
+        with _tagged([*retyped, *hosts, *filter(None, hosts.values())]) as tags:
+            workload, notes = lower(model, label)
     finally:
         model.graph.remove(stand_ins.values())
-    rows = {
-        row.name: row if row.origins else replace(row, origins=(row.given_name or row.name,)) for row in workload.nodes
-    }
-    for node, name in first_rows.items():
-        if rows[name].op_type == node.op_type != reads_as(node):
-            rows[name] = replace(rows[name], op_type=reads_as(node))
-    for number, stand_in in stand_ins.items():
-        taker = _last_host(roster, number, present)
-        if taker is not None and taker in first_rows and (host := rows[first_rows[taker]]).kind != "free":
-            name = first_rows[stand_in]
-            rows[name] = replace(rows[name], free=False, fused_into=host.fused_into or host.name)
-    _gather_origins(rows)
+    names = {tags[row.origins[0]]: row.name for row in workload.nodes if row.origins and row.origins[0] in tags}
+    rows = {row.name: _untagged(row, tags) for row in workload.nodes}
+    for node in retyped:
+        if node in names and rows[names[node]].op_type == node.op_type:
+            rows[names[node]] = replace(rows[names[node]], op_type=reads_as(node))
+    for stand_in, taker in hosts.items():
+        if taker is not None and taker in names and (host := rows[names[taker]]).kind != "free":
+            rows[names[stand_in]] = replace(rows[names[stand_in]], free=False, fused_into=host.fused_into or host.name)
     for name, row in rows.items():
         workload.graph.nodes[name]["node"] = row
-    dead = [roster[number] for number, node in stand_ins.items() if rows[first_rows[node]].kind == "free"]
+    dead = [roster[number] for number, node in stand_ins.items() if hosts[node] is None]
     return workload, [*notes, *_note_dead_layers(dead, label)]
+
+
+@contextmanager
+def _tagged(nodes: list[ir.Node]) -> Iterator[dict[str, ir.Node]]:
+    """The lowering reorders and renames, and names need not be unique. So a first origin tells whose a row is."""
+    before = {node: origins_of(node) for node in nodes}
+    tags = {f"\0row of node {index}": node for index, node in enumerate(before)}
+    for tag, node in tags.items():
+        set_origins(node, (tag, *before[node]))
+    try:
+        yield tags
+    finally:
+        for node, origins in before.items():
+            set_origins(node, origins)
+
+
+def _untagged(row: WorkloadNode, tags: dict[str, ir.Node]) -> WorkloadNode:
+    origins = tuple(origin for origin in row.origins if origin not in tags)
+    return row if origins == row.origins else replace(row, origins=origins)
 
 
 def _present(graph: ir.Graph, roster: list[Original]) -> dict[int, ir.Node]:
@@ -127,34 +145,11 @@ def _place(
     return _Place(arms.get(original.attribute, branch_of(holder)), repeats_in.get(original.holder, around.repeats))
 
 
-def _first_rows(graph: ir.Graph, workload: Workload) -> dict[ir.Node, str]:
-    """The name of each node's first row. Rows keep the order of the nodes, and `x` may have become `x#2` or `x/part`."""
-    found = {}
-    rows = iter(workload.nodes)
-    for node, name in node_names(graph).items():
-        row = next((row for row in rows if _is_row_of(row, name, node)), None)
-        if row is not None:
-            found[node] = row.name
-    return found
-
-
-def _is_row_of(row: WorkloadNode, name: str, node: ir.Node) -> bool:
-    is_named = row.name == name or row.name.startswith((f"{name}#", f"{name}/"))
-    return is_named and all(a == b for a, b in zip(row.origins, origins_of(node), strict=False))
-
-
 def _last_host(roster: list[Original], number: int, present: dict[int, ir.Node]) -> ir.Node | None:
     host = roster[number].fused_into
     while host is not None and host not in present:
         host = roster[host].fused_into
     return None if host is None else present[host]
-
-
-def _gather_origins(rows: dict[str, WorkloadNode]) -> None:
-    """A layer also comes from the nodes that the lowering has fused into it."""
-    for row in list(rows.values()):
-        if (host := rows.get(row.fused_into or "")) is not None:
-            rows[host.name] = replace(host, origins=tuple(dict.fromkeys((*host.origins, *row.origins))))
 
 
 def _note_dead_layers(removed: list[Original], label: str) -> Iterator[Diagnostic]:
