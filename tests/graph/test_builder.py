@@ -8,7 +8,7 @@ import sympy
 from onnx import TensorProto, helper
 
 from zigzag_plus import ZigzagPlusError, run
-from zigzag_plus.graph import GraphBuilder
+from zigzag_plus.graph import GraphBuilder, replay
 
 FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 X = np.arange(-4, 8, dtype=np.float32).reshape(3, 4)
@@ -183,6 +183,17 @@ def test_a_run_takes_a_builder_and_its_precisions():
     g.out(g.op.MatMul(x, g.weight("w", [4, 6]), name="fc", weight_size=4))
     (layer,) = run(g, "tpu_like", input_shapes={"X": [3, 4]}).to_dict()["layers"]
     assert (layer["name"], layer["macs"], layer["workload"]["operand_precision"]["W"]) == ("fc", 72, 4)
+
+
+def test_optimize_leaves_the_builder_as_it_is_and_can_be_replayed():
+    g, x = started()
+    g.out(g.op.Add(g.op.MatMul(g.op.Identity(x), g.weight("w", [4, 6])), g.weight("b", [6])))
+    before = g.to_onnx()
+    optimized, rewritings = g.optimize()
+    assert [node.op_type for node in optimized.graph.node] == ["Gemm"]
+    assert replay(before, rewritings) == optimized
+    assert g.to_onnx() == before
+    assert g.optimize([])[1] == []
 
 
 def test_a_loop():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import onnx
 from onnx import TensorProto, helper
@@ -13,6 +13,7 @@ from zigzag_plus.graph.building import schemas, tensors, types
 from zigzag_plus.graph.building.draft import Common, Draft
 from zigzag_plus.graph.building.mistakes import MistakeError, about, checked_name, is_omitted, shown
 from zigzag_plus.graph.building.new_node import NewNode
+from zigzag_plus.graph.building.operators import Operators, Outputs
 from zigzag_plus.graph.building.types import Size
 from zigzag_plus.graph.infos import Info, TensorInfo
 from zigzag_plus.graph.nodes import DEEPEST_NESTING
@@ -20,8 +21,6 @@ from zigzag_plus.graph.scope import plain_domain
 
 if TYPE_CHECKING:
     from zigzag_plus.graph.rewriting import LocalRewriting, Pattern
-
-Outputs = str | Sequence[str | None] | int | None
 
 _OPSET = 23
 # Before it, every initializer had to be an input too.
@@ -177,7 +176,7 @@ class GraphBuilder:
         return name
 
     @cached_property
-    def op(self) -> "Operators":
+    def op(self) -> Operators:
         """`op.Conv(x, w, strides=[2, 2])` is `make_node("Conv", [x, w], strides=[2, 2])`."""
         return Operators(self)
 
@@ -218,11 +217,13 @@ class GraphBuilder:
             producer_name="zigzag-plus",
         )
 
-    def optimize(self, patterns: "Iterable[Pattern] | None" = None) -> "tuple[onnx.ModelProto, list[LocalRewriting]]":
+    def optimize(
+        self, patterns: "Iterable[Pattern | str] | None" = None
+    ) -> "tuple[onnx.ModelProto, list[LocalRewriting]]":
         """The rewritten model, and the records that `replay` applies to `to_onnx()`. The builder stays as it is."""
         from zigzag_plus.graph.rewriting import optimize
 
-        return optimize(self.to_onnx(), patterns)
+        return optimize(self, patterns)
 
     def _info(self, name: str) -> Info:
         with about(self.name, f"value `{name}`"):
@@ -272,39 +273,6 @@ class GraphBuilder:
         for value in graph.output:
             inner.make_output(value.name, value.type)
         return inner
-
-
-class Operator(Protocol):
-    def __call__(
-        self,
-        /,
-        *inputs: object,
-        outputs: Outputs = None,
-        domain: str = "",
-        name: str | None = None,
-        **attributes: object,
-    ) -> Any: ...
-
-
-class Operators:
-    """Has each operator as a method. Whether it exists is known only at the call, which names the domain."""
-
-    def __init__(self, builder: GraphBuilder) -> None:
-        self._builder = builder
-
-    def __getattr__(self, op_type: str) -> Operator:
-        if op_type.startswith("_"):
-            raise AttributeError(op_type)
-
-        def add(
-            *inputs: object, outputs: Outputs = None, domain: str = "", name: str | None = None, **attributes: object
-        ) -> Any:
-            return self._builder.make_node(op_type, inputs, outputs, domain=domain, name=name, attributes=attributes)
-
-        return add
-
-    def __dir__(self) -> list[str]:
-        return [name for name in schemas.operators("") if onnx.defs.has(name, self._builder.opsets[""])]
 
 
 def _checked_domain(domain: object) -> str:

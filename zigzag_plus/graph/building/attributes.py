@@ -76,13 +76,18 @@ def _mend(name: str, schema: OpSchema) -> str:
     return suggest(name, sorted(schema.attributes))
 
 
+def _type_number(attribute: Any) -> int:
+    """A schema has an enumeration of its own, with the numbers of `AttributeProto`."""
+    return int(attribute.type)
+
+
 def _kind(attribute: OpSchema.Attribute) -> tuple[str, Callable[[object], object]]:
-    return (_SINGLE | _LISTS).get(attribute.type.value, ("a list", _of(object)))
+    return (_SINGLE | _LISTS).get(_type_number(attribute), ("a list", _of(object)))
 
 
 def _as_wanted(name: str, value: Any, attribute: OpSchema.Attribute) -> AttributeProto:
     wanted, take = _kind(attribute)
-    kind: Any = attribute.type.value
+    kind: Any = _type_number(attribute)
     if isinstance(value, AttributeProto):
         value = helper.get_attribute_value(value)
     # Where it may be left out, 0 says the same.
