@@ -52,13 +52,15 @@ class TensorUse:
 class MappedLayer(_Node):
     """A node on the array. `precision_source` has, for each width, where it came from.
 
-    `layer` is one run, and `solution` has the cost of all `repeats` runs.
+    `layer` is one run, and `solution` has the cost of all `repeats` runs. A layer may give up some of its own EDP for
+    the network's; `network_gap` is how far it may be from the mapping that serves the network best.
     """
 
     kind = "mapped"
     layer: Layer
     precision_source: Mapping[str, str]
     solution: Solution
+    network_gap: float
     tensors: tuple[TensorUse, ...] = ()
 
     @property
@@ -76,7 +78,11 @@ class MappedLayer(_Node):
             "workload": layer_to_entry(self.layer, self.op_type),
             "precision_source": dict(self.precision_source),
             "mapping": self.solution.mapping.to_dict(),
-            "search": {"lower_bound": self.solution.lower_bound, "gap": self.solution.gap},
+            "search": {
+                "lower_bound": self.solution.lower_bound,
+                "gap": self.solution.gap,
+                "network_gap": self.network_gap,
+            },
             "energy": {
                 "mac_pj": cost.mac_energy_pj,
                 "array_pj": dict(cost.array_energy_pj),

@@ -35,9 +35,9 @@ class StreamCost:
 
 
 def vector_unit_of(accelerator: Accelerator) -> VectorUnit:
-    """With none of its own, one row of the array stands in: its longest axis, at the energy of a MAC."""
+    """With none of its own, the array stands in: an operation takes a multiplier for a cycle, and a MAC's energy."""
     array = accelerator.array
-    return accelerator.vector_unit or VectorUnit(max(size for _, size in array.axes), array.unit_energy)
+    return accelerator.vector_unit or VectorUnit(array.lanes, array.unit_energy)
 
 
 def stream_cost(accelerator: Accelerator, ops: int, streams: Iterable[Stream]) -> StreamCost:

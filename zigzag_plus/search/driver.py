@@ -22,7 +22,7 @@ Schedule = tuple[tuple[int, float], ...]
 SCHEDULE: Schedule = ((2_000_000, 0), (4_000_000, 0.0009), (6_000_000, 0.004), (10_000_000, 0.009), (15_000_000, 0.019))
 ENERGY_SCHEDULE: Schedule = ((200_000_000, 0.0),)
 MIXED_ENERGY_SCHEDULE: Schedule = ((30_000_000, 0.0),)
-ROUGH_SCHEDULE: Schedule = ((50_000, 0.02), (200_000, 0.05))
+ROUGH_SCHEDULE: Schedule = ((50_000, 0.03), (200_000, 0.08))
 # Mappings that only tie with the best are explored for this long.
 TIE_STEPS = 100_000
 # The steps of the first search under a spatial mapping, and how they grow each time that it is taken up again.
@@ -73,6 +73,8 @@ class Driver:
 
     def _run_space(self, schedule: Schedule, *, mixed: bool, lowering: bool) -> float:
         search, boxes = self.search, WORKSPACE.boxes
+        share = min(1.0, (self.problem.most_steps or inf) / schedule[-1][0])
+        schedule = tuple((round(share * steps), tolerance) for steps, tolerance in schedule)
         allow_unrollings(self.encoding, self.problem, search, mixed=mixed, lowering=lowering)
         fill(search, steps=0, visit=WORKSPACE.visits)
         try:
@@ -103,7 +105,7 @@ class Driver:
                 balance += int(search["steps"]) - before
 
     def _try_next_unrolling(self) -> bool:
-        pause_at = int(self.search["steps"]) + TIE_STEPS
+        pause_at = int(self.search["steps"]) + min(TIE_STEPS, (self.problem.most_steps or 4 * TIE_STEPS) // 4)
         status = spatial.next_unrolling(self.model, self.search, WORKSPACE.boxes, pause_at)
         if status == spatial.FOUND and (signature := self._signature()) not in self.tried:
             self.tried.add(signature)

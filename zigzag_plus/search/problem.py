@@ -21,7 +21,8 @@ class Problem:
     `top_levels` pairs an operand with the memory above which it never goes; the default is its last level.
     `reserved_bits` pairs a memory with the bits of it that this layer may not use.
     With `cycle_pj`, the objective `energy` also charges so much for each cycle: a blend of the two.
-    A `rough` search is after a quick bound, and settles for a gap of some percent.
+    A `rough` search is after a quick bound, and settles for a gap of some percent. `most_steps` shortens a
+    search, which still goes on until it has some mapping.
     """
 
     layer: Layer
@@ -32,6 +33,7 @@ class Problem:
     reserved_bits: tuple[tuple[str, int], ...] = ()
     cycle_pj: float = 0.0
     rough: bool = False
+    most_steps: int | None = None
 
     def value_of(self, cost: LayerCost) -> float:
         if self.objective == "edp":

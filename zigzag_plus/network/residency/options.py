@@ -32,10 +32,14 @@ class Option(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """One run of a step. A mapped layer has a `solution`."""
+    """One run of a step. A mapped layer has a `solution`.
+
+    Where that was sought for the network's sake but is bounded on its own terms, `network_gap` is the search's gap.
+    """
 
     cost: LayerCost | StreamCost
     solution: Solution | None = None
+    network_gap: float | None = None
 
 
 @dataclass(frozen=True)

@@ -19,16 +19,17 @@ from zigzag_plus.search.solver import Spread
 
 @dataclass(frozen=True)
 class Effort:
-    """The search steps that may go beyond the first plan, if the layers alone took fewer; and the gaps that will do."""
+    """The search steps for improving a plan, and for one layer, if the layers alone took few; the gaps that will do."""
 
     steps: int
+    layer_steps: int
     placement_gap: float
     product_gap: float
 
 
 SMALL_NETWORK = 12
-EXACT = Effort(40_000_000, 1e-12, 1e-9)
-USUAL = Effort(4_000_000, 0.001, 0.01)
+EXACT = Effort(8_000_000, 1_000_000, 1e-12, 1e-9)
+USUAL = Effort(3_000_000, 400_000, 0.001, 0.01)
 ROUGH_GAP = 0.05
 # A first placement often crowds some layer, and the next few mend that.
 LEAST_ROUNDS = 4
@@ -52,8 +53,8 @@ class Planner:
         self._schedule, self._choices, self._objective = schedule, choices, objective
         tasks, self._task_of = tasks_of(schedule, choices)
         self._workshop = Workshop(schedule.accelerator, tasks, spread)
-        self.alone = self._layer_by_layer(first)
         self._effort = EXACT if len(schedule.steps) <= SMALL_NETWORK else USUAL
+        self.alone = self._layer_by_layer(first)
         searches = {step.problem: first[step.node.name].steps for step in schedule.steps if step.problem}
         self._allowance = max(self._effort.steps, sum(searches.values()))
         self._probes: list[_Probe] = []
@@ -109,6 +110,7 @@ class Planner:
                 outcomes.append(Outcome(solution.cost, solution))
                 self._workshop.remember(task, solution.mapping)
                 self._workshop.notes[task] = solution.notes
+                self._workshop.patience[task] = max(self._effort.layer_steps, solution.steps)
             else:
                 options.append(Option(task, (None,) * len(step.uses)))
                 outcomes.append(Outcome(self._workshop.stream(options[-1])))
@@ -211,9 +213,8 @@ class Planner:
                     bound = max(bound, alone.solution.lower_bound)
                 value = self._value(outcome.cost.energy_pj, outcome.cost.latency_cycles)
                 found = outcome.solution
-                bounded[option] = replace(
-                    outcome, solution=Solution.bounded(found.mapping, found.cost, value, bound, found.notes)
-                )
+                own = Solution.bounded(found.mapping, found.cost, value, bound, found.notes)
+                bounded[option] = Outcome(found.cost, own, found.gap if self._objective == "edp" else None)
             outcomes.append(bounded.get(option, outcome))
         return replace(placement, outcomes=tuple(outcomes))
 

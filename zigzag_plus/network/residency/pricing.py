@@ -18,6 +18,7 @@ _UNLIMITED = -(1 << 60)
 # What it takes to set up a search and read its answer, in the search's steps.
 _STEPS_PER_SEARCH = 30_000
 _MOST_HEIRLOOMS = 3
+_ROUGH_DIVISOR = 12
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,11 @@ class Price:
     def rank(self, cost: LayerCost | StreamCost) -> float:
         return (self.energy + self.ties[0]) * cost.energy_pj + (self.latency + self.ties[1]) * cost.latency_cycles
 
-    def posed(self, problem: Problem) -> Problem:
+    def posed(self, problem: Problem, most_steps: int) -> Problem:
+        problem = replace(problem, rough=self.rough, most_steps=most_steps // (_ROUGH_DIVISOR if self.rough else 1))
         if self.energy:
-            return replace(problem, objective="energy", cycle_pj=self.latency / self.energy, rough=self.rough)
-        return replace(problem, objective="latency", rough=self.rough)
+            return replace(problem, objective="energy", cycle_pj=self.latency / self.energy)
+        return replace(problem, objective="latency")
 
 
 class Workshop:
@@ -50,6 +52,8 @@ class Workshop:
         self.mappings: dict[int, dict[Mapping, None]] = {number: {} for number in range(len(tasks))}
         # Those of the tasks whose given spatial factors had to be lowered even with all the room.
         self.notes: dict[int, tuple[str, ...]] = {}
+        # By task, the most steps of one search.
+        self.patience: dict[int, int] = {}
         self._solved: dict[Problem, Solution | None] = {}
         self._streams: dict[Option, StreamCost] = {}
 
@@ -86,7 +90,9 @@ class Pricing:
         self._searched: dict[tuple[int, tuple[Home, ...]], list[tuple[dict[str, int], float, float]]] = {}
         self._floors: dict[tuple[int, tuple[Home, ...]], tuple[float, float]] = {}
         layers = [number for number, task in enumerate(workshop.tasks) if task.problem]
-        found = workshop.search([price.posed(_relaxed(workshop.tasks[number])) for number in layers])
+        found = workshop.search(
+            [price.posed(_relaxed(workshop.tasks[task]), workshop.patience[task]) for task in layers]
+        )
         self._relaxed = dict(zip(layers, found, strict=True))
         for number, solution in self._relaxed.items():
             if solution and not _relaxed_constraints_differ(workshop.tasks[number]):
@@ -123,7 +129,7 @@ class Pricing:
             hope, bound = self.outlook(option)
             if option in self.settled:
                 continue
-            problem = self.price.posed(problem_for(workshop.tasks[option.task], option))
+            problem = self.price.posed(problem_for(workshop.tasks[option.task], option), workshop.patience[option.task])
             heir = self._inherited(option, problem, hope, bound)
             if heir and self.price.rank(heir.cost) <= hope * (1 + self._slack):
                 self.settled[option] = heir
