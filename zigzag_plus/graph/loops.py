@@ -1,4 +1,4 @@
-"""Takes the bodies of `Loop` and `Scan` nodes into the main graph, to be costed once and counted many times."""
+"""Takes the bodies of loops into the main graph, to be costed once and counted many times."""
 
 import onnx_ir as ir
 
@@ -22,7 +22,7 @@ def flatten_loops(model: ir.Model, *, symbolic: bool = False) -> None:
     pending = list(reversed(model.graph))
     while pending:
         node = pending.pop()
-        if node.op_type not in ("Loop", "Scan") or not is_standard(node):
+        if node.op_type not in ("Loop", "Scan", "SequenceMap") or not is_standard(node):
             continue
         body, trips = getattr(node.attributes.get("body"), "value", None), as_dim(symbolic_trip_count(node))
         if not isinstance(body, ir.Graph) or is_unknown(trips):
@@ -81,6 +81,9 @@ def _sources(
     constants is still an activation.
     """
     inputs = list(body.inputs)
+    if loop.op_type == "SequenceMap":
+        pairs = [(value, given) for value, given in zip(inputs, loop.inputs, strict=False) if given is not None]
+        return {value: ([given], [], not isinstance(given.type, ir.SequenceType)) for value, given in pairs}
     # Scan of opset 8 has the sequence lengths first, and a batch axis on every input.
     is_batched = len(loop.inputs) > len(inputs)
     sliced = (loop.attributes.get_int("num_scan_inputs") or 0) if loop.op_type == "Scan" else 0

@@ -12,11 +12,20 @@ from zigzag_plus.workload.tensors import Access, Tensor
 
 Kind = Literal["mapped", "streamed", "fused", "free", "unsupported"]
 
-_CONVOLUTIONS = ("ConvTranspose", "ConvInteger", "QLinearConv", "FusedConv", "DeformConv", "CausalConvWithState")
+_CONVOLUTIONS = (
+    "NhwcConv",
+    "ConvTranspose",
+    "ConvInteger",
+    "QLinearConv",
+    "FusedConv",
+    "DeformConv",
+    "CausalConvWithState",
+)
 _MATRIX_PRODUCTS = (
     *("MatMul", "MatMulInteger", "QLinearMatMul", "MatMulNBits", "FusedMatMul", "Einsum", "LSTM", "GRU", "RNN"),
     *("Attention", "MultiHeadAttention", "GroupQueryAttention", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"),
     *("DynamicQuantizeLSTM", "FusedMatMulActivation", "MatMulBnb4", "MatMulInteger16", "QAttention", "TransposeMatMul"),
+    *("FlexAttention", "GroupedMatMul", "LinearAttention"),
 )
 # The operator types whose mapping entries also apply to a layer, best first.
 _ALSO_MAPPED_AS = (

@@ -24,7 +24,7 @@ def _order(steps: Sequence[Step]) -> list[Step]:
     """A pass runs where its last member stood, when all that it reads is there. What costs nothing waits for it."""
     due: dict[Step, int] = {}
     for step in steps:
-        if step.host or (step.form == "free" and not step.reads and not step.writes):
+        if step.host or (step.form == "free"):
             due[step] = max([step.position, *(due[source] for source in step.after)])
         elif step.form in ("elementwise", "rows"):
             due[step] = max(member.position for member in (step, *step.fused))
@@ -59,11 +59,12 @@ def _node(step: Step, tensors: _Tensors) -> WorkloadNode:
     if step.host or (step.form == "free" and not step.reads and not step.writes):
         return step.node
     members = sorted((step, *step.fused), key=lambda member: (member is not step, member.position))
+    reads = tensors.accesses(step.reads)
     return replace(
         step.node,
         streamed=step.form in ("elementwise", "rows", "pass"),
         ops=step.ops,
-        reads=tensors.accesses(step.reads),
+        reads=tuple(dict.fromkeys(reads)) if step.form == "free" else reads,
         writes=tensors.accesses(step.writes),
         may_overwrite=tuple(
             (tensors.name_of(written.buffer), tensors.name_of(read.buffer)) for written, read in _overwrites(step)
@@ -77,7 +78,7 @@ def _overwrites(step: Step) -> list[tuple[Use, Use]]:
     span = step.span
     reads = [
         use
-        for use in step.reads
+        for use in dict.fromkeys(step.reads)
         if use.buffer in step.in_place and use.buffer.role != "weight" and use.elements == use.buffer.elements == span
     ]
     writes = [use for use in step.writes if use.elements == use.buffer.elements == span]

@@ -6,10 +6,12 @@ from math import prod
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import subgraphs
 from zigzag_plus.workload.layer import LoopNest, Operand
 from zigzag_plus.workload.lowering.operands import (
     LoweringError,
     Shape,
+    input_shape,
     int_attribute,
     optional_input,
     output_of,
@@ -17,6 +19,7 @@ from zigzag_plus.workload.lowering.operands import (
 )
 from zigzag_plus.workload.lowering.parts import Holder, Inner, Part, Product, Remainder, Touch
 from zigzag_plus.workload.lowering.streamed.reductions import SOFTMAX_OPS
+from zigzag_plus.workload.lowering.uncosted import may_hold_macs
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,18 @@ def lower_attention(node: ir.Node) -> list[Part]:
     return [*cache, *attend(node, query, key, value, masks=(3,))]
 
 
+def lower_flex_attention(node: ir.Node) -> list[Part]:
+    """Each node of the subgraphs that modify the scores is one operation on each of them."""
+    modifiers = [inner for graph in subgraphs(node) for inner in graph.all_nodes() if inner.op_type != "Constant"]
+    if any(map(may_hold_macs, modifiers)):
+        raise LoweringError("its subgraphs may hold MACs, and are not costed")
+    for position in range(3):
+        input_shape(node, position, 4)
+    query, key, value = (heads_of(node, position, "") for position in range(3))
+    scores, softmax, context = attend(node, query, key, value, masks=())
+    return [scores, replace(softmax, ops=softmax.ops // SOFTMAX_OPS * (SOFTMAX_OPS + len(modifiers))), context]
+
+
 def heads_of(node: ir.Node, position: int, count_attribute: str) -> Heads:
     """From an input of (batch, heads, length, size) or (batch, length, heads * size)."""
     tensor = optional_input(node, position)
@@ -92,7 +107,7 @@ def through_cache(
     node: ir.Node, past_at: Sequence[int], present_at: Sequence[int], new: Sequence[Heads], attended: Sequence[Heads]
 ) -> tuple[list[Part], Heads, Heads]:
     """The part that appends the new keys and values to a cache in place, if there is one, and those attended to."""
-    pasts = [value for at in dict.fromkeys(past_at) if (value := optional_input(node, at)) is not None]
+    pasts = [past for at in past_at if (past := optional_input(node, at)) is not None]
     presents = [node.outputs[at] if at < len(node.outputs) and node.outputs[at].name else None for at in present_at]
     if not pasts and not any(present and (present.is_graph_output() or present.uses()) for present in presents):
         return [], attended[0], attended[1]

@@ -29,6 +29,8 @@ class Buffers:
         self._viewed[value] = self._viewed.get(source, source)
         if source in self.constant:
             self.constant.add(value)
+        elif self.sizes.count(source) is None:
+            self[source].elements = self.sizes.count(value) or self[source].elements
 
     def is_made(self, value: ir.Value) -> bool:
         """Whether its node writes it."""

@@ -7,12 +7,18 @@ import onnx_ir as ir
 from zigzag_plus.graph.reuse.operators import element_bits
 from zigzag_plus.workload.lowering.buffers import Buffers
 from zigzag_plus.workload.lowering.parts import Holder, Inner, Part, Product
-from zigzag_plus.workload.lowering.steps import Buffer, Step, Use
+from zigzag_plus.workload.lowering.steps import WIDEST_QUANTIZED, Buffer, Step, Use
 from zigzag_plus.workload.tensors import Role
 
 
 def describe_parts(
-    node: ir.Node, name: str, parts: Sequence[Part], steps: Sequence[Step], buffers: Buffers, results: list[ir.Value]
+    node: ir.Node,
+    name: str,
+    parts: Sequence[Part],
+    steps: Sequence[Step],
+    buffers: Buffers,
+    inputs: list[ir.Value],
+    results: list[ir.Value],
 ) -> None:
     """`results` are the outputs that anything needs."""
     holders = _Holders(node, name, buffers)
@@ -24,7 +30,7 @@ def describe_parts(
             step.reads = [holders.use(*pair, operand) for pair, operand in zip(part.reads, "IW", strict=True)]
             step.writes = [holders.use(*part.writes[0], "O"), *(holders.use(*pair) for pair in part.writes[1:])]
             # Sums are costed at the precision of the layer's results, whatever their type.
-            step.writes[0].buffer.keeps_type &= step.writes[0].buffer.type_bits <= 16
+            step.writes[0].buffer.keeps_type &= step.writes[0].buffer.type_bits <= WIDEST_QUANTIZED
         else:
             step.form = part.form
             step.reads, step.writes = ([holders.use(*pair) for pair in pairs] for pairs in (part.reads, part.writes))
@@ -36,8 +42,8 @@ def describe_parts(
         unwanted = [holders[value] for value in node.outputs if value not in results and value not in read]
         step.writes = [use for use in step.writes if use.operand or use.buffer not in unwanted]
     first = next(step for step in steps if step.form == "mapped")
-    for value in dict.fromkeys(node.inputs):
-        if value is not None and value not in read and (value not in buffers.constant or buffers[value].elements > 1):
+    for value in inputs:
+        if value not in read and (value not in buffers.constant or buffers[value].elements > 1):
             first.reads.append(buffers.whole(value))
     written = {holder for part in parts for holder, _ in part.writes}
     last = next((step for step in reversed(steps) if step.form != "mapped"), steps[-1])

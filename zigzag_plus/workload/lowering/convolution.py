@@ -33,20 +33,28 @@ class Axis(NamedTuple):
 
 def lower_conv(node: ir.Node, *, weights_at: int = 1) -> list[Part]:
     source, weights, result = conv_shapes(node, weights_at)
-    if int_attribute(node, "channels_last", 0):
+    if node.op_type == "NhwcConv":
+        weights = (weights[0], weights[-1], *weights[1:-1])
+    if int_attribute(node, "channels_last", int(node.op_type == "NhwcConv")):
         source, result = ((shape[0], shape[-1], *shape[1:-1]) for shape in (source, result))
-    (batch, channels, *_), (filters, group_channels, *_) = source, weights
+    groups, filters, channels = split_groups(node, source, weights)
+    axes = conv_axes(node, source, weights, result)
+    _check_kernel_fits(node, axes)
+    nest = conv_nest(source[0], groups, filters, channels, axes)
+    product = Product(nest, node.inputs[0], node.inputs[weights_at], output_of(node), weighted=True)
+    return [product.with_ops(finishing_ops(node))]
+
+
+def split_groups(node: ir.Node, source: Shape, weights: Shape) -> tuple[int, int, int]:
+    """The number of groups, and the filters and channels of each."""
+    channels, (filters, group_channels, *_) = source[1], weights
     groups = int_attribute(node, "group", 1, least=1)
     if channels != groups * group_channels or filters % groups:
         raise LoweringError(
             f"it is invalid: {filters} filters of {group_channels} channels in {groups} groups "
             f"do not suit an input of {channels} channels"
         )
-    axes = conv_axes(node, source, weights, result)
-    _check_kernel_fits(node, axes)
-    nest = conv_nest(batch, groups, filters // groups, group_channels, axes)
-    product = Product(nest, node.inputs[0], node.inputs[weights_at], output_of(node), weighted=True)
-    return [product.with_ops(finishing_ops(node))]
+    return groups, filters // groups, group_channels
 
 
 def lower_fused_conv(node: ir.Node) -> list[Part]:

@@ -6,7 +6,7 @@ from zigzag_plus.workload.lowering.operands import optional_input
 
 _BIAS_AT = {
     **dict.fromkeys(("Conv", "ConvTranspose", "FusedConv", "CausalConvWithState", "Gemm", "FusedGemm"), 2),
-    **dict.fromkeys(("GemmFastGelu", "Attention", "QAttention"), 2),
+    **dict.fromkeys(("NhwcConv", "GemmFastGelu", "Attention", "QAttention"), 2),
     **dict.fromkeys(("DeformConv", "GroupedMatMul", "LSTM", "GRU", "RNN", "DynamicQuantizeLSTM"), 3),
     "DynamicQuantizeMatMul": 4,
     "MatMulNBits": 5,

@@ -3,9 +3,9 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from zigzag_plus.workload.lowering.steps import Buffer, Step, Use
+from zigzag_plus.workload.lowering.steps import WIDEST_QUANTIZED, Buffer, Step, Use
 
 _COSTED = ("mapped", "elementwise", "rows", "pass")
 _Users = defaultdict[Buffer, list[Step]]
@@ -62,11 +62,14 @@ def _fuse_into_producers(steps: Sequence[Step]) -> None:
         if writers[made][-1] is not host or not (followers := _epilogue(host, made, readers, writers)):
             continue
         result = followers[-1].writes[0].buffer
+        sides = {use.buffer: None for step in followers for use in step.reads}
+        followers += [maker for side in sides if (maker := _scale_maker(side, host, readers, writers))]
         inside = {made, *(step.writes[0].buffer for step in followers)}
-        sides = _once(use for step in followers for use in step.reads if use.buffer not in inside)
-        host.reads += sides
+        known = {use.buffer for use in host.reads} | inside
+        host.reads += _once(use for step in followers for use in step.reads if use.buffer not in known)
         for writer in writers[made]:
             writer.writes = [use._replace(buffer=result) if use.buffer is made else use for use in writer.writes]
+            _requantize(writer, result)
         writers[result] = writers[made]
         for step in followers:
             host.take(step)
@@ -76,9 +79,7 @@ def _epilogue(host: Step, made: Buffer, readers: _Users, writers: _Users) -> lis
     """The most elementwise steps that turn `made` into one other tensor, with nothing between needed elsewhere."""
 
     def is_at_hand(buffer: Buffer) -> bool:
-        # A scale that is found at run time is as good as a constant one, once it is there.
-        is_scale = buffer.elements == 1 < made.elements
-        return buffer.role == "weight" or (is_scale and all(step.position < host.position for step in writers[buffer]))
+        return _is_setting(buffer, host, writers) or _scale_maker(buffer, host, readers, writers) is not None
 
     unread = {made: len(readers[made])}
     waiting = {step.position: step for step in readers[made]}
@@ -108,6 +109,31 @@ def _epilogue(host: Step, made: Buffer, readers: _Users, writers: _Users) -> lis
                 waiting[reader.position] = reader
                 heapq.heappush(queue, reader.position)
     return followers[:count]
+
+
+def _is_setting(buffer: Buffer, host: Step, writers: _Users) -> bool:
+    """A single number that is found at run time is as good as a constant, once it is there."""
+    is_number = buffer.elements == 1 < host.writes[0].buffer.elements
+    return buffer.role == "weight" or (is_number and all(step.position < host.position for step in writers[buffer]))
+
+
+def _scale_maker(buffer: Buffer, host: Step, readers: _Users, writers: _Users) -> Step | None:
+    """The step that makes `buffer` of settings alone, for one reader, as the scales of a dynamic quantization are."""
+    if len(writers[buffer]) != 1 or len(readers[buffer]) != 1 or _is_needed_whole(buffer):
+        return None
+    (maker,) = writers[buffer]
+    is_alike = (maker.form, maker.stretch, maker.node.repeats) == ("elementwise", host.stretch, host.node.repeats)
+    is_made = is_alike and not maker.host and len(maker.writes) == 1 and buffer.elements <= host.writes[0].elements
+    return maker if is_made and all(_is_setting(use.buffer, host, writers) for use in maker.reads) else None
+
+
+def _requantize(step: Step, result: Buffer) -> None:
+    """A layer whose results are quantized before they are stored has their width."""
+    node = step.node
+    if node.nest is not None and result.keeps_type and result.type_bits <= WIDEST_QUANTIZED:
+        typed = dict(node.typed_bits) | {"O_final": result.type_bits}
+        quantized = dict(node.quantized_bits) | {key: typed[key] for key in ("O_final", "O") if key in typed}
+        step.node = replace(node, typed_bits=tuple(typed.items()), quantized_bits=tuple(quantized.items()))
 
 
 @dataclass(eq=False, slots=True)

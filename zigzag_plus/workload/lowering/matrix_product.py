@@ -8,9 +8,17 @@ from math import prod
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.workload.layer import LoopNest, Operand
 from zigzag_plus.workload.lowering.finishing import finishing_ops
-from zigzag_plus.workload.lowering.operands import LoweringError, Shape, input_shape, int_attribute, output_of
+from zigzag_plus.workload.lowering.operands import (
+    LoweringError,
+    Shape,
+    input_shape,
+    int_attribute,
+    optional_input,
+    output_of,
+)
 from zigzag_plus.workload.lowering.parts import Part, Product, followed_by, quantizing_first, with_activation
 
 _BATCH_LOOPS = ("B", "H", "G")
@@ -28,7 +36,17 @@ class _BatchAxis:
 def lower_gemm(node: ir.Node, *, right_at: int = 1) -> list[Part]:
     """From opset 29 the left operand may have any rank."""
     left, right = _transposed(node, "A", input_shape(node, 0)), _transposed(node, "B", input_shape(node, right_at, 2))
-    return with_activation(node, [_product(node, left, right, right_at)])
+    product = _product(node, left, right, right_at)
+    addend = optional_input(node, 2) if right_at == 1 else None
+    if addend is None or not _is_residual(addend, product.elements("O")):
+        return with_activation(node, [product])
+    return with_activation(node, followed_by([replace(product, ops=0)], "add", "Add", addend))
+
+
+def _is_residual(addend: ir.Value, results: int) -> bool:
+    """Whether Gemm's third input is a whole tensor, and no initializer: its traffic then counts."""
+    shape = static_shape(addend) or ()
+    return len(shape) > 1 and prod(shape) == results and not addend.is_initializer()
 
 
 def lower_matmul(node: ir.Node, *, right_at: int = 1) -> list[Part]:

@@ -26,7 +26,7 @@ from zigzag_plus.workload.lowering.passes import describe_free, describe_pass, d
 from zigzag_plus.workload.lowering.stated_precision import stated_bits
 from zigzag_plus.workload.lowering.steps import Buffer, Step
 from zigzag_plus.workload.lowering.streamed.elementwise import ELEMENTWISE
-from zigzag_plus.workload.lowering.streamed.rules import RULES, known_type
+from zigzag_plus.workload.lowering.streamed.rules import RULES, TYPE_ONLY_AT, known_type
 from zigzag_plus.workload.lowering.streamed.work import Call, one_operation_each
 from zigzag_plus.workload.lowering.uncosted import may_hold_macs, why_uncosted
 from zigzag_plus.workload.schema import MAX_MACS, MAX_STRIDE
@@ -50,8 +50,10 @@ def lower_model(model: ir.Model, label: str) -> tuple[Workload, list[Diagnostic]
     for node, name in node_names(model.graph).items():
         read = list(dict.fromkeys(values_read(node)))
         after = [last_part[source] for value in read if (source := value.producer()) in last_part]
-        own_scope = branch_of(node), repeats_of(node), is_merge(node) and node.op_type != MERGE
-        stretch, scope = stretch + (own_scope != scope), own_scope
+        # A node that only stands in for one that a rewrite has removed has no outputs, and parts nothing.
+        if node.outputs:
+            own_scope = branch_of(node), repeats_of(node), is_merge(node) and node.op_type != MERGE
+            stretch, scope = stretch + (own_scope != scope), own_scope
         for step in lowerer.lower(node, name, read):
             step.position, step.stretch, step.after = len(steps), stretch, after
             steps.append(step)
@@ -89,6 +91,8 @@ class _Lowerer:
         results = [value for value in node.outputs if value in self.needed]
         # What a subgraph makes for itself is no tensor of this graph.
         inputs = [value for value in read if value.graph is node.graph or value.graph is None]
+        if node.op_type in TYPE_ONLY_AT and known_type(node):
+            inputs = [value for at, value in enumerate(node.inputs) if value and at != TYPE_ONLY_AT[node.op_type]]
         if results and is_merge(node):
             made = set().union(*(self.made_in.get(arm, ()) for arm in arms_of(node)))
             describe_merge(node, step, self.buffers, made)
@@ -120,7 +124,7 @@ class _Lowerer:
                 if isinstance(part, Product):
                     _check_limits(part.nest)
             steps = [Step(self._part(node, step.node, part), "free") for part in parts]
-            describe_parts(node, name, parts, steps, buffers, results)
+            describe_parts(node, name, parts, steps, buffers, inputs, results)
             step.form = "mapped"
             return steps
         rule = one_operation_each if registered else RULES.get(op_type)

@@ -113,7 +113,7 @@ def followed_by(parts: list[Part], label: str, op_type: str, *others: ir.Value) 
     result, elements = last.writes[0]
     between = Inner(f"before_{label}", elements or 0)
     last = last.holding(O=between) if isinstance(last, Product) else replace(last, writes=((between, elements),))
-    reads = ((between, None), *((value, None) for value in others))
+    reads: tuple[Touch, ...] = ((between, None), *((value, None) for value in others))
     ops = OPS_EACH.get(op_type, 1) * between.elements
     return [*parts[:-1], last, Remainder(label, op_type, reads, ((result, elements),), ops, "elementwise")]
 

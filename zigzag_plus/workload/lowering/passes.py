@@ -6,8 +6,8 @@ from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.reuse.operators import element_bits, overwritable_inputs, viewed_input
 from zigzag_plus.workload.lowering.buffers import Buffers
 from zigzag_plus.workload.lowering.operands import optional_input
-from zigzag_plus.workload.lowering.steps import Step, Use
-from zigzag_plus.workload.lowering.streamed.rules import DESCRIPTIONS, HANDLES, RANDOM, known_type
+from zigzag_plus.workload.lowering.steps import Buffer, Step, Use
+from zigzag_plus.workload.lowering.streamed.rules import DESCRIPTIONS, HANDLES, RANDOM, TYPE_ONLY_AT, known_type
 from zigzag_plus.workload.lowering.streamed.work import Work
 from zigzag_plus.workload.lowering.uncosted import may_hold_macs
 
@@ -41,9 +41,9 @@ def describe_free(
 def describe_pass(node: ir.Node, step: Step, work: Work, buffers: Buffers, results: list[ir.Value]) -> None:
     """`results` are the outputs that anything needs. Raises `LoweringError` where a size is not known."""
     sizes = buffers.sizes
-    reads: dict[object, Use] = {}
+    reads: dict[Buffer, Use] = {}
     for position, value in enumerate(node.inputs):
-        if value is None:
+        if value is None or position == TYPE_ONLY_AT.get(known_type(node)):
             continue
         is_constant = value in buffers.constant
         if is_constant and work.data is not None and position >= work.data:
@@ -63,7 +63,7 @@ def describe_pass(node: ir.Node, step: Step, work: Work, buffers: Buffers, resul
             use.buffer.stays_on_top = True
     step.in_place = {buffers[value] for at in overwritable_inputs(node, 0) if (value := node.inputs[at]) is not None}
     first = node.inputs[0] if node.inputs else None
-    if node.op_type in ("Cast", "DequantizeLinear") and first is not None and first not in buffers.constant:
+    if node.op_type in ("Cast", "CastLike", "DequantizeLinear") and first is not None and first not in buffers.constant:
         step.converts = "widens" if element_bits(first.dtype) < element_bits(results[0].dtype) else "narrows"
 
 

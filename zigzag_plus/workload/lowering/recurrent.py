@@ -5,7 +5,7 @@ import onnx_ir as ir
 from zigzag_plus.workload.lowering.finishing import finishing_ops
 from zigzag_plus.workload.lowering.matrix_product import matmul_nest
 from zigzag_plus.workload.lowering.operands import LoweringError, input_shape, int_attribute, text_attribute
-from zigzag_plus.workload.lowering.parts import Inner, Part, Product, Remainder, quantizing_first
+from zigzag_plus.workload.lowering.parts import Holder, Inner, Part, Product, Remainder, Touch, quantizing_first
 
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 # Per unit and step, by the number of gates: a sum and an activation for each, and what makes the new state of them.
@@ -32,7 +32,7 @@ def lower_recurrent(node: ir.Node, *, gates: int, quantizes: bool = False) -> li
 
     nest = matmul_nest((steps * batch, features), (features, directions * gates * hidden))
     # The parts that repeat take turns, so what any of them writes is there before the first.
-    opens = (state, *node.outputs)
+    opens: tuple[Holder, ...] = (state, *node.outputs)
     projection = Product(nest, node.inputs[0], node.inputs[1], label="input", weighted=True, opens=opens)
     projection = projection.with_ops(finishing_ops(node))
     if node.op_type == "GRU" and not int_attribute(node, "linear_before_reset", 0):
@@ -44,7 +44,7 @@ def lower_recurrent(node: ir.Node, *, gates: int, quantizes: bool = False) -> li
     reads = ((projection.writes[0][0], gates * units), *(product.writes[0] for product in products), *kept)
     # The last state is handed out once, which is spread over the steps.
     results = [(value, -(-units // steps) if position else units) for position, value in enumerate(node.outputs)]
-    writes = ((state, None), *results)
+    writes: tuple[Touch, ...] = ((state, None), *results)
     rest = Remainder("gates", f"{node.op_type}Gates", reads, writes, _GATE_OPS[gates] * units, repeats=steps)
     return [*(quantizing_first(projection) if quantizes else [projection]), *products, rest]
 

@@ -67,16 +67,19 @@ class Sizes:
                 axes = [self._axis(node, value, axis, broadcasts) for axis in range(len(value.shape))]
                 if None not in axes:
                     self._shapes[value] = tuple(size or 0 for size in axes)
-            counts = [count for count in (self.count(value), self._held(node, value)) if count is not None]
+            counts = [count for count in (self.count(value), self._held(node, value, broadcasts)) if count is not None]
             if counts:
                 self._counts[value] = min(counts)
                 if isinstance(value.type, ir.TensorType):
                     self.bounded.add(value)
 
-    def _held(self, node: ir.Node, value: ir.Value) -> int | None:
+    def _held(self, node: ir.Node, value: ir.Value, broadcasts: bool) -> int | None:
         if is_merge(node):
             counts = [None if result is None else self.count(result) for result in merged_into(value)]
             return None if None in counts or not counts else max(count or 0 for count in counts)
+        if broadcasts:
+            varied = [count for source in dict.fromkeys(node.inputs) if source and (count := self.count(source)) != 1]
+            return varied[0] if len(varied) == 1 else None
         if node.op_type not in _HOLD_THEIR_INPUTS or not (is_standard(node) or node.domain == "ai.onnx.ml"):
             return None
         counts = [self.count(source) for source in node.inputs[: _ALL_INPUTS.get(node.op_type, 1)] if source]

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from zigzag_plus.workload.graph import WorkloadNode
 from zigzag_plus.workload.tensors import Role
 
+WIDEST_QUANTIZED = 16
+
 # An `elementwise` step works place by place, one of `rows` needs a row at a time, and a `pass` has an order of its own.
 Form = Literal["mapped", "elementwise", "rows", "pass", "free", "unsupported"]
 

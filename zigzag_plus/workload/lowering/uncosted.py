@@ -7,9 +7,11 @@ from zigzag_plus.graph.nodes import is_standard, subgraphs
 from zigzag_plus.workload.lowering.streamed.rules import known_type
 
 _REASONS = {
-    ("", "Loop"): "its body is not costed, as its trip count or the shapes of an iteration are not fixed",
-    ("", "Scan"): "its body is not costed, as its trip count or the shapes of an iteration are not fixed",
-    ("", "ImageDecoder"): "the size of the image and the work of decoding it depend on the data",
+    **dict.fromkeys(
+        ("Loop", "Scan", "SequenceMap"),
+        "its body is not costed, as its trip count or the shapes of an iteration are not fixed",
+    ),
+    "ImageDecoder": "the size of the image and the work of decoding it depend on the data",
 }
 
 
@@ -28,8 +30,8 @@ def may_hold_macs(node: ir.Node) -> bool:
 
 def why_uncosted(node: ir.Node) -> str:
     """The reason for a node that has neither a lowering nor a rule."""
-    if reason := _REASONS.get(("" if is_standard(node) else node.domain, node.op_type)):
-        return reason
+    if is_standard(node) and node.op_type in _REASONS:
+        return _REASONS[node.op_type]
     if any(subgraphs(node)):
         return "its subgraphs are not costed"
     if node.domain == "ai.onnx.preview.training":

@@ -13,7 +13,7 @@ _ONE_EACH = """
     Abs Acos Acosh Add And Asin Asinh Atan Atanh Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Ceil
     Clip Cos Cosh Div Equal Erf Exp Expm1 Floor Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Log Log1p Mod Mul
     Neg Not Or Pow Reciprocal Relu Round Sigmoid Sign Sin Sinh Sqrt Sub Tan Tanh ThresholdedRelu Where Xor
-    Binarizer CategoryMapper Imputer LabelEncoder
+    CastLike Binarizer CategoryMapper Imputer LabelEncoder
 """
 # Operations per element of the result.
 OPS_EACH = {
@@ -47,6 +47,5 @@ ELEMENTWISE: dict[str, Rule] = {
     "Gelu": _each(_gelu),
     "GeGLU": _each(lambda call: _gelu(call) + 1),
     "FastGelu": _each(lambda call: _TANH_GELU + call.has(1)),
-    "CastLike": lambda call: Work(call.results, "elementwise", taken={1: 0}),
     "Trilu": _each(lambda _: 1, data=1),
 }

@@ -67,10 +67,6 @@ def _make(each: int) -> Rule:
     return lambda call: Work(each * call.results, data=0)
 
 
-def _like(each: int) -> Rule:
-    return lambda call: Work(each * call.results, taken={0: 0})
-
-
 def _rotary(tables: tuple[int, int]) -> Rule:
     def rule(call: Call) -> Work:
         """It reads the rows of cosines and sines for its positions alone."""
@@ -95,11 +91,20 @@ def _gather_quantized(call: Call) -> Work:
 
 MOVEMENT: dict[str, Rule] = {
     **dict.fromkeys(("Transpose", "DepthToSpace", "SpaceToDepth", "Expand", "Tile", "Split", "SplitToSequence"), _copy),
-    **dict.fromkeys(
-        ("ReverseSequence", "ConcatFromSequence", "SequenceConstruct", "FeatureVectorizer"), lambda _: Work()
-    ),
+    **dict.fromkeys(("ReverseSequence", "SequenceConstruct", "FeatureVectorizer"), lambda _: Work()),
     **dict.fromkeys(("ZipMap", "CastMap", "DictVectorizer"), lambda _: Work()),
-    **dict.fromkeys(("Gather", "GatherElements", "GatherND", "SequenceAt", "ArrayFeatureExtractor", "Compress"), _pick),
+    **dict.fromkeys(
+        (
+            "Gather",
+            "GatherElements",
+            "GatherND",
+            "SequenceAt",
+            "ConcatFromSequence",
+            "ArrayFeatureExtractor",
+            "Compress",
+        ),
+        _pick,
+    ),
     **dict.fromkeys(("Slice", "Pad", "CenterCropPad"), _crop),
     **dict.fromkeys(("Scatter", "ScatterElements", "ScatterND"), _scatter),
     **dict.fromkeys(("TensorScatter", "SequenceInsert"), _append),
@@ -108,8 +113,8 @@ MOVEMENT: dict[str, Rule] = {
     "ConstantOfShape": _make(0),
     **dict.fromkeys(("Range", "RandomNormal", "RandomUniform"), _make(1)),
     **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"), _make(4)),
-    **dict.fromkeys(("RandomNormalLike", "RandomUniformLike"), _like(1)),
-    "EyeLike": _like(0),
+    **dict.fromkeys(("RandomNormalLike", "RandomUniformLike"), _make(1)),
+    "EyeLike": _make(0),
     **dict.fromkeys(("OneHot", "OneHotEncoder"), lambda call: Work(call.results, data=1)),
     "Pack": lambda call: Work(call.elements()),
     "Unpack": lambda call: Work(call.results, data=1),

@@ -1,0 +1,72 @@
+"""LinearAttention, in its recurrent form: each token updates a matrix per head, and reads its result from it."""
+
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from zigzag_plus.workload.lowering.attention import heads_of
+from zigzag_plus.workload.lowering.matrix_product import matmul_nest
+from zigzag_plus.workload.lowering.operands import (
+    LoweringError,
+    input_shape,
+    int_attribute,
+    optional_input,
+    output_of,
+    shape_of,
+    text_attribute,
+)
+from zigzag_plus.workload.lowering.parts import Inner, Part, Product, Remainder, Touch
+
+_RULES = ("linear", "gated", "delta", "gated_delta")
+
+
+def lower_linear_attention(node: ir.Node) -> list[Part]:
+    rule = text_attribute(node, "update_rule", "gated_delta")
+    if rule not in _RULES:
+        raise LoweringError(f"it is invalid: {rule[:40]!r} is not a value of `update_rule`")
+    batch, steps, _ = input_shape(node, 0, 3)
+    for position in (1, 2):
+        input_shape(node, position, 3)
+    query, key = heads_of(node, 0, "q_num_heads"), heads_of(node, 1, "kv_num_heads")
+    value = heads_of(node, 2, "v_num_heads" if int_attribute(node, "v_num_heads", 0, least=0) else "kv_num_heads")
+    heads, asking = value.count, max(query.count, value.count)
+    if {key.shape[::2], value.shape[::2]} != {(batch, steps)} or query.size != key.size or asking % heads:
+        raise LoweringError("it is invalid: its queries, keys and values do not suit one another")
+    matrix = (batch, heads, key.size, value.size)
+    state = Inner("state", batch * heads * key.size * value.size)
+    row = batch * heads * value.size
+
+    def per_step(position: int) -> list[Touch]:
+        given = optional_input(node, position)
+        return [] if given is None else [(given, batch * shape_of(given, ranks=(3,))[2])]
+
+    def from_state(label: str, rows: int, left: ir.Value | None) -> Product:
+        nest = matmul_nest((batch, heads, rows, key.size), matrix)
+        return Product(nest, left, label=label, repeats=steps).holding(W=state)
+
+    # The parts that repeat take turns, so what any of them writes is there before the first.
+    past = tuple((given, None) for given in node.inputs[3:4] if given is not None)
+    opened = tuple((result, 0) for result in node.outputs)
+    parts: list[Part] = [Remainder("start", "Identity", past, ((state, None), *opened))]
+    update = Product(
+        matmul_nest((batch, heads, key.size, 1), (batch, heads, 1, value.size)),
+        key.tensor,
+        value.tensor,
+        label="update",
+        repeats=steps,
+    )
+    if "delta" in rule:
+        recall, change = from_state("recall", 1, key.tensor), Inner("change", row)
+        reads = (recall.writes[0], *per_step(2), *per_step(5))
+        parts += [recall, Remainder("delta", "Sub", reads, ((change, None),), 2 * row, repeats=steps)]
+        update = update.holding(W=change)
+    # The last state is handed out once, which is spread over the steps; the third output has every state.
+    shares = zip(node.outputs[1:], (-(-state.elements // steps), state.elements), strict=False)
+    reads, ops = ((state, None), update.writes[0], *per_step(4)), (1 + ("gated" in rule)) * state.elements
+    readout = replace(from_state("readout", asking // heads, query.tensor), result=output_of(node))
+    return [
+        *parts,
+        update,
+        Remainder("state", "Add", reads, ((state, None), *shares), ops, repeats=steps),
+        readout.with_ops(1),
+    ]
