@@ -53,7 +53,9 @@ class Nest:
         weights.append(numpy_helper.from_array(np.float32(2 * WIDTH * inner), f"macs{name}"))
         nodes += [
             helper.make_node("MatMul", [self.random.choice(visible), f"u{name}"], [f"h{name}"], f"up{name}"),
-            helper.make_node("MatMul", [f"h{name}", f"v{name}"], [f"y{name}"]),
+            helper.make_node("MatMul", [f"h{name}", f"v{name}"], [f"p{name}"]),
+            # So that an output depends on every product: a dead one is not costed.
+            helper.make_node("Add", [f"p{name}", visible[-1]], [f"y{name}"]),
             helper.make_node("Add", [count, f"macs{name}"], [f"n{name}"]),
         ]
 

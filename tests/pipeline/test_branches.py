@@ -62,7 +62,10 @@ def test_an_unrolled_model_costs_the_same_saved_or_not(seed, tmp_path):
     expected = run(source, "tpu_like").to_dict()
     for again in (model, tmp_path / "nest.onnx"):
         found = run(again, "tpu_like").to_dict()
-        assert all(found[key] == expected[key] for key in ("totals", "layers", "branches", "paths"))
+        assert all(found[key] == expected[key] for key in ("totals", "branches", "paths"))
+        # Unrolling has renamed the nodes whose names clashed, and these are the originals now.
+        layers = [[layer | {"origins": None} for layer in each["layers"]] for each in (found, expected)]
+        assert layers[0] == layers[1]
 
 
 def ifs_in_a_row(count):
@@ -207,7 +210,7 @@ def test_a_loop_costs_its_body_that_many_times(objective):
     [
         (loop(), {}),
         (loop(condition="Not(stop)"), {"n": 5}),
-        (loop(step="Concat <axis = 0> (h, h) unused = MatMul(h, w)"), {"n": 5}),
+        (loop("Identity(on) p = MatMul(h, w)", "Concat <axis = 0> (h, p)"), {"n": 5}),
     ],
     ids=["no trip count", "may stop early", "the state grows"],
 )

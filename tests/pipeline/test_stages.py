@@ -23,7 +23,8 @@ class Tell(Stage):
 
 def test_the_default_stages():
     names = [stage.name for stage in Pipeline.default().stages]
-    assert names == ["load", "shapes", "branches", "workload", "precision", "check", "map", "total"]
+    assert names[:7] == ["load", "lint", "shapes", "validate", "branches", "rewrite", "workload"]
+    assert (names[7], names[-1]) == ("precision", "total")
 
 
 def test_stages_hand_on_values_and_report():

@@ -19,6 +19,8 @@ from zigzag_plus.graph.nodes import DEEPEST_NESTING, node_names, remember_positi
 _LFS_HEADER = b"version https://git-lfs"
 _PROTOBUF_LIMIT_BYTES = 2**31
 _MOST_LISTED = 8
+# In `meta`, the file as it was parsed, for the linter to look at.
+PROTO = "zigzag_plus.proto"
 
 
 def graph_name(source: object) -> str | None:
@@ -29,7 +31,10 @@ def graph_name(source: object) -> str | None:
 def load_model(source: object, label: str) -> ir.Model:
     """From a `Path`, a `ModelProto` or an `ir.Model`, with the nodes in an order in which they can run."""
     if isinstance(source, Path):
-        source = _read(source)
+        proto = _read(source)
+        model = load_model(proto, label)
+        model.meta[PROTO] = proto
+        return model
     if isinstance(source, onnx.ModelProto):
         _check_whole(source, label)
     elif not isinstance(source, ir.Model):

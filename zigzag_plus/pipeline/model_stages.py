@@ -6,6 +6,7 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.journal import record_change
 from zigzag_plus.pipeline.inner_keys import ENTRIES, MODEL_ORIGIN, MODEL_SOURCE, OPTIONS, WORKLOAD
 from zigzag_plus.pipeline.keys import MODEL, SHAPED_MODEL
+from zigzag_plus.pipeline.lint_stage import Lint, LintShapes
 from zigzag_plus.pipeline.sources import is_workload
 from zigzag_plus.pipeline.stage import Context, Stage
 from zigzag_plus.workload.from_entries import workload_of
@@ -132,4 +133,4 @@ def refuse_binding(label: str) -> ZigzagPlusError:
     )
 
 
-MODEL_HALF = (Load(), Shapes(), Branches(), Rewrite(), Lower())
+MODEL_HALF = (Load(), Lint(), Shapes(), LintShapes(), Branches(), Rewrite(), Lower())
