@@ -129,3 +129,53 @@ def test_real_models_unbound(shared_data, file, case):
         assert (bound(totals["macs"], case["dims"]), totals["partial"]) == (case["macs"], False)
     else:
         assert (bound(totals["macs"], case["dims"]) >= case["macs_at_least"], totals["partial"]) == (True, True)
+
+
+def memory_plan(command, *arguments):
+    status, out, _ = command("inspect", "--json", "--model", *arguments)
+    assert status == 0
+    return json.loads(out)["memory_plan"]
+
+
+def test_the_memory_plan_at_the_models_types_and_at_a_precision(command):
+    image, stem, pooled = 3 * 224 * 224, 64 * 112 * 112, 64 * 56 * 56
+    plan = memory_plan(command, "resnet18")
+    assert plan["peak_activation_bytes"] == plan["arena_bytes"] == 4 * (image + stem + pooled)
+    assert plan["peak_activation_bytes_without_in_place"] == 4 * (image + 2 * stem)
+    tensors = {tensor["name"]: tensor for tensor in plan["tensors"]}
+    assert [tensors[name]["size_bytes"] for name in plan["alive_at_peak"]] == [4 * stem, 4 * pooled, 4 * image]
+    assert tensors[plan["alive_at_peak"][0]]["last_node"] == plan["peak_node"]
+    assert memory_plan(command, "resnet18", "--precision", "model") == plan
+    narrow = memory_plan(command, "resnet18", "--precision", "W=4", "--overwrite-inputs")
+    assert (narrow["peak_activation_bytes"], narrow["weight_bytes"]) == (stem + pooled, plan["weight_bytes"] // 8)
+
+
+def test_whether_a_model_fits(command):
+    onnx.save(parse("g (float[batch, 64] x) => (y) <float[1] w = {2}> { a = Mul(x, w)  y = Relu(a) }"), "net.onnx")
+    assert memory_plan(command, "net.onnx")["peak_activation_bytes"] == "512*batch"
+    status, out, err = command("inspect", "--model", "net.onnx", "--fits", "512B")
+    assert (status, "batch" in err, "Relu(float[1,64]) -> float[1,64]  in place, 512 B alive" in out) == (0, True, True)
+    assert out.splitlines()[-2:] == [
+        "Activations fit 512 B: yes, with 0 B to spare",
+        "Activations and weights fit 512 B: no, 4 B too much",
+    ]
+    assert memory_plan(command, "net.onnx", "--fits", "1KiB", "--dim", "batch=3")["fits"]["activations"] is False
+
+
+def test_an_unknown_size_is_never_said_to_fit(command):
+    onnx.save(one_node("NonZero", [64]), "net.onnx")
+    answers = [memory_plan(command, "net.onnx", "--fits", size)["fits"]["activations"] for size in ("255B", "1GiB")]
+    assert answers == [False, None]
+    _, out, err = command("inspect", "--model", "net.onnx", "--fits", "1GiB")
+    assert ("not known" in out, "MEM001" in err) == (True, True)
+
+
+@pytest.mark.parametrize("option", [("--fits", "2048"), ("--fits", "2MB"), ("--fits", ""), ("--precision", "A=8")])
+def test_wrong_usage_of_the_memory_options(command, option):
+    assert command("inspect", "--model", "resnet18", *option)[0] == 2
+
+
+def test_the_memory_plan_of_a_workload_file(command):
+    plan = memory_plan(command, "small_cnn")
+    assert (plan["peak_activation_bytes"], plan["peak_node"]) == (3 * 32 * 32 + 2 * 16**3, "depthwise")
+    assert memory_plan(command, "small_cnn", "--precision", "I=16")["peak_activation_bytes"] == 2 * 11264

@@ -145,7 +145,11 @@ def _open(source: object, own_kernels: set[tuple[str, str]]) -> tuple[ir.Model, 
     if isinstance(source, Path):
         ir.external_data.set_base_dir(model.graph, source.parent)
     inline_functions(model, label, lambda function: (function.domain, function.name) in own_kernels)
+    # Kernels know values by name. Nodes keep the names that `inspect` gives them.
+    names = {node: node.name for node in model.graph.all_nodes()}
     NameFixPass()(model)
+    for node, name in names.items():
+        node.name = name
     return model, label
 
 

@@ -10,7 +10,6 @@ from zigzag_plus.graph.reuse.operators import element_bits
 from zigzag_plus.graph.reuse.planning import GraphPlan, is_costed_as_activation
 from zigzag_plus.graph.reuse.schedule import Schedule
 from zigzag_plus.graph.weights import size_of
-from zigzag_plus.network.left_out import some_names
 from zigzag_plus.pipeline.inspection_memory import MemoryQuestion, activation_bits, plan_fields
 from zigzag_plus.workload.layer import Precision
 
@@ -41,9 +40,10 @@ def note_unknown_sizes(plan: GraphPlan, label: str) -> list[Diagnostic]:
         return []
     value = plan.schedule.values[unknown[0]]
     cause = "its type has no known width" if static_shape(value) is not None else why_unknown(value)
+    others = f" and of {len(unknown) - 1:,} more" if unknown[1:] else ""
     message = (
-        f"the sizes of {some_names(unknown)} are not known, so the memory plan has symbols `unknown_N` for them, and "
-        f"no offsets. `{unknown[0]}`: {cause}."
+        f"the size of `{unknown[0]}`{others} is not known: {cause}. The memory plan has a symbol `unknown_N` for each "
+        "such size, and no offsets."
     )
     return [Diagnostic("MEM001", "warning", label, message)]
 

@@ -62,7 +62,7 @@ def test_the_bundled_models(name, shape):
     ("file", "all_inputs"),
     [
         ("unet_ts", [[noise(1, 3, 8, 8)]]),
-        ("early_exit_ts", [[noise(1, 3, 32, 32), np.float32(limits)] for limits in ((0, 0), (2, 0), (2, 2))]),
+        ("early_exit_ts", [[noise(1, 3, 64, 64), np.float32(limits)] for limits in ((0, 0), (2, 0), (2, 2))]),
         ("bilstm_einsum_ts", [[np.arange(10).reshape(2, 5)]]),
         (
             "silero_vad",

@@ -83,7 +83,7 @@ def viewed_input(node: ir.Node, output_index: int, describe: Describe = stored_i
         steps = _content(node, 4, describe)
         return 0 if _is_absent(node, 4) or (steps is not None and (steps > 0).all()) else None
     if node.op_type == "Pad":
-        pads = node.attributes.get_ints("pads") if "pads" in node.attributes else _content(node, 1, describe)
+        pads = _integers(node, "pads") if "pads" in node.attributes else _content(node, 1, describe)
         return 0 if pads is not None and not any(pads) else None
     return 0
 
@@ -140,7 +140,9 @@ def _as_many_elements(one: Info, other: Info) -> bool:
 
 
 def _keeps_order(node: ir.Node, shape: Sequence[Dim] | None) -> bool:
-    order = node.attributes.get_ints("perm")
+    order = _integers(node, "perm")
+    if order is None and "perm" in node.attributes:
+        return False
     if shape is None:
         return order is not None and list(order) == list(range(len(order)))
     axes = range(len(shape))[::-1] if order is None else order
@@ -151,6 +153,13 @@ def _keeps_order(node: ir.Node, shape: Sequence[Dim] | None) -> bool:
 def _is_inference(node: ir.Node, describe: Describe) -> bool:
     training = _content(node, 2, describe)
     return _is_absent(node, 2) or (training is not None and not training.any())
+
+
+def _integers(node: ir.Node, name: str) -> Sequence[int] | None:
+    """None too for an attribute of another type, and for one that a function's caller gives."""
+    attribute = node.attributes.get(name)
+    is_usable = attribute is not None and attribute.type == ir.AttributeType.INTS and not attribute.is_ref()
+    return node.attributes.get_ints(name) if is_usable else None
 
 
 def _is_absent(node: ir.Node, position: int) -> bool:

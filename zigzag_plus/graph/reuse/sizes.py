@@ -20,9 +20,9 @@ def plain(size: Dim) -> Size:
 
 def total(sizes: Iterable[Dim]) -> Dim:
     counts = Counter(sizes)
-    if all(isinstance(size, int) for size in counts):
-        return sum(size * times for size, times in counts.items())
-    return as_dim(sympy.Add(*(size * times for size, times in counts.items())))
+    number = sum(size * times for size, times in counts.items() if isinstance(size, int))
+    terms = [size if times == 1 else size * times for size, times in counts.items() if not isinstance(size, int)]
+    return as_dim(sympy.Add(number, *terms)) if terms else number
 
 
 def largest(sizes: Iterable[Dim]) -> Dim:
@@ -34,9 +34,10 @@ def contenders(sizes: Sequence[Dim]) -> list[Dim]:
     """Leaves out each size that is seen never to be above another."""
     if all(isinstance(size, int) for size in sizes):
         return [max(sizes)] if sizes else []
-    kept: list[Dim] = []
-    for size in sizes:
-        if not any(_is_at_most(size, other) for other in kept):
+    kept = list(sizes[:1])
+    for size in sizes[1:]:
+        # Neighbours in a graph are alike, so the latest is the likeliest to cover it.
+        if not any(_is_at_most(size, other) for other in reversed(kept)):
             kept = [*(other for other in kept if not _is_at_most(other, size)), size]
     return kept
 
@@ -51,7 +52,9 @@ def samples(sizes: Iterable[Dim]) -> dict[Dim, int]:
 
 def _is_at_most(one: Dim, other: Dim) -> bool:
     terms, others = _terms(one), _terms(other)
-    return all(terms.get(term, 0) <= others.get(term, 0) for term in {*terms, *others})
+    return all(factor <= others.get(term, 0) for term, factor in terms.items()) and all(
+        factor >= 0 for term, factor in others.items() if term not in terms
+    )
 
 
 @lru_cache(_CACHED)
