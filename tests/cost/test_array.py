@@ -98,3 +98,9 @@ def test_a_mac_at_another_precision(keys, bits, energy, warned):
     solution, warnings = run(data, sizes=(2, 4, 8), **bits)
     assert solution.cost.array_energy_pj == (("multipliers", pytest.approx(64 * energy)),)
     assert len(warnings) == warned
+
+
+def test_a_required_order_is_refused_for_every_loop_that_it_misses():
+    mapping = pinned([["D", 5], ["C", 3]], D1=["D, 2"])
+    with pytest.raises(zigzag_plus.ZigzagPlusError, match=r"sizes of D .*sizes of C .*D is not unrolled on D1"):
+        run("analog_imc", mapping)

@@ -38,7 +38,7 @@ def unwired_notes(problem: Problem) -> tuple[str, ...]:
 def check_given_sizes(problem: Problem) -> None:
     """Refuse sizes in a required order that no allowed unrolling leaves of their loop."""
     given, hints = dict(given_unrolling(problem)), dict(problem.constraints.hints)
-    ordering = problem.constraints.ordering
+    ordering, mistakes = problem.constraints.ordering, []
     for loop, fixed in fixed_passes(ordering).items():
         size = problem.layer.nest.sizes[loop]
         ways = prod(dict(loops).get(loop, 1) for loops in given.values())
@@ -48,12 +48,12 @@ def check_given_sizes(problem: Problem) -> None:
         passes = -(-size // ways)
         possible = passes == fixed if loop in wholly_fixed(ordering) else passes % fixed == 0
         if not (possible or (may_unroll and fixed < passes)):
-            raise NoMappingError(
+            mistakes.append(
                 f"the sizes of {loop} in temporal_ordering multiply to {fixed}, but a loop of {size}, unrolled "
                 f'by {ways}, takes {passes} passes. Make them multiply to {passes}, or leave a size open with "*".'
-                + "".join(f" {note}" for note in unwired_notes(problem)),
-                problem,
             )
+    if mistakes:
+        raise NoMappingError(" Also, ".join(mistakes) + "".join(f" {note}" for note in unwired_notes(problem)), problem)
 
 
 def impossible_order(problem: Problem) -> NoMappingError:
