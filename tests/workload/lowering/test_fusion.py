@@ -54,6 +54,11 @@ def test_a_bias_and_an_activation_fuse_through_views():
     assert (layer.ops, layer.origins[:2]) == (6 * 64, ("mm", "bias"))
 
 
+def test_a_bias_fuses_where_weights_are_graph_inputs():
+    found = workload("[mm] p = MatMul(x, v) [bias] y = Add(p, c)", f"{X}, float[16,16] v, float[16] c")
+    assert kinds(found) == {"mm": "mapped", "bias": "mm"}
+
+
 def test_fusion_stops_at_a_value_that_is_needed_elsewhere():
     found = workload(
         "[mm] p = MatMul(x, w) [relu] r = Relu(p) [exp] e = Exp(r) [next] n = MatMul(r, w) [add] y = Add(e, n)"

@@ -1,9 +1,11 @@
 """Which buffer holds each value of a model."""
 
+from functools import cache
+
 import onnx_ir as ir
 
 from zigzag_plus.graph.nodes import fed_inputs
-from zigzag_plus.graph.reuse.operators import element_bits
+from zigzag_plus.graph.reuse.operators import element_bits, stored_info
 from zigzag_plus.workload.lowering.element_types import quantized_bits
 from zigzag_plus.workload.lowering.sizes import Sizes
 from zigzag_plus.workload.lowering.steps import Buffer, Use
@@ -14,6 +16,7 @@ class Buffers:
 
     def __init__(self, graph: ir.Graph) -> None:
         self.sizes = Sizes()
+        self.info = cache(stored_info)
         self.fed = set(fed_inputs(graph))
         self.constant = set(graph.initializers.values())
         self._viewed: dict[ir.Value, ir.Value] = {}
@@ -54,5 +57,5 @@ class Buffers:
             if bits := quantized_bits(value):
                 buffer.type_bits, buffer.keeps_type = bits, True
         elif value in self.fed or value.producer() is None:
-            buffer.role = "input"
+            buffer.role, buffer.is_fed_vector = "input", value.shape is not None and len(value.shape) == 1
         return buffer

@@ -112,9 +112,9 @@ def _epilogue(host: Step, made: Buffer, readers: _Users, writers: _Users) -> lis
 
 
 def _is_setting(buffer: Buffer, host: Step, writers: _Users) -> bool:
-    """A single number that is found at run time is as good as a constant, once it is there."""
-    is_number = buffer.elements == 1 < host.writes[0].buffer.elements
-    return buffer.role == "weight" or (is_number and all(step.position < host.position for step in writers[buffer]))
+    """As good as a constant: a number found at run time, once it is there, or a bias that is a graph input."""
+    is_small = (buffer.elements == 1 or buffer.is_fed_vector) and buffer.elements < host.writes[0].buffer.elements
+    return buffer.role == "weight" or (is_small and all(step.position < host.position for step in writers[buffer]))
 
 
 def _scale_maker(buffer: Buffer, host: Step, readers: _Users, writers: _Users) -> Step | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import onnx_ir as ir
 
@@ -43,12 +44,13 @@ def lower_model(model: ir.Model, label: str) -> tuple[Workload, list[Diagnostic]
 
     A node of several parts gives a chain of workload nodes, named `node/part`.
     """
-    lowerer = _Lowerer(model.graph, label)
+    reads = {node: list(dict.fromkeys(values_read(node))) for node in model.graph}
+    lowerer = _Lowerer(model.graph, label, _needed_values(model.graph, reads))
     steps: list[Step] = []
     last_part: dict[ir.Node | None, Step] = {}
     stretch, scope = 0, None
     for node, name in node_names(model.graph).items():
-        read = list(dict.fromkeys(values_read(node)))
+        read = reads[node]
         after = [last_part[source] for value in read if (source := value.producer()) in last_part]
         # A node that only stands in for one that a rewrite has removed has no outputs, and parts nothing.
         if node.outputs:
@@ -64,28 +66,30 @@ def lower_model(model: ir.Model, label: str) -> tuple[Workload, list[Diagnostic]
     return assemble(steps, branches_of(model)), list(lowerer.diagnostics())
 
 
-def _needed_values(graph: ir.Graph) -> set[ir.Value]:
+def _needed_values(graph: ir.Graph, reads: dict[ir.Node, list[ir.Value]]) -> set[ir.Value]:
     """Those on which an output depends."""
     needed = set(graph.outputs)
     for node in reversed(graph):
         if not needed.isdisjoint(node.outputs):
-            needed.update(values_read(node))
+            needed.update(reads[node])
     return needed
 
 
 class _Lowerer:
-    def __init__(self, graph: ir.Graph, label: str) -> None:
+    def __init__(self, graph: ir.Graph, label: str, needed: set[ir.Value]) -> None:
         self.label = label
         self.buffers = Buffers(graph)
-        self.needed = _needed_values(graph)
+        self.needed = needed
         self.made_in: dict[int, set[Buffer]] = {}
         self.nodes_by_finding: dict[tuple[str, Severity, str], dict[str, None]] = {}
 
     def lower(self, node: ir.Node, name: str, read: list[ir.Value]) -> list[Step]:
         """`read` has the node's inputs, and the values that its subgraphs read."""
         origins = origins_of(node) or (name,)
-        plain = WorkloadNode(name, str(node.op_type), branch=branch_of(node), repeats=repeats_of(node), origins=origins)
-        step = Step(plain, "free")
+        plain = partial(
+            WorkloadNode, name, str(node.op_type), branch=branch_of(node), repeats=repeats_of(node), origins=origins
+        )
+        step = Step(plain(), "free")
         steps = [step]
         self.buffers.sizes.learn(node, broadcasts=known_type(node) in ELEMENTWISE)
         results = [value for value in node.outputs if value in self.needed]
@@ -102,13 +106,13 @@ class _Lowerer:
             except LoweringError as error:
                 # A step that got as far as being a pass has no MACs, whatever its operator.
                 holds_macs = step.form != "pass" and may_hold_macs(node)
-                step.node = replace(plain, reason=str(error), holds_macs=holds_macs)
+                step.node = plain(reason=str(error), holds_macs=holds_macs)
                 describe_uncosted(step, self.buffers, inputs, results)
-        if plain.branch:
-            made = self.made_in.setdefault(plain.branch, set())
+        if branch := step.node.branch:
+            made = self.made_in.setdefault(branch, set())
             made.update(self.buffers[value] for value in results if self.buffers.is_made(value))
-        if step.form == "free":
-            step.node = replace(plain, free=True)
+        if steps[0].form == "free":
+            step.node = plain(free=True)
         return steps
 
     def _describe(self, node: ir.Node, step: Step, inputs: list[ir.Value], results: list[ir.Value]) -> list[Step]:
@@ -125,7 +129,6 @@ class _Lowerer:
                     _check_limits(part.nest)
             steps = [Step(self._part(node, step.node, part), "free") for part in parts]
             describe_parts(node, name, parts, steps, buffers, inputs, results)
-            step.form = "mapped"
             return steps
         rule = one_operation_each if registered else RULES.get(op_type)
         if rule is None:

@@ -21,7 +21,7 @@ def describe_free(
     if op_type in DESCRIPTIONS or (is_foldable and all(static_shape(value) is not None for value in results)):
         buffers.constant.update(node.outputs)
         return True
-    position = 0 if op_type in HANDLES else viewed_input(node, 0)
+    position = 0 if op_type in HANDLES else viewed_input(node, 0, buffers.info)
     if position is None or results != [node.outputs[0]]:
         # With no elements to make, there is nothing to do.
         is_empty = (
@@ -61,7 +61,9 @@ def describe_pass(node: ir.Node, step: Step, work: Work, buffers: Buffers, resul
     if work.appends:
         for use in (*step.reads[:1], *writes):
             use.buffer.stays_on_top = True
-    step.in_place = {buffers[value] for at in overwritable_inputs(node, 0) if (value := node.inputs[at]) is not None}
+    step.in_place = {
+        buffers[value] for at in overwritable_inputs(node, 0, buffers.info) if (value := node.inputs[at]) is not None
+    }
     first = node.inputs[0] if node.inputs else None
     if node.op_type in ("Cast", "CastLike", "DequantizeLinear") and first is not None and first not in buffers.constant:
         step.converts = "widens" if element_bits(first.dtype) < element_bits(results[0].dtype) else "narrows"

@@ -23,6 +23,7 @@ class Buffer:
     type_bits: int = 0
     keeps_type: bool = False
     stays_on_top: bool = False
+    is_fed_vector: bool = False
     merged: "Buffer | None" = None
 
 
