@@ -135,6 +135,11 @@ def test_shapes_constants_views_and_dead_nodes_are_free():
     assert {name: tensor.role for name, tensor in found.tensors.items()} == {"x": "input", "u": "weight", "y": "output"}
 
 
+def test_products_that_do_not_run_are_noted():
+    _, (note,) = lowered(f"net ({X}) => (y) {CONSTANTS} {{ [dead] d = MatMul(x, w) u = MatMul(w, w) y = Relu(x) }}")
+    assert (note.code, note.message[:20]) == ("OP007", "in `dead` and 1 more")
+
+
 def test_a_tensor_that_is_both_operands_has_two_accesses():
     (node,) = workload("y = MatMul(x, x)", "float[4,4] x").nodes
     assert [(access.tensor, access.operand) for access in node.reads] == [("x", "I"), ("x", "W")]

@@ -36,6 +36,7 @@ _SWAPPED_OPERANDS = (
     "the first input is the constant one. It is still operand I, with I's memories and precision; "
     "swap I and W in the mapping entry's `memory_operand_links` to keep it in the weights' memories"
 )
+_NOT_RUN = "no MACs are counted, as the result follows from constants alone, or no output needs it"
 _BOUNDED = "a size depends on the data, and the most that it can be is costed"
 
 
@@ -113,6 +114,8 @@ class _Lowerer:
             made.update(self.buffers[value] for value in results if self.buffers.is_made(value))
         if steps[0].form == "free":
             step.node = plain(free=True)
+            if may_hold_macs(node):
+                self._note("OP007", "info", _NOT_RUN, name)
         return steps
 
     def _describe(self, node: ir.Node, step: Step, inputs: list[ir.Value], results: list[ir.Value]) -> list[Step]:
