@@ -18,10 +18,10 @@ RESNET = ("run", "--model", "resnet18", "--accelerator", "tpu_like")
 def test_the_table(command, tmp_path):
     status, out, err = command(*RESNET)
     assert status == 0
-    for expected in ("layer4.1.conv2", "17 Relu", "Total (partial)", "1,814,073,344 MACs", "parallel for", "holds W"):
+    for expected in ("layer4.1.conv2", "maxpool", "Total: ", "1,814,073,344 MACs", "parallel for", "holds W"):
         assert expected in out
     assert out.count("Mapping of") == 1
-    assert "warning: resnet18: the totals are partial" in err
+    assert "partial" not in out + err
     assert not list(tmp_path.iterdir())
 
 
@@ -80,8 +80,22 @@ def test_input_values_bind_a_size_and_a_condition(command):
 def test_a_model_with_nothing_to_map_is_reported(command):
     onnx.save(one_node("Relu", [2, 2]), "net.onnx")
     status, out, _ = command("run", "--model", "net.onnx", "--accelerator", "tpu_like", "--out", "out")
-    assert (status, "Total (partial)" in out) == (0, True)
+    assert (status, "Nodes: 1 streamed" in out, "Total: " in out) == (0, True, True)
+    assert "Bottleneck" in Path("out/report.html").read_text()
+
+
+def test_a_node_that_is_not_costed_makes_the_totals_partial(command):
+    model = one_node("Relu", [2, 2])
+    model.graph.node[0].op_type, model.graph.node[0].domain = "Mystery", "acme"
+    model.opset_import.add(domain="acme", version=1)
+    onnx.save(model, "net.onnx")
+    arguments = ("run", "--model", "net.onnx", "--accelerator", "tpu_like")
+    status, out, err = command(*arguments, "--out", "out")
+    assert (status, "Total (partial)" in out, "1 Mystery" in out) == (0, True, True)
+    assert "the totals are partial" in err
     assert "partial" in Path("out/report.html").read_text()
+    status, out, err = command(*arguments, "--strict")
+    assert (status, out, "not costed" in err) == (1, "", True)
 
 
 @pytest.mark.parametrize("out", [".", "new/.."])
@@ -95,7 +109,6 @@ def test_out_never_overwrites_an_input(command, out):
 @pytest.mark.parametrize(
     ("arguments", "status", "expected"),
     [
-        (("--strict",), 1, "not costed"),
         (("--dim", "batch=2"), 1, "no input has a dimension"),
         (("--mapping", "absent.yaml"), 1, "no such file"),
         (("--out", "file/below"), 1, "not a folder"),
@@ -133,7 +146,7 @@ def imported_by(*arguments):
 def test_help_imports_nothing_heavy():
     modules = imported_by("run", "--help")
     assert "typer" in modules
-    assert not modules & {"onnx", "numba", "numpy", "networkx"}
+    assert not modules & {"onnx", "numba", "numpy", "networkx", "plotly"}
 
 
 def test_a_workload_file_needs_no_onnx(tmp_path):
@@ -141,7 +154,7 @@ def test_a_workload_file_needs_no_onnx(tmp_path):
     (tmp_path / "net.yaml").write_text(json.dumps([entry | {"id": 0}]))
     modules = imported_by("run", "--model", str(tmp_path / "net.yaml"), "--accelerator", "tpu_like")
     assert "numba" in modules
-    assert "onnx" not in modules
+    assert not modules & {"onnx", "plotly", "jinja2"}
 
 
 def test_ctrl_c_in_a_callback_from_c_stops_the_command():

@@ -8,6 +8,7 @@ from typing import Any
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.hardware.description import peak_of
 from zigzag_plus.network import paths
 from zigzag_plus.network.layer_result import CostedLayer, LayerResult, MappedLayer, StreamedLayer, UnsupportedNode
 from zigzag_plus.network.memory_plan import MemoryPlan
@@ -154,6 +155,33 @@ class Result:
             "layers": [layer.to_dict() for layer in self.layers],
             "branches": self.branch_rows(),
             "paths": {"best": self.path(paths.cheapest), "worst": self.path(paths.costliest)},
-            "memory_plan": self.memory_plan.to_dict(),
+            "memory_plan": self.memory_plan.to_dict() | {"on_chip": sorted(self.memory_plan.on_chip)},
+            "hardware": _outline(self.hardware),
             "diagnostics": [asdict(diagnostic) for diagnostic in self.diagnostics],
         }
+
+
+def _outline(accelerator: Accelerator) -> dict[str, Any]:
+    """What a report needs of the accelerator, so that it can be made from the document alone."""
+    array, vector_unit = accelerator.array, accelerator.vector_unit
+    return {
+        "array": {
+            "kind": f"{array.macro.kind}_imc" if array.macro else "multipliers",
+            "axes": dict(array.axes),
+            "peak_macs_per_cycle": peak_of(accelerator).macs_per_cycle,
+        },
+        "vector_lanes": vector_unit.lanes if vector_unit else None,
+        "memories": [
+            {
+                "name": memory.name,
+                "mem_type": memory.mem_type,
+                "operands": list(memory.operands),
+                "size_bits": memory.size,
+                "copies": accelerator.copies(memory),
+                "bandwidth_bits": {port.name: port.bandwidth_max for port in memory.ports},
+                "r_cost_pj": memory.r_cost,
+                "w_cost_pj": memory.w_cost,
+            }
+            for memory in accelerator.memories
+        ],
+    }

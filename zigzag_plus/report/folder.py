@@ -10,14 +10,9 @@ from zigzag_plus.network.result import Result
 from zigzag_plus.report.html import report_html
 from zigzag_plus.report.layers_csv import layers_csv
 from zigzag_plus.report.mapping_yaml import mapping_yaml
-from zigzag_plus.report.result_json import result_json
+from zigzag_plus.report.result_json import json_text
 
-_FILES = {
-    "result.json": result_json,
-    "layers.csv": layers_csv,
-    "mapping.yaml": mapping_yaml,
-    "report.html": report_html,
-}
+_FILES = ("result.json", "layers.csv", "mapping.yaml", "report.html")
 
 
 def check_folder(folder: Path, inputs: Sequence[Path]) -> None:
@@ -43,6 +38,7 @@ def check_folder(folder: Path, inputs: Sequence[Path]) -> None:
 
 def write_folder(result: Result, folder: Path) -> None:
     # All texts first, so that a failure in one leaves no mix of two runs.
-    texts = {name: render(result) for name, render in _FILES.items()}
-    for name, text in texts.items():
+    document = result.to_dict()
+    texts = json_text(document), layers_csv(document), mapping_yaml(result), report_html(document)
+    for name, text in zip(_FILES, texts, strict=True):
         write_atomically(folder / name, text)

@@ -2,62 +2,45 @@
 
 import csv
 import io
-from dataclasses import asdict, fields
-from math import fsum
 
-from zigzag_plus.cost.breakdown import Latency
-from zigzag_plus.network.layer_result import LayerResult, MappedLayer, UnsupportedNode
-from zigzag_plus.network.result import Result
+from zigzag_plus.report.run_document import Plain, memory_energy_of
 from zigzag_plus.report.text import printable
 
+_CAUSES = ("compute", "stall", "first_load", "last_store", "drain", "bandwidth_wait")
+_NO_CYCLES = {f"{cause}_cycles": 0.0 for cause in _CAUSES}
+_NAMING = ("name", "op_type", "kind", "branch", "repeats")
 _COLUMNS = (
-    *("name", "op_type", "kind", "branch", "repeats", "macs", "energy_pj", "latency_cycles"),
-    *("lower_bound", "gap", "bottleneck"),
-    *("spatial_utilization", "utilization", *(field.name for field in fields(Latency)), "mac_energy_pj"),
+    *(*_NAMING, "macs", "ops", "energy_pj", "latency_cycles", "lower_bound", "gap", "network_gap", "bottleneck"),
+    *("spatial_utilization", "utilization", *_NO_CYCLES, "mac_energy_pj", "op_energy_pj"),
 )
 
 
-def layers_csv(result: Result) -> str:
+def layers_csv(document: Plain) -> str:
     """An unsupported node's figures are empty, not 0."""
-    memories = [memory.name for memory in result.hardware.memories]
-    columns = [*_COLUMNS, *map(_energy_column, memories), "reason"]
+    memories = {f"memory_{memory['name']}_energy_pj": memory["name"] for memory in document["hardware"]["memories"]}
+    columns = [*_COLUMNS, *memories, "fused_into", "origins", "reason"]
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_cell, columns))
-    for layer in result.layers:
-        row = _row(layer, memories) | {"branch": layer.branch, "repeats": layer.repeats}
+    for layer in document["layers"]:
+        row = _row(layer, memories) | {"origins": "; ".join(layer["origins"])}
         writer.writerow(_cell(row.get(column, "")) for column in columns)
     return file.getvalue()
 
 
-def _energy_column(memory: str) -> str:
-    return f"memory_{memory}_energy_pj"
-
-
-def _row(layer: LayerResult, memories: list[str]) -> dict[str, object]:
-    if isinstance(layer, UnsupportedNode):
-        return {"name": layer.name, "op_type": layer.op_type, "kind": "unsupported", "reason": layer.reason}
-    if not isinstance(layer, MappedLayer):
-        return layer.to_dict()
-    cost = layer.cost
+def _row(layer: Plain, memories: dict[str, str]) -> dict[str, object]:
+    if layer["kind"] == "unsupported":
+        return {column: layer[column] for column in (*_NAMING, "reason")}
+    if layer["kind"] not in ("mapped", "streamed"):
+        return dict(layer)
     return {
-        "name": layer.name,
-        "op_type": layer.op_type,
-        "kind": "mapped",
-        "macs": layer.macs,
-        "energy_pj": cost.energy_pj,
-        "latency_cycles": cost.latency_cycles,
-        "lower_bound": layer.solution.lower_bound,
-        "gap": layer.solution.gap,
-        "bottleneck": cost.bottleneck,
-        "spatial_utilization": cost.spatial_utilization,
-        "utilization": cost.utilization,
-        **asdict(cost.latency),
-        "mac_energy_pj": cost.mac_energy_pj,
-        **{
-            _energy_column(memory): fsum(flow.energy_pj for flow in cost.traffic if flow.memory == memory)
-            for memory in memories
-        },
+        **layer,
+        **layer.get("search", {}),
+        **layer.get("array", {}),
+        **(_NO_CYCLES | layer["latency"]),
+        "mac_energy_pj": layer["energy"].get("mac_pj", 0.0),
+        "op_energy_pj": layer["energy"].get("op_pj", 0.0),
+        **{column: memory_energy_of(layer, memory) for column, memory in memories.items()},
     }
 
 

@@ -1,18 +1,16 @@
 """Figures and users' names as text."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
 
-from zigzag_plus.core.units import format_count, format_energy
-
-if TYPE_CHECKING:
-    from zigzag_plus.network.result import Result
+from zigzag_plus.core.units import format_bits, format_energy
 
 OBJECTIVE_NAMES = {"edp": "energy-delay product", "energy": "energy", "latency": "latency"}
 
 
 def printable(text: str) -> str:
     """With control characters written out, so that a name can neither steer a terminal nor break a line."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
@@ -39,41 +37,28 @@ def figures(of: Mapping[str, float]) -> str:
     return f"{format_energy(of['energy_pj'])}, {cycles(of['latency_cycles'])} cycles, {macs} MACs"
 
 
-def kind_of_totals(result: "Result") -> list[str]:
-    """What a reader must know of the totals."""
-    over_paths = ["expected" if result.is_expectation else "worst case"] if result.branches else []
-    return over_paths + ["partial"] * result.totals.partial
+def share(part: float, whole: float) -> str:
+    """Sums taken in another order differ in their last digits, which must not make all into `>99%`."""
+    return percent(round(part / whole, 12) if whole else 0)
 
 
-BRANCH_HEADINGS = ("Branch", "In", "If", "Arm", "Probability", "MACs", "Energy", "Cycles")
+def size(count_bytes: float) -> str:
+    return format_bits(8 * count_bytes)
 
 
-def branch_cells(result: "Result") -> list[tuple[str, ...]]:
-    """A row for the top and for each arm, with the figures of its own layers."""
-    top = {"id": 0, "parent": "", "if": "", "arm": "always", "probability": None, **result.own_figures[0]}
-    return [
-        (
-            *(printable(str(row[key])) for key in ("id", "parent", "if", "arm")),
-            "" if row["probability"] is None else f"{row['probability']:.6g}",
-            format_count(row["macs"]),
-            format_energy(row["energy_pj"]),
-            cycles(row["latency_cycles"]),
-        )
-        for row in (dict[str, Any](top), *result.branch_rows())
-    ]
+def number(value: float) -> str:
+    """Three significant digits, and no exponent for a large value."""
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
 
 
-def precision_summary(result: "Result") -> str:
-    """Each precision in use, and where it came from."""
-    summaries: dict[str, None] = {}
-    for layer in result.mapped:
-        bits = layer.layer.precision
-        operands_of: dict[str, list[str]] = {}
-        for operand, source in layer.precision_source.items():
-            operands_of.setdefault(source, []).append(operand)
-        sources = ", ".join(
-            source if len(operands_of) == 1 else f"{source}: {' '.join(operands)}"
-            for source, operands in operands_of.items()
-        )
-        summaries[f"W={bits.W}, I={bits.I}, O={bits.O}, O_final={bits.O_final} bits ({sources})"] = None
-    return "; ".join(summaries)
+def with_prefix(value: float, unit: str) -> str:
+    """`4.77 ms`."""
+    for prefix in ("", "m", "µ", "n"):
+        if value >= 0.9995 or value == 0:
+            return f"{number(value)} {prefix}{unit}"
+        value *= 1000
+    return f"{number(value)} p{unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,113 @@
+"""A result's plain document, and the sums that reports take over it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from math import fsum
+from typing import Any, TypeVar
+
+from zigzag_plus.core.branch import Branch
+from zigzag_plus.network import paths
+
+Plain = Mapping[str, Any]
+_Key = TypeVar("_Key")
+
+# Each operand of a layer, and the operand of the memories that it usually is.
+OPERANDS = {"W": "I2", "I": "I1", "O": "O"}
+ARRAY, VECTOR_UNIT = "array", "vector_unit"
+CAUSES = {
+    "compute_cycles": "compute",
+    "stall_cycles": "stall",
+    "bandwidth_wait_cycles": "bandwidth wait",
+    "first_load_cycles": "first load",
+    "last_store_cycles": "last store",
+    "drain_cycles": "drain",
+}
+
+
+class Run:
+    """In every sum a layer counts as it does in the totals: on the worst path, or by its probability."""
+
+    def __init__(self, document: Plain) -> None:
+        self.document = document
+        self.totals: Plain = document["totals"]
+        self.hardware: Plain = document["hardware"]
+        self.plan: Plain = document["memory_plan"]
+        self.memories: list[Plain] = self.hardware["memories"]
+        self.mapped, self.unsupported = self.of_kind("mapped"), self.of_kind("unsupported")
+        self.costed = self.of_kind("mapped", "streamed")
+
+    def of_kind(self, *kinds: str) -> list[Plain]:
+        return [layer for layer in self.document["layers"] if layer["kind"] in kinds]
+
+    def levels(self, operand: str) -> list[Plain]:
+        """The memories of `W`, `I` or `O`, innermost first."""
+        return [memory for memory in self.memories if OPERANDS[operand] in memory["operands"]]
+
+    @cached_property
+    def tops(self) -> list[Plain]:
+        return [memory for memory in self.memories if any(memory is self.levels(operand)[-1] for operand in OPERANDS)]
+
+    def weights(self, figure: str) -> dict[int, float]:
+        """How much each branch counts in this figure of the totals."""
+        rows = self.document["branches"]
+        branches = [Branch(id=row["id"], parent=row["parent"], if_name=row["if"], arm=row["arm"]) for row in rows]
+        odds = {
+            row["if"]: row["probability"] for row in rows if row["arm"] == "then" and row["probability"] is not None
+        }
+        return paths.branch_weights(branches, {row["id"]: row[figure] for row in rows}, paths.by_chance(odds))
+
+    def sums(self, figure: str, parts: Callable[[Plain], Iterable[tuple[_Key, float]]]) -> dict[_Key, float]:
+        """By key, the sum of what `parts` gives for each layer, over the path of `figure`."""
+        weights = self.weights(figure)
+        terms: dict[_Key, list[float]] = {}
+        for layer in self.costed:
+            for key, value in parts(layer):
+                terms.setdefault(key, []).append(weights[layer["branch"]] * value)
+        return {key: fsum(values) for key, values in terms.items()}
+
+    def weight_in_objective(self, layer: Plain) -> float:
+        """The network's EDP is a product of sums, so a layer weighs in it by its shares of both."""
+        energy, latency = (layer[figure] / (self.totals[figure] or 1) for figure in ("energy_pj", "latency_cycles"))
+        return float({"energy": energy, "latency": latency, "edp": energy + latency}[self.document["objective"]])
+
+    @cached_property
+    def memory_energy(self) -> dict[tuple[str, str], float]:
+        """By memory and operand."""
+        return self.sums(
+            "energy_pj",
+            lambda layer: (((flow["memory"], flow["operand"]), flow["energy_pj"]) for flow in layer["traffic"]),
+        )
+
+    def energy_of(self, memory: Plain) -> float:
+        return fsum(self.memory_energy.get((memory["name"], operand), 0.0) for operand in OPERANDS)
+
+    @cached_property
+    def compute_energy(self) -> dict[str, float]:
+        """Of each component of the array, and of the operations that are no MACs."""
+        streamed = "vector unit" if self.hardware["vector_lanes"] else "streamed operations"
+
+        def parts(layer: Plain) -> Iterable[tuple[str, float]]:
+            energy = layer["energy"]
+            if layer["kind"] == "streamed":
+                return [(streamed, energy["op_pj"])]
+            return [
+                (name.replace("_", " "), pj) for name, pj in (energy["array_pj"] or {ARRAY: energy["mac_pj"]}).items()
+            ]
+
+        return self.sums("energy_pj", parts)
+
+    @cached_property
+    def cycles_by_cause(self) -> dict[str, float]:
+        return self.sums("latency_cycles", lambda layer: layer["latency"].items())
+
+    @cached_property
+    def cycles_by_bottleneck(self) -> dict[str, float]:
+        return self.sums("latency_cycles", lambda layer: [(layer["bottleneck"], layer["latency_cycles"])])
+
+
+def compute_energy_of(layer: Plain) -> float:
+    return float(layer["energy"]["mac_pj" if layer["kind"] == "mapped" else "op_pj"])
+
+
+def memory_energy_of(layer: Plain, memory: str) -> float:
+    return fsum(flow["energy_pj"] for flow in layer["traffic"] if flow["memory"] == memory)
