@@ -179,3 +179,13 @@ def test_the_memory_plan_of_a_workload_file(command):
     plan = memory_plan(command, "small_cnn")
     assert (plan["peak_activation_bytes"], plan["peak_node"]) == (3 * 32 * 32 + 2 * 16**3, "depthwise")
     assert memory_plan(command, "small_cnn", "--precision", "I=16")["peak_activation_bytes"] == 2 * 11264
+
+
+def test_a_sequence_has_the_size_of_what_went_into_it():
+    model = parse("g (float[4, 8] x) => (y) <int64 i = {1}> { s = SplitToSequence(x)  y = SequenceAt(s, i) }")
+    assert inspect_model(model)["memory_plan"]["arena_bytes"] == 128 + 128 + 32
+
+
+def test_macs_that_a_run_leaves_out_are_pointed_out():
+    (note,) = inspect_model(parse("g (float[4, 4] x) => (y) { d = MatMul(x, x)  y = MatMul(x, x) }"))["diagnostics"]
+    assert ("`Op0`" in note["message"], "`Op1`" in note["message"]) == (True, False)

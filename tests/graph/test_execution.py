@@ -77,8 +77,9 @@ def test_every_intermediate_of_a_random_graph_is_released_on_every_path(seed):
             <domain: "custom", opset_import: ["": 21]> Twice (p) => (q) { q = Add(p, p) }""",
             21,
         ),
+        ("(float[2, 3] y) { a = Optional(x)  b = OptionalGetElement(a)  y = Neg(b) }", 18),
     ],
-    ids=["Loop", "Scan", "BatchNormalization", "sequence", "function"],
+    ids=["Loop", "Scan", "BatchNormalization", "sequence", "function", "Optional"],
 )
 def test_against_the_runtime(text, opset, arena):
     model, feeds = parse(f"g (float[2, 3] x) => {text}", opset), {"x": noise(2, 3)}

@@ -1,5 +1,6 @@
 """The plan of the buffers of a sequence of steps: what is alive when, what is done in place, and where each lies."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -61,13 +62,13 @@ class BufferPlan:
             for start, stop in lifetime.held.runs():
                 for names in alive[max(start, 0) : stop]:
                     names.add(name)
-        for index, step in enumerate(self._steps):
-            targets = [written for written, _ in step.views]
-            for written, read in step.views:
-                is_merged = targets.count(written) > 1 and self.view_of.get(read) == self.view_of.get(written)
-                if is_merged and read != written and read in self.released[index]:
-                    alive[index].discard(read)
-        return [frozenset(names) for names in alive]
+        return [frozenset(names - self._merged(index)) for index, names in enumerate(alive)]
+
+    def alive_at(self, step: int) -> frozenset[str]:
+        """One entry of `alive`, without the cost of all the others."""
+        return frozenset(
+            {name for name, lifetime in self._lifetimes.items() if step in lifetime.held} - self._merged(step)
+        )
 
     @cached_property
     def released(self) -> Sequence[tuple[str, ...]]:
@@ -156,6 +157,17 @@ class BufferPlan:
             buffers.setdefault(owner, []).append(Piece(start, stop, size))
         offsets, size = pack(buffers, self.peak_bytes)
         return {name: offsets[owner] for name, owner in self.buffer_of.items()}, size
+
+    def _merged(self, step: int) -> set[str]:
+        views = [(written, read) for written, read in self._steps[step].views if read != written]
+        sources = Counter(written for written, _ in views)
+        return {
+            read
+            for written, read in views
+            if sources[written] > 1
+            and self.view_of.get(read) == self.view_of.get(written)
+            and read in self.released[step]
+        }
 
     def _profile(self, owners: Mapping[str, str]) -> list[int]:
         """The bytes held at the start, during each step, and at the end."""

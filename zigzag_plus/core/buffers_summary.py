@@ -1,6 +1,6 @@
 """A buffer plan as users read it: by the names of nodes and tensors, with sizes in bytes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from zigzag_plus.core.buffers import BufferPlan
@@ -46,7 +46,7 @@ def summarize(plan: BufferPlan, node_names: Sequence[str]) -> MemoryPlan:
         plan.bytes_without_reuse,
         plan.arena_bytes,
         None if step is None else node_names[step],
-        () if step is None else tuple(names[0] for names in buffers_alive(plan, step)),
+        () if step is None else tuple(names[0] for names in by_buffer(plan, plan.alive_at(step))),
         placements(plan, node_names, plan.sizes_bytes, plan.offsets),
     )
 
@@ -69,9 +69,9 @@ def placements(
     }
 
 
-def buffers_alive(plan: BufferPlan, step: int) -> list[list[str]]:
-    """The names in each buffer that is held during the step; the largest first, then the oldest."""
+def by_buffer(plan: BufferPlan, names: Iterable[str]) -> list[list[str]]:
+    """The names, grouped by their buffer; the largest first, then the oldest."""
     buffers: dict[str, list[str]] = {}
-    for name in sorted(plan.alive[step], key=lambda name: (-plan.sizes_bytes[name], plan.spans[name], name)):
+    for name in sorted(names, key=lambda name: (-plan.sizes_bytes[name], plan.spans[name], name)):
         buffers.setdefault(plan.buffer_of[name], []).append(name)
     return list(buffers.values())

@@ -124,7 +124,7 @@ class Evaluator:
             model.graph.inputs.append(model.graph.initializers[name])
         for value in model.graph.inputs:
             if value.name in infos:
-                shapes[value] = infos[value.name]
+                shapes[value] = infos[str(value.name)]
         shapes.infer_model(model)
         # NumPy gives even the narrowest element a byte.
         plan = GraphPlan(Schedule(model.graph, shapes._scope), lambda _, dtype: -(-element_bits(dtype) // 8) * 8)

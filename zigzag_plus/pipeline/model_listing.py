@@ -44,7 +44,8 @@ def list_model(
     flatten_loops(model, symbolic=True)
     weights, branches = weights_by_node(model.graph), branches_of(model)
     own: dict[int, Dim] = dict.fromkeys((0, *(branch.id for branch in branches)), 0)
-    rows, left_out = [], {}
+    rows, left_out, used = [], {}, plan.schedule.used_nodes()
+    unused = []
     for node, name in node_names(model.graph).items():
         macs, reason = _macs(node, f"{label}: node `{name}`")
         repeats = symbolic_repeats_of(node)
@@ -52,6 +53,8 @@ def list_model(
             left_out[name] = reason
         else:
             own[branch_of(node)] += macs * repeats
+            if macs != 0 and node not in used:
+                unused.append(name)
         rows.append(
             {
                 "name": name,
@@ -69,6 +72,9 @@ def list_model(
         first, reason = next(iter(left_out.items()))
         message = f"the total is partial: the MACs of {some_names(list(left_out))} are not known. `{first}`: {reason}."
         findings.append(Diagnostic("OP002", "warning", label, message))
+    if unused:
+        message = f"no output depends on {some_names(unused)}. The MACs are in this total; `run` leaves them out."
+        findings.append(Diagnostic("SIM003", "info", label, message))
     findings += note_unknown_sizes(plan, label)
     all_weights = list({weight for used in weights.values() for weight in used})
     listing = {

@@ -11,9 +11,10 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.graph.context import ShapesContext
 from zigzag_plus.graph.reuse import sources
+from zigzag_plus.graph.reuse.measures import Widths, is_costed_as_activation
 from zigzag_plus.graph.reuse.nodes import NodePlans, Snapshot
 from zigzag_plus.graph.reuse.operators import element_bits
-from zigzag_plus.graph.reuse.planning import GraphPlan, Widths, is_costed_as_activation
+from zigzag_plus.graph.reuse.planning import GraphPlan
 from zigzag_plus.graph.reuse.records import ComputeEvent, InPlaceReuse, MemoryPlan
 from zigzag_plus.graph.reuse.schedule import Schedule
 from zigzag_plus.graph.reuse.sources import AnyGraph, AnyNodes

@@ -5,8 +5,9 @@ from functools import cached_property
 import onnx_ir as ir
 
 from zigzag_plus.core.buffers import plan_buffers
-from zigzag_plus.core.buffers_summary import Size, buffers_alive
+from zigzag_plus.core.buffers_summary import Size, by_buffer
 from zigzag_plus.graph.dims import Dim
+from zigzag_plus.graph.reuse.measures import stored_bytes
 from zigzag_plus.graph.reuse.planning import GraphPlan
 from zigzag_plus.graph.reuse.records import InPlaceReuse
 from zigzag_plus.graph.reuse.schedule import Schedule
@@ -58,13 +59,13 @@ class NodePlans:
         plan, schedule = self._plan, self._schedule
         steps, step = schedule.steps_of[node], plan.fullest_step(node)
         groups: dict[str, dict[str, Dim]] = {"inputs": {}, "intermediates": {}, "outputs": {}}
-        for keys in buffers_alive(plan.buffers, step):
+        for keys in by_buffer(plan.buffers, plan.buffers.alive[step]):
             oldest = min(keys, key=lambda key: plan.buffers.spans[key][0])
             is_new = plan.buffers.spans[oldest][0] in steps
             group = "outputs" if is_new else "inputs" if oldest in schedule.inputs else "intermediates"
             groups[group][oldest] = largest(plan.sizes[key] for key in keys)
         read = dict.fromkeys(key for index in steps for key in schedule.steps[index].reads)
-        groups["initializers"] = {key: plan.stored_bytes(key) for key in read if key in schedule.constant}
+        groups["initializers"] = {key: stored_bytes(schedule, key) for key in read if key in schedule.constant}
         activations = plan.bytes_during(node)
         return {
             "total_bytes": plain(total((activations, self._initializer_bytes))),
@@ -79,7 +80,7 @@ class NodePlans:
         schedule = self._schedule
         producers = {key: schedule.values[key].producer() for key in schedule.constant}
         stored = (key for key, node in producers.items() if node is None or node.op_type.startswith("Constant"))
-        return total(map(self._plan.stored_bytes, stored))
+        return total(stored_bytes(schedule, key) for key in stored)
 
     def _positions(self, node: ir.Node, written: str, read: str) -> tuple[int, int]:
         return node.outputs.index(self._schedule.values[written]), node.inputs.index(self._schedule.values[read])

@@ -58,6 +58,15 @@ class Schedule:
         self._lay_out(graph, scope, 0, "")
         self.outputs = self._read(graph.outputs, scope)
 
+    def used_nodes(self) -> set[ir.Node]:
+        """Those that an output of the graph depends on."""
+        needed, used = set(self.outputs), set()
+        for step, place in zip(reversed(self.steps), reversed(self.places), strict=True):
+            if not needed.isdisjoint(step.writes):
+                needed.update(step.reads)
+                used.add(place.node)
+        return used
+
     def _lay_out(self, graph: ir.Graph, scope: Scope | None, branch: int, prefix: str) -> None:
         self.constant.update(self._declare(value, scope) for value in graph.initializers.values())
         for node, name in node_names(graph).items():

@@ -50,7 +50,7 @@ def as_nodes(source: AnyGraph | AnyNodes) -> tuple[list[ir.Node], list[ir.Value]
     return as_nodes(onnx.GraphProto(node=protos, input=[onnx.ValueInfoProto(name=name) for name in given]))
 
 
-def own_nodes(source: AnyGraph) -> AnyNodes:
+def own_nodes(source: AnyGraph) -> Sequence[ir.Node | onnx.NodeProto]:
     """The caller's nodes themselves, to write to."""
     graph = source.graph if isinstance(source, ir.Model | onnx.ModelProto) else source
     return list(graph.node) if isinstance(graph, onnx.GraphProto | onnx.FunctionProto) else list(graph)

@@ -26,6 +26,9 @@ class Kernels:
 
     def run(self, node: ir.Node, name: str, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs that the node names."""
+        if node.op_type == "Optional" and is_standard(node):
+            # The reference wraps the value in a list that its `OptionalGetElement` does not take off.
+            return [next(iter(inputs.values()), None)]
         try:
             if node not in self._kernels:
                 self._kernels[node] = self._load(node)
