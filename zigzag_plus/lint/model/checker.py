@@ -19,7 +19,7 @@ _STAND_IN = "zigzag_plus.experimental"
 def ask_checker(original: onnx.ModelProto) -> Iterator[Finding]:
     model = onnx.ModelProto()
     model.CopyFrom(original)
-    is_plain = _excuse_nodes(model)
+    _excuse_nodes(model)
     inference = None
     try:
         onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
@@ -33,17 +33,27 @@ def ask_checker(original: onnx.ModelProto) -> Iterator[Finding]:
         return
     if inference is not None and not any(words in inference for words in _ABSENT_DATA):
         message = f"ONNX's strict inference says: {_brief(inference)}."
-        yield Finding("ONNX098", None, message, location="model", severity=None if is_plain else "warning")
+        is_doubtful = "op_type:If" in inference or _confuses_inference(original)
+        yield Finding("ONNX098", None, message, location="model", severity="warning" if is_doubtful else None)
 
 
-def _excuse_nodes(model: onnx.ModelProto) -> bool:
-    """Take out what we allow and the checker does not. Returns whether its inference has rules for all that runs."""
-    is_plain = True
+def _confuses_inference(model: onnx.ModelProto) -> bool:
+    """Runtimes take a sparse initializer for a tensor, and -1 or a batch of 0 for an open size. ONNX does not."""
+    graphs = [body for _, body in proto_bodies(model) if isinstance(body, onnx.GraphProto)]
+    return any(graph.sparse_initializer for graph in graphs) or any(
+        dim.HasField("dim_value") and dim.dim_value < (1 if axis == 0 else 0)
+        for graph in graphs
+        for info in (*graph.input, *graph.output, *graph.value_info)
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim)
+    )
+
+
+def _excuse_nodes(model: onnx.ModelProto) -> None:
+    """Take out what we allow and the checker does not."""
     for _, body in proto_bodies(model):
         for node in body.node:
             domain = plain_domain(node.domain)
             is_known = onnx.defs.has(node.op_type, domain)
-            is_plain &= is_known and node.op_type != "If"
             for index in reversed(range(len(node.attribute)) if is_known else ()):
                 if node.attribute[index].name in OWN_ATTRIBUTES:
                     del node.attribute[index]
@@ -53,7 +63,6 @@ def _excuse_nodes(model: onnx.ModelProto) -> bool:
                 for owner in (model, *model.functions):
                     if all(entry.domain != _STAND_IN for entry in owner.opset_import):
                         owner.opset_import.add(domain=_STAND_IN, version=1)
-    return is_plain
 
 
 def _excuse_absent_weights(model: onnx.ModelProto) -> None:

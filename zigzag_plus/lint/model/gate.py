@@ -15,6 +15,7 @@ from zigzag_plus.graph.scope import plain_domain
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.lint.model import walk
 from zigzag_plus.lint.model.operators import (
+    Signature,
     check_attributes,
     check_references,
     misspelt,
@@ -32,6 +33,8 @@ _SAFE_TO_FIX = ("ONNX002", "ONNX006", "ONNX007", "ONNX103")
 # With one of these, the file says two things, and we would pick one.
 _AMBIGUOUS = ("PB001", "PB002", "PB003", "PB014", "PB015", "PB019")
 _SIZE_TYPES = (ir.AttributeType.INT, ir.AttributeType.INTS)
+# The weights tell it too.
+_REDUNDANT = ("kernel_shape", "Conv")
 
 
 def proto_behind(model: ir.Model, source: object) -> onnx.ModelProto | None:
@@ -80,6 +83,16 @@ def _lacks_only_weights(node: object) -> bool:
     return bool(missing) and node.inputs[0] not in missing and None not in map(static_shape, missing)
 
 
+def _would_matter(node: ir.Node, name: str, signature: Signature) -> bool:
+    """Whether an unknown attribute is a misspelt one that decides sizes, with another value than that has anyway."""
+    meant = misspelt(name, node, signature)
+    if meant is None or signature.attributes[meant] not in _SIZE_TYPES or (meant, node.op_type) == _REDUNDANT:
+        return False
+    given = node.attributes[name].value
+    neutral = 1 if meant in ("dilations", "group", "keepdims", "strides") else 0
+    return any(item != neutral for item in (given if isinstance(given, list | tuple) else [given]))
+
+
 def _check_nodes(bodies: list[walk.Body]) -> Iterator[Finding]:
     for body in bodies:
         for node in body.graph:
@@ -93,7 +106,7 @@ def _check_nodes(bodies: list[walk.Body]) -> Iterator[Finding]:
             if (signature := signature_of(node, body.opsets.get(domain))) is None:
                 continue
             unknown, mistyped = unknown_attributes(node, signature), mistyped_attributes(node, signature)
-            is_misread = any(misspelt(name, node, signature) for name in unknown)
+            is_misread = any(_would_matter(node, name, signature) for name in unknown)
             is_misread |= any(signature.attributes[name] in _SIZE_TYPES for name in mistyped)
             for finding in check_attributes(node, signature) if unknown or is_misread else ():
                 yield replace(finding, severity="error" if is_misread else "warning")

@@ -152,4 +152,5 @@ def mistyped_attributes(node: ir.Node, signature: Signature) -> list[str]:
 
 def misspelt(name: str, node: ir.Node, signature: Signature) -> str | None:
     """The attribute that an unknown one seems to stand for."""
-    return next(iter(nearest(name, (known for known in signature.attributes if known not in node.attributes))), None)
+    absent = [known for known in signature.attributes if known not in node.attributes]
+    return next(iter(nearest(name, absent) or (known for known in absent if known[:3] == name[:3])), None)

@@ -16,6 +16,7 @@ from zigzag_plus.lint.model.walk import Body, called, values_made
 from zigzag_plus.lint.sizes import Sizes
 
 INVALID = "is invalid at these sizes: "
+_WITH_MAPS = ("CastMap", "DictVectorizer", "ZipMap")
 
 
 def infer(model: ir.Model, sizes: Sizes, label: str) -> ShapesContext:
@@ -37,8 +38,9 @@ def infer(model: ir.Model, sizes: Sizes, label: str) -> ShapesContext:
 def failures(context: ShapesContext, when: str = "") -> Iterator[Finding]:
     """One in a subgraph is a warning, as an arm that is meant for other sizes is never taken."""
     for node, cause in context.failures.items():
-        # The IR cannot hold a sparse attribute.
-        if all(attribute.value is not None or attribute.is_ref() for attribute in node.attributes.values()):
+        # The IR cannot hold a sparse attribute, nor a map.
+        is_sparse = any(attribute.value is None and not attribute.is_ref() for attribute in node.attributes.values())
+        if not is_sparse and node.op_type not in _WITH_MAPS:
             message = f"{called(node)} cannot run{when}: {cause.partition(INVALID)[2] or cause}."
             is_certain = not node.outputs or node.outputs[0] in context
             yield Finding("ONNX045", node, message, severity=None if is_certain else "warning")
@@ -108,9 +110,11 @@ def _check_stated(value: ir.Value, info: Info, body: Body) -> Iterator[Finding]:
         yield Finding("ONNX047", value, message, fix=partial(setattr, value, "type", kind) if is_fixable else None)
     if not isinstance(info, TensorInfo) or info.shape is None or value.shape is None:
         return
-    # Converters write -1 or 0 for a size that is open.
-    pairs = zip(value.shape, info.shape, strict=False)
-    differs = any(isinstance(a, int) and isinstance(b, int) and a > 0 and a != b for a, b in pairs)
+    # Converters write -1 for a size that is open, and some 0 for a batch.
+    differs = any(
+        isinstance(stated, int) and isinstance(found, int) and stated >= (0 if axis else 1) and stated != found
+        for axis, (stated, found) in enumerate(zip(value.shape, info.shape, strict=False))
+    )
     if differs or len(value.shape) != len(info.shape):
         shape = ir.Shape([dim if isinstance(dim, int) else None for dim in info.shape])
         message = f"`{value.name}` is stated as {_sizes(value.shape)}, but is {_sizes(shape)}."

@@ -492,8 +492,8 @@
   message: ONNX's strict shape inference rejects the model.
   suggestion: Mend what it names.
   explanation: >-
-    It is asked about a file in which no other rule finds an error. It is a warning if the model has an If, since ONNX
-    also infers arms that never run, or operators that ONNX does not know.
+    It is asked about a file in which no other rule finds an error. It is a warning where runtimes may disagree: in an
+    arm of an If, which may never run, and in a model with sparse initializers or with -1 for open sizes.
 
 - code: ONNX099
   name: rejected-by-onnx-checker
