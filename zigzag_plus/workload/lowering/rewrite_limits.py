@@ -10,7 +10,7 @@ from zigzag_plus.workload.lowering.uncosted import may_hold_macs
 
 
 def rewrite_for_costing(model: ir.Model) -> None:
-    """A layer that an output depends on stays one, even if its operands are constant or only its shape is read."""
+    """A node with MACs that an output depends on is never folded away: what it costs is for the lowering to say."""
     rewrite(
         model,
         default_patterns(),
