@@ -140,7 +140,9 @@ class RandomGraph:
         (name, shape), choice, made = source, self.random.choice, []
         axes = len(shape) - 2
         if self.random.random() < 0.6:
-            pads = [size for _ in range(2) for size in (0, choice((0, 0, 0, 0, 1)), *(choice((0, 1, 2)) for _ in shape[2:]))]
+            pads = [
+                size for _ in range(2) for size in (0, choice((0, 0, 0, 0, 1)), *(choice((0, 1, 2)) for _ in shape[2:]))
+            ]
             filler = choice([[], [], [np.float32(0)], [np.float32(0.5)]])
             mode = choice(("constant",) * 4 + ("edge",))
             name = self._node("Pad", name, self._constant(pads), *map(self._constant, filler), mode=mode)
@@ -188,7 +190,11 @@ class RandomGraph:
     def _loop(self, source, depth):
         step, on, state, more = (f"{name}{next(self.serial)}" for name in ("step", "on", "state", "more"))
         nodes, weights, result = self._body((state, source[1]), depth)
-        inputs = [_declared(step, [], TensorProto.INT64), _declared(on, [], TensorProto.BOOL), _declared(state, source[1])]
+        inputs = [
+            _declared(step, [], TensorProto.INT64),
+            _declared(on, [], TensorProto.BOOL),
+            _declared(state, source[1]),
+        ]
         outputs = [_declared(more, [], TensorProto.BOOL), _declared(result)]
         body = helper.make_graph([*nodes, helper.make_node("Identity", [on], [more])], "body", inputs, outputs, weights)
         return [(self._node("Loop", self._constant(2), "", source[0], body=body), source[1])]

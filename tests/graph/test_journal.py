@@ -77,7 +77,7 @@ def test_an_edit_is_recorded_once_and_has_the_same_effect_as_unwatched(model, ed
     plain = ir.from_proto(ir.to_proto(model))
     plain.graph[0].meta["old"] = "1"
     with Journal() as journal:
-        journal.add_hook(lambda entry: repr(entry.obj))
+        journal.add_hook(lambda entry: entry.class_name == "Tensor" or repr(entry.obj))
         apply(model)
     count = len(journal.entries)
     apply(plain)

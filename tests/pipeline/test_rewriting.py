@@ -95,10 +95,20 @@ def test_mapping_entries_apply_as_written():
 def test_on_random_graphs_the_rows_stay_and_the_outputs_too(seed, tmp_path):
     graph = RandomGraph(seed, steps=10)
     saver = stage(lambda model: save_model(model, tmp_path / "m.onnx"), keys.SHAPED_MODEL)
-    before, after = rows_of(graph.model, UNREWRITTEN), rows_of(graph.model, Pipeline.default().insert_after("rewrite", saver))
-    assert {name: (row.op_type, row.branch) for name, row in after.items()} == {
-        name: (row.op_type, row.branch) for name, row in before.items()
-    }
+    before, after = (
+        rows_of(graph.model, UNREWRITTEN),
+        rows_of(graph.model, Pipeline.default().insert_after("rewrite", saver)),
+    )
+    # A dead loop is removed whole, and so has no rows for the edges of its body.
+    places = [
+        {
+            name: (row.op_type.removesuffix("Output"), row.branch)
+            for name, row in rows.items()
+            if row.op_type != "LoopInput"
+        }
+        for rows in (before, after)
+    ]
+    assert places[0] == places[1]
     for name, row in after.items():
         if row.nest is not None:
             assert (row.nest.macs, row.repeats) == (before[name].nest.macs, before[name].repeats)
@@ -134,9 +144,16 @@ def test_origins_survive_inlining_and_unrolling():
     assert rows["exit/else/exit"].origins == ("exit",)
 
 
-def test_a_dead_layer_is_left_out_aloud():
-    model = parse("""g (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}> {
-        [unused] d = MatMul(x, w) y = MatMul(w, x) }""")
+@pytest.mark.parametrize(
+    "dead",
+    [
+        "[unused] d = MatMul(x, x)",
+        """d = If (go) <then_branch = a () => (float[2, 2] t) { [unused] t = MatMul(x, x) },
+                        else_branch = b () => (float[2, 2] e) { e = Relu(x) }>""",
+    ],
+)
+def test_a_dead_layer_is_left_out_aloud(dead):
+    model = parse(f"g (float[2, 2] x, bool go) => (float[2, 2] y) {{ {dead} y = MatMul(x, x) }}")
     result = run(model, "tpu_like")
     assert result.totals.macs == 8
     (note,) = (each for each in result.diagnostics if each.code == "REWRITE001")
@@ -180,7 +197,10 @@ def test_our_stages_always_record_and_a_users_stage_when_asked():
     reader = stage(seen.append, keys.JOURNAL, name="Reader")
     rows_of(parse(NETWORK), pipeline.insert_after("rewrite", reader))
     assert {entry.stage for entry in seen[0].entries} == {"load", "shapes", "branches", "rewrite"}
-    assert str(seen[0].filter(name="norm")[0]) == "[rewrite] remove Node `norm`: FoldBatchNorm: BatchNormalization, fused into `Op2`"
+    assert (
+        str(seen[0].filter(name="norm")[0])
+        == "[rewrite] remove Node `norm`: FoldBatchNorm: BatchNormalization, fused into `Op2`"
+    )
 
     given = Journal()
     rows_of(parse(NETWORK), pipeline, journal=given)
@@ -201,12 +221,24 @@ def test_the_command_writes_json_lines(tmp_path):
     assert CliRunner().invoke(app, [*arguments, str(tmp_path / "new" / "j.jsonl")]).exit_code == 0
     lines = [json.loads(line) for line in (tmp_path / "new" / "j.jsonl").read_text().splitlines()]
     assert {line["stage"] for line in lines} <= {each.name for each in MODEL_HALF}
-    assert {line["name"] for line in lines if line["operation"] == "remove"} == {"copy", "pad", "norm", "dead", "turn", "bias"}
+    assert {line["name"] for line in lines if line["operation"] == "remove"} == {
+        "copy",
+        "pad",
+        "norm",
+        "dead",
+        "turn",
+        "bias",
+    }
 
 
 def test_the_journal_overwrites_no_input_and_is_written_for_a_refused_run(tmp_path):
     onnx.save(parse("g (float[1, length] x) => (float[1, length] y) { y = Relu(x) }"), tmp_path / "m.onnx")
-    for journal, expected in ((tmp_path / "m.onnx", "overwrite an input"), (tmp_path, "plain file"), (True, "not a file")):
+    for journal, expected in (
+        (tmp_path / "m.onnx", "overwrite an input"),
+        (tmp_path, "plain file"),
+        (True, "not a file"),
+        (tmp_path / "m.onnx" / "j", "cannot be written"),
+    ):
         with pytest.raises(ZigzagPlusError, match=expected):
             run(tmp_path / "m.onnx", "tpu_like", journal=journal)
     with pytest.raises(ZigzagPlusError, match="--dim length"):

@@ -7,9 +7,9 @@ from typing import Literal
 import onnx_ir as ir
 
 from zigzag_plus.core.branch import Branch
-from zigzag_plus.graph.hoisting import Names, hoist, replace_node
+from zigzag_plus.graph.hoisting import Names, hoist, name_node, replace_node
 from zigzag_plus.graph.journal import record_change
-from zigzag_plus.graph.nodes import is_standard, subgraphs
+from zigzag_plus.graph.nodes import is_standard, node_names, subgraphs
 from zigzag_plus.graph.shapes import known_value
 
 BRANCH = "branch"
@@ -36,7 +36,8 @@ def unroll_branches(model: ir.Model) -> list[Branch]:
         names.separate_values()
         _Unroller(model, names).visit(model.graph, 0, "")
     else:
-        for node in model.graph:
+        for node, name in node_names(model.graph).items():
+            name_node(node, name)
             set_branch(node, 0)
     record_change(model.graph, "set_attribute", f"key={BRANCH!r} on every node: 0, or the number of its arm")
     return _table(model.graph.all_nodes())

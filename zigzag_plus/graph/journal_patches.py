@@ -32,6 +32,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     ir.Model: ("graph", "ir_version", "domain", "model_version", "producer_name", "producer_version", "doc_string"),
     next(base for base in ir.TensorType.__mro__ if "dtype" in vars(base)): ("dtype",),
 }
+_LAST_FIELDS: dict[type, str] = {ir.Node: "_graph", ir.Graph: "_nodes"}
 _DICTS: dict[type, dict[str, str]] = {
     ir.Node: {"metadata_props": "metadata"},
     ir.Value: {"metadata_props": "metadata"},
@@ -50,8 +51,9 @@ class _Relay(journaling.Journal):
         self.before = {kind: dict(vars(kind)) for kind in (*_PATCHED, *_FIELDS)}
 
     def record(self, obj: Any, operation: str, details: str | None = None) -> None:
-        # A node gets its first attributes while it is half made; its `init` follows.
-        if not isinstance(obj, ir.Node) or hasattr(obj, "_graph"):
+        # A node gets its attributes, and a graph its inputs, while it is half made; its `init` follows.
+        last_field = _LAST_FIELDS.get(type(obj))
+        if last_field is None or hasattr(obj, last_field):
             self.report(obj, operation, details and details[:_MOST_CHARACTERS])
 
 

@@ -31,7 +31,7 @@ def graph_name(source: object) -> str | None:
 def load_model(source: object, label: str) -> ir.Model:
     """From a `Path`, a `ModelProto` or an `ir.Model`, with the nodes in an order in which they can run."""
     if isinstance(source, Path):
-        proto = _read(source)
+        proto = read_proto(source)
         model = load_model(proto, label)
         model.meta[PROTO] = proto
         return model
@@ -39,7 +39,7 @@ def load_model(source: object, label: str) -> ir.Model:
         _check_whole(source, label)
     elif not isinstance(source, ir.Model):
         raise TypeError(f"{type(source).__name__} is not a model")
-    _check_nesting(source, label)
+    check_nesting(source, label)
     try:
         with quiet_ir():
             model = _copy(source) if isinstance(source, ir.Model) else ir.serde.deserialize_model(_dense(source))
@@ -108,7 +108,7 @@ def _graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
                 yield from _graphs_in(attribute.g)
 
 
-def _read(path: Path) -> onnx.ModelProto:
+def read_proto(path: Path) -> onnx.ModelProto:
     try:
         if path.stat().st_size >= _PROTOBUF_LIMIT_BYTES:
             raise ZigzagPlusError(
@@ -159,7 +159,7 @@ def _check_values(top: ir.Graph) -> None:
                 _ = value.const_value.dtype  # decoded only now, and raises for a number that is no type
 
 
-def _check_nesting(source: onnx.ModelProto | ir.Model, label: str) -> None:
+def check_nesting(source: onnx.ModelProto | ir.Model, label: str) -> None:
     """Level by level, before anything that recurses."""
     level: list[Any]
     if isinstance(source, ir.Model):

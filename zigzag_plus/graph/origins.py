@@ -57,6 +57,7 @@ def take_roster(model: ir.Model) -> None:
                 arm = f"{key.removesuffix('_branch')}/" if node.op_type == "If" else ""
                 inside += visit(bodies[key], f"{name}/{arm}", key)
             node.meta[_NUMBER] = len(roster)
+            node.meta.pop(_READS_AS, None)
             for inner in inside:
                 inner.holder = len(roster)
             own.append(Original(name, node.domain, node.op_type, origins_of(node), None, attribute))

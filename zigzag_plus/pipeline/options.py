@@ -62,13 +62,18 @@ def check_journal(value: object, inputs: Iterable[Path]) -> Journal | Path | Non
         raise ZigzagPlusError(f"journal: {value!r} is not a file. Give a path, or a zigzag_plus.graph.Journal.")
     path = Path(value)
     try:
-        if path.is_dir() or (path.exists() and not path.is_file()):
+        # Writing replaces the file, and must not replace a link to it.
+        target = Path(os.path.realpath(path))
+        folder = next(each for each in target.parents if each.exists()) if target.name else target
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise ZigzagPlusError(f"{path}: cannot be written. Choose a file in a folder that you can write to.")
+        if path.exists() and not path.is_file():
             raise ZigzagPlusError(f"{path}: the journal must be a plain file. Give a name such as journal.jsonl.")
         if path.exists() and any(path.samefile(each) for each in inputs):
             raise ZigzagPlusError(f"{path}: the journal would overwrite an input of this run. Give another file.")
     except OSError as error:
         raise ZigzagPlusError(f"{path}: cannot be written ({error.strerror}). Give another file.") from None
-    return path
+    return target if path.is_symlink() else path
 
 
 def check_dims(value: object) -> dict[str, int]:

@@ -94,24 +94,48 @@ def test_external_weights_that_are_there_are_folded(tmp_path):
         (f"{CONV}) <{WEIGHTS}> {{ p = Pad <pads = [0, 0, 1, 2, 0, 0, 3, 0]> (x) y = Conv(p, w) }}", 10, "Conv"),
         (f"{CONV}) <{WEIGHTS}> {{ p = Pad <pads = [0,0,1,1,0,0,1,1], value = 1.0> (x) y = Conv(p, w) }}", 10, None),
         (
-            f'{CONV}) <{WEIGHTS}, int64[2] n = {{1, 2}}, int64[1] a = {{-2}}> {{ p = Pad(x, n, "", a) y = Conv(p, w) }}',
+            f'{CONV}) <{WEIGHTS}, int64[2] n = {{1,2}}, int64[1] a = {{-2}}> {{ p = Pad(x, n, "", a) y = Conv(p, w) }}',
             18,
             "Conv",
         ),
         (f"{CONV}) <{WEIGHTS}, int64[8] n = {{0,0,-1,0,0,0,1,0}}> {{ p = Pad(x, n) y = Conv(p, w) }}", 18, None),
-        ("g (float[N, 3] x, float[3, 2] w, float[N, 2] b) => (float[N, 2] y) { p = MatMul(x, w) y = Add(b, p) }", 21, "Gemm"),
-        ("g (float[1, 3] x, float[3, 2] w, float[5, 2] b) => (float[5, 2] y) { p = MatMul(x, w) y = Add(p, b) }", 21, None),
-        ("g (float[?, 3] x, float[3, 2] w, float[?, 2] b) => (float[?, 2] y) { p = MatMul(x, w) y = Add(p, b) }", 21, None),
+        (
+            "g (float[N, 3] x, float[3, 2] w, float[N, 2] b) => (float[N, 2] y) { p = MatMul(x, w) y = Add(b, p) }",
+            21,
+            "Gemm",
+        ),
+        (
+            "g (float[1, 3] x, float[3, 2] w, float[5, 2] b) => (float[5, 2] y) { p = MatMul(x, w) y = Add(p, b) }",
+            21,
+            None,
+        ),
+        (
+            "g (float[?, 3] x, float[3, 2] w, float[?, 2] b) => (float[?, 2] y) { p = MatMul(x, w) y = Add(p, b) }",
+            21,
+            None,
+        ),
         ("g (float[2, 2] x) => (float[2, 2] y) { p = MatMul(x, x) y = Add(p, p) }", 21, None),
         ("g (float[2, 2] x) => (float[2, 2] y) { p = MatMul(x, x) b = Relu(x) y = Add(p, b) }", 21, "Relu Gemm"),
         ("g (float[2] x) => (float[2] y) { y = Identity(x) }", 21, None),
-        ("g (float[2] x) => (float[2] y, float[2] z) { a = Relu(x) y = Identity(a) z = Identity(a) }", 21, "Relu Identity"),
+        (
+            "g (float[2] x) => (float[2] y, float[2] z) { a = Relu(x) y = Identity(a) z = Identity(a) }",
+            21,
+            "Relu Identity",
+        ),
         ("g (float[2] x) => (float[2] y, bool[2] k) { a = Relu(x) y, k = Dropout(a) }", 21, None),
         ("g (float[2, 3] x) => (float[2, 3] y) { a = Transpose(x) b = Transpose(a) y = Relu(b) }", 21, "Relu"),
-        ("g (float[N, 2, 3] x) => (float[N, 6] y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }", 21, "Reshape"),
+        (
+            "g (float[N, 2, 3] x) => (float[N, 6] y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }",
+            21,
+            "Reshape",
+        ),
         ("g (float[N, M] x) => (float[N, M] y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }", 21, None),
         ("g (float[N, 2] x) => (float[N, 2] y) { s = Shape(x) c = ConstantOfShape(s) y = Add(x, c) }", 21, None),
-        ("g (float[64, 64] x) => (float[64, 64] y) { s = Shape(x) c = ConstantOfShape(s) y = Add(x, c) }", 21, "ConstantOfShape Add"),
+        (
+            "g (float[64, 64] x) => (float[64, 64] y) { s = Shape(x) c = ConstantOfShape(s) y = Add(x, c) }",
+            21,
+            "ConstantOfShape Add",
+        ),
         ("g (float[2] x) => (float[2] y) <int8[2] q = {1, 2}> { w = Cast <to = 1> (q) y = Add(x, w) }", 21, None),
         ("g (float[2] x, float[2] w) => (float[2] y) <float[2] w = {1, 2}> { n = Neg(w) y = Add(x, n) }", 21, None),
     ],
@@ -161,7 +185,9 @@ def test_a_record_in_one_line_and_in_full():
             else_branch = b () => (float[1, 2, 4, 4] e) {{ i = Identity(x) e = Relu(i) }}>
     }}""")
     records = {record.pattern: record for record in optimize(model)[1]}
-    assert repr(records["FoldBatchNorm"]) == "LocalRewriting(FoldBatchNorm at <root>/exit.then_branch: 2 matched, 1 added)"
+    assert (
+        repr(records["FoldBatchNorm"]) == "LocalRewriting(FoldBatchNorm at <root>/exit.then_branch: 2 matched, 1 added)"
+    )
     assert str(records["FoldBatchNorm"]).splitlines()[:-2] == [
         "FoldBatchNorm at <root>/exit.then_branch",
         "  matched nodes:",
@@ -238,7 +264,11 @@ def test_a_faulty_pattern_is_named(answer, expected):
 
 @pytest.mark.parametrize(
     ("arguments", "expected"),
-    [(["m.onnx"], "not a model"), ([parse(SUB), ["FoldPads"]], "Did you mean `FoldPad`"), ([parse(SUB), [SplitSub]], "instance")],
+    [
+        (["m.onnx"], "not a model"),
+        ([parse(SUB), ["FoldPads"]], "Did you mean `FoldPad`"),
+        ([parse(SUB), [SplitSub]], "instance"),
+    ],
 )
 def test_wrong_arguments_are_refused(arguments, expected):
     with pytest.raises(ZigzagPlusError, match=expected):

@@ -87,7 +87,12 @@ class RewriteContext:
         if value is None:
             return None
         if (node := value.producer()) is not None:
-            return tensor_in(node.attributes) if node.op_type == "Constant" and is_standard(node) else None
+            if node.op_type != "Constant" or not is_standard(node):
+                return None
+            # Not through `as_tensor`, whose check of the type takes longer than a whole rewrite.
+            stored = node.attributes.get("value")
+            is_tensor = stored is not None and stored.type == ir.AttributeType.TENSOR
+            return stored.value if stored is not None and is_tensor else tensor_in(node.attributes)
         if value.is_graph_input() and not (self._defaults_are_fixed and value.graph is self._main):
             return None
         return value.const_value

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.annotations import why_unknown
 from zigzag_plus.graph.journal import record_change
-from zigzag_plus.graph.loading import _read, load_model
+from zigzag_plus.graph.loading import load_model, read_proto
 from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.scope import plain_domain
 from zigzag_plus.lint.findings import Finding
@@ -40,7 +40,7 @@ _REDUNDANT = ("kernel_shape", "Conv")
 def proto_behind(model: ir.Model, source: object) -> onnx.ModelProto | None:
     """The protobuf that `model` was loaded from, if any."""
     if isinstance(source, Path):
-        return model.meta.pop("zigzag_plus.proto", None) or _read(source)
+        return model.meta.pop("zigzag_plus.proto", None) or read_proto(source)
     return source if isinstance(source, onnx.ModelProto) else None
 
 

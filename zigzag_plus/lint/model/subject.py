@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.loading import _check_nesting, _read
+from zigzag_plus.graph.loading import check_nesting, read_proto
 from zigzag_plus.lint.findings import Finding, Fix, Provider, findings_of
 from zigzag_plus.lint.model import walk
 from zigzag_plus.lint.model.checker import ask_checker
@@ -43,13 +43,13 @@ class Subject:
         self._sources = Sources()
         self._of_proto: list[Finding] = []
         if isinstance(source, ir.Model):
-            _check_nesting(source, label)
+            check_nesting(source, label)
             self.model = source
         elif isinstance(source, Path):
-            self._open(_read(source))
+            self._open(read_proto(source))
         else:
             assert isinstance(source, onnx.ModelProto)
-            _check_nesting(source, label)
+            check_nesting(source, label)
             self._open(_copy(source))
 
     def _open(self, proto: onnx.ModelProto) -> None:

@@ -19,7 +19,7 @@ from zigzag_plus.graph.branches import (
     repeats_of,
     set_branch,
 )
-from zigzag_plus.graph.nodes import subgraphs
+from zigzag_plus.graph.nodes import subgraphs, values_read
 from zigzag_plus.graph.origins import (
     Original,
     is_dropped,
@@ -58,7 +58,7 @@ def lower_with_vanished(
             workload, notes = lower(model, label)
     finally:
         model.graph.remove(stand_ins.values())
-    names = {tags[row.origins[0]]: row.name for row in workload.nodes if row.origins and row.origins[0] in tags}
+    names = {tags[row.origins[0]]: row.name for row in workload.nodes[::-1] if row.origins and row.origins[0] in tags}
     rows = {row.name: _untagged(row, tags) for row in workload.nodes}
     for node in retyped:
         if node in names and rows[names[node]].op_type == node.op_type:
@@ -68,8 +68,8 @@ def lower_with_vanished(
             rows[names[stand_in]] = replace(rows[names[stand_in]], free=False, fused_into=host.fused_into or host.name)
     for name, row in rows.items():
         workload.graph.nodes[name]["node"] = row
-    dead = [roster[number] for number, node in stand_ins.items() if hosts[node] is None]
-    return workload, [*notes, *_note_dead_layers(dead, label)]
+    removed = [roster[number] for number, node in stand_ins.items() if hosts[node] is None]
+    return workload, [*notes, *_note_dead_layers([*removed, *_unneeded(model.graph)], label)]
 
 
 @contextmanager
@@ -152,12 +152,23 @@ def _last_host(roster: list[Original], number: int, present: dict[int, ir.Node])
     return None if host is None else present[host]
 
 
-def _note_dead_layers(removed: list[Original], label: str) -> Iterator[Diagnostic]:
-    layers = [f"`{each.name}` ({each.op_type})" for each in removed if each.op_type in LOWERINGS.get(each.domain, ())]
+def _unneeded(graph: ir.Graph) -> list[ir.Node]:
+    """Dead nodes that are still there, as in the arms of a dead `If`. The lowering makes them free."""
+    needed, found = set(graph.outputs), []
+    for node in reversed(graph):
+        if needed.isdisjoint(node.outputs):
+            found.append(node)
+        else:
+            needed.update(values_read(node))
+    return found[::-1]
+
+
+def _note_dead_layers(dead: list[Original | ir.Node], label: str) -> Iterator[Diagnostic]:
+    layers = [f"`{each.name}` ({each.op_type})" for each in dead if each.op_type in LOWERINGS.get(each.domain, ())]
     if layers:
         more = f" and {len(layers) - _MOST_LISTED} more" if len(layers) > _MOST_LISTED else ""
         message = (
-            f"no output of the model depends on {', '.join(layers[:_MOST_LISTED])}{more}, which is left out of the "
-            "totals. To have such a layer costed, make its result an output."
+            f"no output of the model depends on {', '.join(layers[:_MOST_LISTED])}{more}, so that work is left out of "
+            "the totals. To have such a layer costed, make its result an output."
         )
         yield Diagnostic("REWRITE001", "warning", label, message)

@@ -106,7 +106,7 @@ def _fills_zeros(pad: ir.Node, context: RewriteContext) -> bool:
 
 
 class FuseMatMulAdd(Pattern):
-    """The product of two matrices, and the Add of what broadcasts to it, become Gemm. In a run, only of a constant."""
+    """The product of two matrices, and the Add of what broadcasts to it, become Gemm. In a run, only of a weight."""
 
     op_types = ("Add",)
 
@@ -118,7 +118,7 @@ class FuseMatMulAdd(Pattern):
             if matmul is None or product is None or bias is None or product.dtype not in _FLOATS:
                 continue
             ranks = [None if value is None or value.shape is None else len(value.shape) for value in matmul.inputs]
-            if ranks == [2, 2] and _broadcasts(bias, product) and (context.is_constant(bias) or not context.costing):
+            if ranks == [2, 2] and _broadcasts(bias, product) and (bias.is_initializer() or not context.costing):
                 return Replacement([matmul, node], [NewNode("Gemm", [*matmul.inputs, bias], node.outputs)])
         return None
 
