@@ -61,6 +61,7 @@ def test_the_bundled_models(name, shape):
 @pytest.mark.parametrize(
     ("file", "all_inputs"),
     [
+        ("mobilenetv2_ts", [[noise(1, 3, 224, 224)]]),
         ("unet_ts", [[noise(1, 3, 8, 8)]]),
         ("early_exit_ts", [[noise(1, 3, 64, 64), np.float32(limits)] for limits in ((0, 0), (2, 0), (2, 2))]),
         ("bilstm_einsum_ts", [[np.arange(10).reshape(2, 5)]]),

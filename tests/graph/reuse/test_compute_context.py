@@ -44,6 +44,8 @@ def test_reuse_views_and_releases(form):
     assert context.views == [[], [], [(0, 0)], [], [(0, 0)], []]
     assert context.release_after == [[], [], ["a"], ["u"], ["b", "s"], ["c"]]
     assert context.release_after_shape_tagged == []
+    context.compute_value_and_node_tags(proto.graph)
+    assert context.compute_release_after_shape_tagged() == [[], [], [], [], ["s"], []]
 
 
 def test_an_input_is_overwritten_only_on_request():

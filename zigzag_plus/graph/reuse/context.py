@@ -46,6 +46,7 @@ class ComputeContext:
         self.node_tags: list[str] = []
         self._planned: tuple[GraphPlan, NodePlans] | None = None
         self._nodes: list[ir.Node] = []
+        self._given_tags: dict[str, str] = {}
         self._signatures: list[tuple[str, list[str], list[str]]] = []
         self._memory: list[Snapshot] | None = None
 
@@ -83,11 +84,17 @@ class ComputeContext:
         self.reuse = [by_node.reuse(node) for node in main]
         self.views = [by_node.views(node) for node in main]
         self.release_after = [by_node.released(node) for node in main]
-        tags = value_tags or self.value_tags
-        shapes = [[name for name in names if tags.get(name) == SHAPE] for names in self.release_after]
-        self.release_after_shape_tagged = shapes if tags or self.node_tags else []
+        self._given_tags = dict(value_tags or {})
+        self.compute_release_after_shape_tagged()
         if self.events_enabled:
             self._events += self._decisions()
+
+    def compute_release_after_shape_tagged(self) -> list[list[str]]:
+        """Pick the shapes out of `release_after`. Planning does that too; call it if the tags came later."""
+        tags = self._given_tags or self.value_tags
+        shapes = [[name for name in names if tags.get(name) == SHAPE] for names in self.release_after]
+        self.release_after_shape_tagged = shapes if tags or self.node_tags else []
+        return self.release_after_shape_tagged
 
     @property
     def plan(self) -> MemoryPlan:
