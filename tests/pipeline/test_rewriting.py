@@ -144,16 +144,8 @@ def test_origins_survive_inlining_and_unrolling():
     assert rows["exit/else/exit"].origins == ("exit",)
 
 
-@pytest.mark.parametrize(
-    "dead",
-    [
-        "[unused] d = MatMul(x, x)",
-        """d = If (go) <then_branch = a () => (float[2, 2] t) { [unused] t = MatMul(x, x) },
-                        else_branch = b () => (float[2, 2] e) { e = Relu(x) }>""",
-    ],
-)
-def test_a_dead_layer_is_left_out_aloud(dead):
-    model = parse(f"g (float[2, 2] x, bool go) => (float[2, 2] y) {{ {dead} y = MatMul(x, x) }}")
+def test_a_dead_layer_is_left_out_aloud():
+    model = parse("g (float[2, 2] x) => (float[2, 2] y) { [unused] d = MatMul(x, x) y = MatMul(x, x) }")
     result = run(model, "tpu_like")
     assert result.totals.macs == 8
     (note,) = (each for each in result.diagnostics if each.code == "REWRITE001")

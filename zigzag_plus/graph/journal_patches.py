@@ -74,7 +74,7 @@ def install(report: Report) -> None:
 def uninstall() -> None:
     """`onnx_ir` puts back look-alikes of its properties; here each class gets back the very objects that it had."""
     relay = _relays.pop()
-    relay.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+    relay.__exit__(None, None, None)
     for kind, before in relay.before.items():
         for name, now in list(vars(kind).items()):
             if name not in before and callable(now):

@@ -19,7 +19,7 @@ from zigzag_plus.graph.branches import (
     repeats_of,
     set_branch,
 )
-from zigzag_plus.graph.nodes import subgraphs, values_read
+from zigzag_plus.graph.nodes import subgraphs
 from zigzag_plus.graph.origins import (
     Original,
     is_dropped,
@@ -69,7 +69,7 @@ def lower_with_vanished(
     for name, row in rows.items():
         workload.graph.nodes[name]["node"] = row
     removed = [roster[number] for number, node in stand_ins.items() if hosts[node] is None]
-    return workload, [*notes, *_note_dead_layers([*removed, *_unneeded(model.graph)], label)]
+    return workload, [*notes, *_note_dead_layers(removed, label)]
 
 
 @contextmanager
@@ -152,18 +152,7 @@ def _last_host(roster: list[Original], number: int, present: dict[int, ir.Node])
     return None if host is None else present[host]
 
 
-def _unneeded(graph: ir.Graph) -> list[ir.Node]:
-    """Dead nodes that are still there, as in the arms of a dead `If`. The lowering makes them free."""
-    needed, found = set(graph.outputs), []
-    for node in reversed(graph):
-        if needed.isdisjoint(node.outputs):
-            found.append(node)
-        else:
-            needed.update(values_read(node))
-    return found[::-1]
-
-
-def _note_dead_layers(dead: list[Original | ir.Node], label: str) -> Iterator[Diagnostic]:
+def _note_dead_layers(dead: list[Original], label: str) -> Iterator[Diagnostic]:
     layers = [f"`{each.name}` ({each.op_type})" for each in dead if each.op_type in LOWERINGS.get(each.domain, ())]
     if layers:
         more = f" and {len(layers) - _MOST_LISTED} more" if len(layers) > _MOST_LISTED else ""
