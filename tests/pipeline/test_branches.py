@@ -41,16 +41,27 @@ def test_paths_against_executing_each_one(seed):
 @pytest.mark.parametrize("seed", [0, 1, 4])
 def test_each_figure_is_that_of_a_model_bound_to_one_path(seed):
     nest = Nest(seed, most_ifs=3, loops=True)
-    bound = [
-        run(nest.model, "tpu_like", input_values={f"go_{name}": go for name, go in zip(nest.ifs, path, strict=True)})
-        for path in product((True, False), repeat=len(nest.ifs))
-    ]
-    assert len(bound) > 1
-    assert not any(result.branches for result in bound)
-    paths = run(nest.model, "tpu_like").to_dict()["paths"]
+    whole = run(nest.model, "tpu_like", memory_plan=False).to_dict()
+    sums = []
+    for path in product((True, False), repeat=len(nest.ifs)):
+        goes = dict(zip(nest.ifs, path, strict=True))
+        taken = {0}
+        for branch in whole["branches"]:
+            if branch["parent"] in taken and (branch["arm"] == "then") == goes[branch["if"]]:
+                taken.add(branch["id"])
+        layers = [layer for layer in whole["layers"] if layer["branch"] in taken]
+        sums.append({figure: sum(layer[figure] for layer in layers) for figure in FIGURES})
+        values = {f"go_{name}": go for name, go in goes.items()}
+        bound = run(nest.model, "tpu_like", input_values=values, memory_plan=False).to_dict()
+        assert not bound["branches"]
+        # Streamed work differs, as passes fuse across an `If` that is gone.
+        for figure in FIGURES:
+            each = [[one[figure] for one in side if one["kind"] == "mapped"] for side in (layers, bound["layers"])]
+            assert sum(each[0]) == pytest.approx(sum(each[1]))
+    assert len(sums) > 1
     for figure in FIGURES:
-        each = [getattr(result.totals, figure) for result in bound]
-        assert (paths["best"][figure], paths["worst"][figure]) == pytest.approx((min(each), max(each)))
+        each = [figures[figure] for figures in sums]
+        assert [whole["paths"][path][figure] for path in ("best", "worst")] == pytest.approx([min(each), max(each)])
 
 
 @pytest.mark.parametrize("seed", range(6))

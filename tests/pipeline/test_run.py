@@ -38,8 +38,12 @@ def test_edp_without_energies_is_a_warning(objective, warned):
 def test_every_node_is_accounted_for(resnet):
     assert [layer["kind"] for layer in resnet["layers"]].count("mapped") == 21
     assert len(resnet["layers"]) == 49
-    assert (resnet["totals"]["macs"], resnet["totals"]["partial"]) == (1_814_073_344, True)
-    assert [finding["code"] for finding in resnet["diagnostics"]] == ["OP001", "PLAN001"]
+    assert (resnet["totals"]["macs"], resnet["totals"]["partial"]) == (1_814_073_344, False)
+    kinds = {(layer["op_type"], layer["kind"]) for layer in resnet["layers"] if layer["kind"] != "mapped"}
+    assert kinds == {("Relu", "fused"), ("Flatten", "free")} | {
+        (op_type, "streamed") for op_type in ("Add", "MaxPool", "GlobalAveragePool")
+    }
+    assert resnet["diagnostics"] == []
     assert json.loads(json.dumps(resnet, allow_nan=False)) == resnet
 
 
@@ -58,7 +62,8 @@ def test_jobs_do_not_change_the_result(resnet):
     assert run("resnet18", "tpu_like", jobs=1).to_dict() == resnet
 
 
-def test_the_layers_of_a_result_are_a_workload_with_the_same_cost(resnet):
+def test_the_layers_of_a_result_are_a_workload_with_the_same_cost():
+    resnet = run("resnet18", "tpu_like", memory_plan=False).to_dict()
     layers = [layer for layer in resnet["layers"] if layer["kind"] == "mapped"][::10]
     entries = [layer["workload"] | {"id": number} for number, layer in enumerate(layers)]
     result = run(entries, "tpu_like", memory_plan=False)

@@ -23,6 +23,7 @@ from zigzag_plus.pipeline.inner_keys import (
     WORKLOAD,
     SizedLayer,
 )
+from zigzag_plus.pipeline.lint_stage import LintDesign
 from zigzag_plus.pipeline.network_stages import Plan, Reuse, Total
 from zigzag_plus.pipeline.progress import search_progress
 from zigzag_plus.pipeline.stage import Context, Stage
@@ -153,4 +154,4 @@ def _layers(names: list[str]) -> str:
     return f"layer `{names[0]}`" + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")
 
 
-ACCELERATOR_HALF = (ChoosePrecision(), Check(), Reuse(), Map(), Plan(), Total())
+ACCELERATOR_HALF = (ChoosePrecision(), Check(), LintDesign(), Reuse(), Map(), Plan(), Total())
