@@ -83,7 +83,9 @@ def not_text(model):
 
 
 def old_version(model):
-    model.CopyFrom(onnx.parser.parse_model('<ir_version: 3, opset_import: ["": 8]> net (float[2] x) => (float[2] y) {}'))
+    model.CopyFrom(
+        onnx.parser.parse_model('<ir_version: 3, opset_import: ["": 8]> net (float[2] x) => (float[2] y) {}')
+    )
     model.graph.node.append(helper.make_node("Add", ["x", "one"], ["y"]))
     model.graph.initializer.append(numpy_helper.from_array(np.ones(2, "f"), "one"))
 
@@ -163,7 +165,7 @@ EDITS = {
     "ONNX053": lambda m: put(m.graph.node[SHIFT], name="dense"),
     "ONNX054": lambda m: put(m.opset_import[0], version=onnx.defs.onnx_opset_version() + 1),
     "ONNX055": lambda m: external(m, "model.onnx", offset=10**6),
-    "ONNX098": lambda m: m.graph.value_info.append(info("y", (7, 3))),
+    "ONNX098": lambda m: put(m.graph.node[LAST].attribute[0], i=5),
     "ONNX099": lambda m: put(m.graph.output[0], type=None) or m.graph.output[0].type.sequence_type.SetInParent(),
     "ONNX102": lambda m: m.graph.output.append(info("y")),
     "ONNX103": lambda m: m.graph.input.append(info("")),
@@ -189,7 +191,7 @@ EDITS = {
     "SIM001": spare_function,
     "SIM002": lambda m: m.opset_import.add(domain="ai.onnx.ml", version=3),
     "SIM003": lambda m: add_node(m, "Relu", ["y"], ["spare"]),
-    "SIM004": lambda m: m.graph.initializer.append(numpy_helper.from_array(np.ones(1, "f"), "spare")),
+    "SIM004": lambda m: m.graph.initializer.append(numpy_helper.from_array(np.ones(1, "f"), "unread")),
     "SIM005": lambda m: m.graph.input.append(info("spare")),
 }
 

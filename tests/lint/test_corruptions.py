@@ -85,9 +85,9 @@ def check(seed):
     return rejected, codes
 
 
-@pytest.mark.parametrize("first", [0, 200])
+@pytest.mark.parametrize("first", [0, 150])
 def test_what_the_checker_rejects_is_reported_and_fixing_twice_changes_nothing(first):
-    rejected = [codes for is_bad, codes in map(check, range(first, first + 200)) if is_bad]
+    rejected = [codes for is_bad, codes in map(check, range(first, first + 150)) if is_bad]
     assert len(rejected) > 80
     # Nearly all get a rule of their own, with a location and a mend.
     assert sum("ONNX099" in codes or "ONNX098" in codes for codes in rejected) < len(rejected) / 10

@@ -29,9 +29,7 @@ def check_ports(design: Design) -> Iterator[Finding]:
                 )
                 matters = cycles - sum(computing) >= NOTABLE_CYCLES
             elif (wanted := _bits_at_the_array(design, memory, port)) >= _SLOWDOWN_AT_THE_ARRAY * port.bandwidth_max:
-                message = (
-                    f"{subject}, and its multipliers take {wanted:,} whenever their operand changes."
-                )
+                message = f"{subject}, and its multipliers take {wanted:,} whenever their operand changes."
                 matters = sum(computing) >= NOTABLE_CYCLES
             else:
                 continue

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 
 from zigzag_plus.graph.annotations import why_unknown
 from zigzag_plus.graph.journal import record_change
-from zigzag_plus.graph.loading import load_model, read_proto
+from zigzag_plus.graph.loading import PROTO, load_model
 from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.scope import plain_domain
 from zigzag_plus.lint.findings import Finding
@@ -39,9 +38,7 @@ _REDUNDANT = ("kernel_shape", "Conv")
 
 def proto_behind(model: ir.Model, source: object) -> onnx.ModelProto | None:
     """The protobuf that `model` was loaded from, if any."""
-    if isinstance(source, Path):
-        return model.meta.pop("zigzag_plus.proto", None) or read_proto(source)
-    return source if isinstance(source, onnx.ModelProto) else None
+    return source if isinstance(source, onnx.ModelProto) else model.meta.pop(PROTO, None)
 
 
 def invalid_nodes(shaped: ir.Model, source: object, label: str) -> list[Finding]:

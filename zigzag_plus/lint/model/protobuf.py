@@ -11,10 +11,20 @@ from zigzag_plus.lint.model.walk import function_path, node_path
 
 _Kind = onnx.AttributeProto
 _FIELD_OF = {
-    _Kind.FLOAT: "f", _Kind.INT: "i", _Kind.STRING: "s", _Kind.TENSOR: "t", _Kind.GRAPH: "g",
-    _Kind.FLOATS: "floats", _Kind.INTS: "ints", _Kind.STRINGS: "strings", _Kind.TENSORS: "tensors",
-    _Kind.GRAPHS: "graphs", _Kind.SPARSE_TENSOR: "sparse_tensor", _Kind.SPARSE_TENSORS: "sparse_tensors",
-    _Kind.TYPE_PROTO: "tp", _Kind.TYPE_PROTOS: "type_protos",
+    _Kind.FLOAT: "f",
+    _Kind.INT: "i",
+    _Kind.STRING: "s",
+    _Kind.TENSOR: "t",
+    _Kind.GRAPH: "g",
+    _Kind.FLOATS: "floats",
+    _Kind.INTS: "ints",
+    _Kind.STRINGS: "strings",
+    _Kind.TENSORS: "tensors",
+    _Kind.GRAPHS: "graphs",
+    _Kind.SPARSE_TENSOR: "sparse_tensor",
+    _Kind.SPARSE_TENSORS: "sparse_tensors",
+    _Kind.TYPE_PROTO: "tp",
+    _Kind.TYPE_PROTOS: "type_protos",
 }
 _VALUE_FIELDS = frozenset(_FIELD_OF.values())
 

@@ -106,17 +106,18 @@ class Subject:
         fixed: dict[tuple[str, int, str], Finding] = {}
         with layer_names_kept(self.model):
             for _ in range(_MOST_ROUNDS):
-                count = len(fixed)
+                count, remaining = len(fixed), set()
                 for provider in (None, *self.providers):
                     found = self._of_provider(provider) if provider else self._own_findings()
                     fresh = [each for each in found if each.fix and is_wanted(each.code) and _key(each) not in fixed]
+                    remaining.update(map(_key, found))
                     self._apply(fresh)
                     fixed |= {_key(each): each for each in fresh}
                 if len(fixed) == count:
                     break
         if fixed and self.proto is not None:
             self._open(write_model(self.model, self._sources))
-        return before, list(fixed.values())
+        return before, [finding for key, finding in fixed.items() if key not in remaining]
 
     def _apply(self, findings: list[Finding]) -> None:
         fixes: dict[Fix, Finding] = {finding.fix: finding for finding in findings if finding.fix}

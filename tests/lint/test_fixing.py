@@ -1,0 +1,135 @@
+import random
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+
+from tests import lint_cases as cases
+from tests.lint_cases import broken, codes, outputs_of, valid
+from tests.onnx_models import product_chain
+from zigzag_plus import ZigzagPlusError
+from zigzag_plus.graph.nodes import node_names
+from zigzag_plus.lint import lint
+
+FIXABLE = ["ONNX001", "ONNX002", "ONNX102", "ONNX046", "SIM001", "SIM002", "SIM003", "SIM004", "ONNX031", "ONNX003"]
+
+
+@pytest.mark.parametrize("code", [*FIXABLE, "ONNX029", "ONNX047"])
+def test_a_fix_leaves_a_valid_model_that_computes_the_same(code):
+    model = broken(code)
+    if code == "ONNX029":
+        model.graph.node[cases.CALL].output.append("second")
+    report = lint(model, fix=True)
+    assert code in {finding.code for finding in report.fixed}
+    assert report.findings == ()
+    onnx.checker.check_model(report.model, full_check=True)
+    np.testing.assert_array_equal(outputs_of(report.model), outputs_of(valid()))
+    assert report.diff().startswith("--- ")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_several_faults_at_once(seed):
+    chosen = random.Random(seed).sample(FIXABLE, 5)
+    once = lint(broken(*sorted(chosen, key=FIXABLE.index)), fix=True)
+    assert once.findings == lint(once.model, fix=True).fixed == ()
+    np.testing.assert_array_equal(outputs_of(once.model), outputs_of(valid()))
+
+
+def test_an_arm_that_returns_a_value_from_around_it():
+    model = lint(broken("ONNX007"), fix=True).model
+    onnx.checker.check_model(model, full_check=True)
+    expected = valid()
+    cases.put(cases.arm(expected), node=[onnx.helper.make_node("Identity", ["leaky"], ["positive"])])
+    np.testing.assert_array_equal(outputs_of(model), outputs_of(expected))
+
+
+def test_an_old_model_gets_the_version_that_allows_its_constants():
+    onnx.checker.check_model(lint(broken("ONNX050"), fix=True).model, full_check=True)
+
+
+def test_what_a_fix_uncovers_is_fixed_too():
+    model = broken("SIM001", "SIM004")
+    model.opset_import.add(domain="spare", version=1)
+    model.functions[1].domain = "spare"
+    cases.add_node(model, "Spare", ["unread"], ["result"], domain="spare")
+    assert lint(model, fix=True).model == valid()
+
+
+def test_a_misspelt_name_does_not_get_the_nodes_before_it_removed():
+    model = valid()
+    model.graph.node[cases.LAST].input[0] = "chosne"
+    assert lint(model, fix=True).model == model
+
+
+def test_what_cannot_be_fixed_remains_as_it_was():
+    report = lint(broken("ONNX001", "PB014", "ONNX008", "PB001"), fix=True)
+    report.model.graph.name = "net"
+    assert report.model == broken("PB014", "ONNX008", "PB001")
+    assert [finding.code for finding in report.fixed] == ["ONNX001"]
+    assert not report.ok
+
+
+def test_only_selected_rules_are_fixed():
+    assert codes(lint(broken("ONNX001", "SIM003"), fix=True, ignore=["SIM"]).model) == {"SIM003"}
+
+
+def test_unnamed_layers_keep_the_names_of_their_positions():
+    model = product_chain(["", "", ""])
+    cases.add_node(model, "Relu", ["x0"], ["spare"])
+    cases.reverse(model.graph)
+    fixed = ir.from_proto(lint(model, fix=True).model)
+    assert [(node.outputs[0].name, name) for node, name in node_names(fixed.graph).items()] == [
+        ("x1", "Op3"),
+        ("x2", "Op2"),
+        ("x3", "Op1"),
+    ]
+
+
+@pytest.fixture
+def with_weights(tmp_path):
+    path = tmp_path / "source" / "net.onnx"
+    (path.parent / "data").mkdir(parents=True)
+    onnx.save(broken("SIM003"), path, save_as_external_data=True, location="data/w.bin", size_threshold=0)
+    return path
+
+
+@pytest.mark.parametrize("target", ["source/net.onnx", "source/other.onnx", "elsewhere/deep/net.onnx"])
+def test_external_weights_stay_intact(with_weights, target, tmp_path):
+    weights = (with_weights.parent / "data/w.bin").read_bytes()
+    lint(with_weights, fix=True).save(tmp_path / target)
+    assert (with_weights.parent / "data/w.bin").read_bytes() == weights
+    assert codes(tmp_path / target) == set()
+    np.testing.assert_array_equal(outputs_of(str(tmp_path / target)), outputs_of(valid()))
+
+
+def test_no_other_file_is_overwritten(with_weights, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/w.bin").write_text("another model's")
+    report = lint(with_weights, fix=True)
+    with pytest.raises(ZigzagPlusError, match="another file has that name"):
+        report.save(tmp_path / "net.onnx")
+    with pytest.raises(ZigzagPlusError, match="where the model's weights are"):
+        report.save(with_weights.parent / "data/w.bin")
+    assert not (tmp_path / "net.onnx").exists()
+
+
+def test_a_failed_write_leaves_the_old_file(with_weights, monkeypatch):
+    def fail(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    before, report = with_weights.read_bytes(), lint(with_weights, fix=True)
+    monkeypatch.setattr("pathlib.Path.write_bytes", fail)
+    with pytest.raises(ZigzagPlusError, match="No space left"):
+        report.save(with_weights)
+    assert with_weights.read_bytes() == before
+    assert sorted(path.name for path in with_weights.parent.iterdir()) == ["data", "net.onnx"]
+
+
+def test_a_link_and_the_permissions_are_kept(with_weights):
+    link = with_weights.with_name("link.onnx")
+    link.symlink_to(with_weights)
+    with_weights.chmod(0o640)
+    lint(link, fix=True).save(link)
+    assert (link.is_symlink(), with_weights.stat().st_mode & 0o777, codes(with_weights)) == (True, 0o640, set())
