@@ -57,7 +57,8 @@ def chip(base=TPU, **changes):
 
 def old_chip(**keys):
     """With the buffer's ports as ZigZag 3.0 wrote them."""
-    flows = [{"fh": "w_port_1", "tl": "r_port_1"}, dict(fh="w_port_1", tl="r_port_1", fl="w_port_1", th="r_port_1")]
+    flows = [{"fh": "w_port_1", "tl": "r_port_1"}, {"fl": "w_port_1", "th": "r_port_1"}]
+    flows[1] |= flows[0]
     keys = {"r_bw": 512, "w_bw": 512, "ports": flows, **keys}
     return chip(**{f"unified_buffer__{key}": value for key, value in keys.items()})
 

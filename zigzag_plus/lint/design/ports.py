@@ -38,7 +38,7 @@ def check_ports(design: Design) -> Iterator[Finding]:
 
 
 def least_bits(design: Design, placed: PlacedLayer, memory: Memory, port: Port) -> float:
-    """What must pass the port, in all the memory's copies: each element once, and at the array each sum that is made."""
+    """What must pass the port in all its copies: each element once, and at the array each sum that is made."""
     nest, bits = placed.layer.nest, 0.0
     for operand in nest.operands:
         held = dict(placed.constraints.links)[operand.name]

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.binding import bind_inputs
 from zigzag_plus.graph.context import ShapesContext
-from zigzag_plus.graph.infos import Info, InvalidInfo, TensorInfo, ir_type, of_type
+from zigzag_plus.graph.infos import Info, InvalidInfo, OptionalInfo, TensorInfo, ir_type, of_type
 from zigzag_plus.graph.scope import plain_domain
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.lint.model.operators import signature_of
@@ -67,7 +67,13 @@ def check_shapes(model: ir.Model, bodies: list[Body], sizes: Sizes, label: str) 
 def _type_of(value: ir.Value, context: ShapesContext | None) -> ir.TypeProtocol | None:
     is_inferred = context is not None and value in context
     info = context[value] if context is not None and is_inferred else of_type(value.type, None)
-    return None if isinstance(info, InvalidInfo) else ir_type(info)
+    return None if isinstance(info, InvalidInfo) else _found_type(value, info)
+
+
+def _found_type(value: ir.Value, info: Info) -> ir.TypeProtocol | None:
+    """A Loop that starts from an optional may end with its element, and inference keeps what holds for both."""
+    producer = value.producer()
+    return None if isinstance(info, OptionalInfo) and producer and producer.op_type == "Loop" else ir_type(info)
 
 
 def _written(kind: ir.TypeProtocol) -> str:
@@ -104,7 +110,7 @@ def _check_stated(value: ir.Value, info: Info, body: Body) -> Iterator[Finding]:
         return
     # Which side is wrong about the model's inputs and outputs is for its author to say.
     is_fixable = not (body.is_main and (value.is_graph_input() or value.is_graph_output()))
-    kind = ir_type(info)
+    kind = _found_type(value, info)
     if kind is not None and value.type is not None and value.dtype and _written(kind) != _written(value.type):
         message = f"`{value.name}` is stated as {_written(value.type)}, but is {_written(kind)}."
         yield Finding("ONNX047", value, message, fix=partial(setattr, value, "type", kind) if is_fixable else None)
