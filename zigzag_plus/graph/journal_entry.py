@@ -13,7 +13,8 @@ from typing import Any, TextIO
 _BRIEF_CHARACTERS = 120
 _RECORDING_MODULES = ("onnx_ir.journaling", "zigzag_plus.graph.journal")
 _LIBRARY_FILES = ("<frozen _collections_abc>", "_collections_abc.py")
-_summaries: dict[tuple[CodeType, int], FrameSummary] = {}
+# By the code's id and the instruction. The code is held too, so that its id is not used again.
+_summaries: dict[tuple[int, int], tuple[FrameSummary, CodeType]] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,17 +115,16 @@ def describe(obj: object) -> str:
 
 
 def _stack(whole: bool) -> list[FrameSummary]:
-    """A tenth of the cost of `traceback.extract_stack`, which looks at the source files every time."""
+    """Far cheaper than `traceback.extract_stack`, which looks at the source files every time."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_globals.get("__name__", "").startswith(_RECORDING_MODULES):
         frame = frame.f_back
     stack = []
     while frame is not None:
         code = frame.f_code
-        if (summary := _summaries.get((code, frame.f_lasti))) is None or summary.filename != code.co_filename:
-            summary = FrameSummary(code.co_filename, frame.f_lineno, code.co_name, lookup_line=False)
-            _summaries[code, frame.f_lasti] = summary
-        stack.append(summary)
+        if (key := (id(code), frame.f_lasti)) not in _summaries:
+            _summaries[key] = FrameSummary(code.co_filename, frame.f_lineno, code.co_name, lookup_line=False), code
+        stack.append(_summaries[key][0])
         frame = frame.f_back if whole else None
     return stack[::-1]
 

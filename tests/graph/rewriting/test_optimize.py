@@ -73,10 +73,21 @@ def test_absent_weights_are_rewritten_alike_and_stay_absent(seed):
     assert all(array.any() for array in stored)
 
 
-def test_external_weights_that_are_there_are_folded(tmp_path):
+def test_weights_that_were_deleted_from_the_file_are_still_read():
+    model = parse(f"{CONV}) <{WEIGHTS}> {{ i = Identity(w) p = Pad <pads=[0,0,1,1,0,0,1,1]> (x) y = Conv(p, i) }}", 10)
+    del model.graph.initializer[:]
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info("w", TensorProto.FLOAT, [2, 2, 1, 1]))
+    optimized, records = optimize(model)
+    assert [list(node.input) for node in optimized.graph.node] == [["x", "w"]]
+    assert replay(model, records) == optimized
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_external_weights_that_are_there_are_folded(tmp_path, monkeypatch, relative):
+    monkeypatch.chdir(tmp_path)
     model = parse(f"{CONV}) <{WEIGHTS}> {{ c = Conv(x, w) y = BatchNormalization(c, s, m, m, s) }}")
     ir.save(ir.from_proto(model), tmp_path / "m.onnx", external_data="m.bin", size_threshold_bytes=0)
-    optimized, _ = optimize(ir.load(tmp_path / "m.onnx"))
+    optimized, _ = optimize(ir.load("m.onnx" if relative else tmp_path / "m.onnx"))
     assert [node.op_type for node in optimized.graph] == ["Conv"]
     assert_same_outputs(model, ir.to_proto(optimized), feeds_for(model))
 

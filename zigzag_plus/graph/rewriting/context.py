@@ -24,9 +24,10 @@ class NotComputableError(Exception):
 class RewriteContext:
     """`opset` is the version of ONNX's own domain. `costing` is true in a run, and false in `optimize`."""
 
-    def __init__(self, model: ir.Model, *, costing: bool) -> None:
+    def __init__(self, model: ir.Model, *, costing: bool, reads_files: bool = False) -> None:
         self.opset = model.opset_imports.get("", model.opset_imports.get("ai.onnx", 0))
         self.costing = costing
+        self._reads_files = reads_files
         self._main = model.graph
         self._defaults_are_fixed = costing or model.ir_version < IR_WITH_DEFAULTS
 
@@ -66,7 +67,7 @@ class RewriteContext:
         tensors = [tensor for source in sources if (tensor := self._tensor(source)) is not None]
         if len(tensors) < len(sources):
             raise ValueError(f"`{name}` is derived from a value that is not constant")
-        if not all(map(_has_data, tensors)):
+        if not all(_has_data(tensor, self._reads_files) for tensor in tensors):
             absent = ir.ExternalTensor(_ABSENT_FILE, None, None, dtype, shape=ir.Shape(shape), name=name)
             return initializer(name, absent)
 
@@ -103,10 +104,9 @@ def initializer(name: str, tensor: ir.TensorProtocol) -> ir.Value:
     return ir.Value(name=name, type=ir.TensorType(tensor.dtype), shape=shape, const_value=tensor)
 
 
-def _has_data(tensor: ir.TensorProtocol) -> bool:
+def _has_data(tensor: ir.TensorProtocol, reads_files: bool) -> bool:
     if isinstance(tensor, ir.ExternalTensor):
-        # Without its model's folder, the location would be looked up in the working folder.
-        return bool(tensor.base_dir) and os.path.isfile(tensor.path)  # noqa: PTH113  # never raises
+        return reads_files and os.path.isfile(tensor.path)  # noqa: PTH113  # never raises
     if isinstance(tensor, ir.serde.TensorProtoTensor):
         raw = tensor.raw
         is_stored = raw.HasField("raw_data") or any(getattr(raw, name) for name in _DATA_FIELDS)

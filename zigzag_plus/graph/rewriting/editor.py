@@ -33,7 +33,9 @@ class Editor:
         self.values = {
             str(value.name): value
             for graph in self.paths
-            for value in (*graph.inputs, *graph.initializers.values(), *(v for node in graph for v in node.outputs))
+            for values in (graph.inputs, graph.initializers.values(), *((*n.inputs, *n.outputs) for n in graph))
+            for value in values
+            if value is not None
         }
         self._value_names = UniqueNames(self.values)
         self._node_names = UniqueNames(node.name for node in self.order.ranks)

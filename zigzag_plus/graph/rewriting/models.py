@@ -111,7 +111,8 @@ class _Copy:
         if isinstance(source, onnx.ModelProto) and has_sparse_weights(source):
             raise ZigzagPlusError(f"{label}: sparse initializers cannot be rewritten. Make them dense.")
         self.label, self.model = label, load_model(source, label)
-        self.context = RewriteContext(self.model, costing=False)
+        # A ModelProto does not know its folder, and a file of the same name in the working folder may be another's.
+        self.context = RewriteContext(self.model, costing=False, reads_files=self.as_ir)
         graph = self.model.graph
         Names(graph).separate_values()
         # An unnamed node is called after its position, which is about to change.

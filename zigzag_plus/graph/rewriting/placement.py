@@ -79,7 +79,9 @@ def fault_in(replacement: object, node: ir.Node, order: Order) -> str | None:
     def is_there(value: object) -> bool:
         if not isinstance(value, ir.Value):
             return False
-        return value in made or (value not in gone and (value.graph is not None or value.const_value is not None))
+        # A weight that was deleted from the file is in no graph, and is still read.
+        is_known = value.graph is not None or value.const_value is not None or bool(value.uses())
+        return value in made or (value not in gone and is_known)
 
     for new in replacement.added:
         if not all(value is None or is_there(value) for value in new.inputs):
