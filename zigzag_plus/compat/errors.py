@@ -18,3 +18,7 @@ class MissingNameError(ZigzagPlusError, KeyError):
 
 class UnsupportedError(ZigzagPlusError, NotImplementedError):
     pass
+
+
+class ZigzagPlusWarning(UserWarning):
+    """A warning of a run, for a script that does not look at its diagnostics."""

@@ -65,6 +65,19 @@ def test_ports_listed_by_operand_follow_the_order_of_operands(load):
     )
 
 
+def test_a_flow_that_is_left_out_goes_on_the_only_port_that_can_carry_it(load):
+    accelerator, (warning,) = load(OLD.replace(" fl: w_port_1,", ""))
+    assert warning.code == "HW054"
+    assert re.search(":15: .*`O, fl`.*Add `fl: w_port_1`", str(warning))
+    assert set(accelerator.memories[0].ports[2].allocation) == set(load(OLD)[0].memories[0].ports[2].allocation)
+
+
+def test_a_flow_that_is_left_out_is_refused_if_the_ports_are_miscounted(load):
+    count, flow = lines_of(load, OLD.replace(" fl: w_port_1,", "").replace("w_port: 1", "w_port: 2"))
+    assert re.match("11: .*2 stated, but the flows are on 1", count)
+    assert re.match("15: .*no port has `O, fl`", flow)
+
+
 @pytest.mark.parametrize(
     ("keys", "ports"),
     [
@@ -121,7 +134,11 @@ def test_findings(load, old, new, code, line):
         ("w_bw: 16", "area: 1", "3: memories.rf.w_bw: missing"),
         ("bandwidth: 8 B", "bandwith: 8 B", "20: .*Did you mean `bandwidth`"),
         ("bandwidth: 8 B", "area: 1", "18: memories.dram.ports: missing.*`bandwidth`"),
-        (" fl: w_port_1,", "", "15: .*no port has `O, fl`.*Add `fl: w_port_1`"),
+        (
+            " tl: r_port_1, fl: w_port_1, th: r_port_2",
+            " tl: r_port_1, fl: w_port_1",
+            "15: .*`O, th`.*Add `th: r_port_1`",
+        ),
         ("tl: r_port_2", "tl: w_port_1", "16: memories.rf.ports.tl: .*is a write port"),
         ("tl: r_port_2", "tl: 2", "16: .*not a port"),
         ("      - {fh: w_port_1, tl: r_port_2}\n", "", "14: .*1 items for the 2"),
@@ -197,7 +214,6 @@ def test_published_files_load(shared_data, load, name):
     ("name", "message"),
     [
         ("snitch_cc_broken", ":25: .*`O, fl`"),
-        ("snitch_cluster_integers", ":34: .*`O, fl`"),
         ("tutorial_lab1", ":28: .*line 10 has this name"),
     ],
 )

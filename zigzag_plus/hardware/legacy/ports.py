@@ -16,6 +16,7 @@ from zigzag_plus.hardware.legacy.routes import (
     is_by_operand,
     listed_routes,
     port_kind,
+    unlisted_routes,
 )
 
 
@@ -41,12 +42,15 @@ def name_ports(document: Document, place: Place, memory: dict[str, Any], is_top:
     if ports is None and not (keys.bandwidth or keys.r_bw or keys.w_bw):
         document.error((*place, "ports"), "missing. Add them, or just a `bandwidth`: the bits moved in a cycle.")
         return
+    if listed is not None:
+        listed = _completed(document, place, keys, listed, is_top)
     read, write = (_width(document, place, keys, side) for side in "rw")
     if read and write and is_top and (ports is None or listed):
         routes = listed or default_routes(list(is_top), shared=bool(keys.rw_port and not keys.r_port))
         memory["ports"] = _ports(routes, read, write)
         document.moved({(*place, "ports", number): (*place, "ports") for number in range(len(memory["ports"]))})
-        _check_counts(document, place, keys, routes)
+        for key, message in _miscounts(document, place, keys, routes).items():
+            document.warn("HW050", (*place, key), message)
         if read != write:
             _reconcile_shared_ports(document, place, memory, routes, (read, write))
 
@@ -85,17 +89,33 @@ def _ports(routes: list[Route], read: _Width, write: _Width) -> list[dict[str, A
     return ports
 
 
-def _check_counts(document: Document, place: Place, keys: WidthKeys, routes: list[Route]) -> None:
+def _completed(
+    document: Document, place: Place, keys: WidthKeys, routes: list[Route], is_top: dict[str, bool]
+) -> list[Route] | None:
+    """With the flows that the file leaves out. If its port counts are off too, it is not clear which ports exist."""
+    miscounts = _miscounts(document, place, keys, routes)
+    unlisted = unlisted_routes(document, (*place, "ports"), routes, is_top, all_ports_known=not miscounts)
+    if unlisted is not None:
+        return routes + unlisted
+    for key, message in miscounts.items():
+        document.error((*place, key), message, "HW002")
+    return None
+
+
+def _miscounts(document: Document, place: Place, keys: WidthKeys, routes: list[Route]) -> dict[str, str]:
+    """A message for each of `r_port`, `w_port` and `rw_port` that is not the number of such ports in use."""
+    messages = {}
     for kind in PORT_TYPES:
         stated = getattr(keys, f"{kind}_port")
         used = len({route.port for route in routes if port_kind(route.port) == kind})
         if stated not in (None, used):
-            document.warn(
-                "HW050",
-                (*place, f"{kind}_port"),
-                f"{stated} stated, but the flows are on {used}, and only those count. "
-                f"Write {used}, or give each port its flows in `ports`.",
+            repeated = [at[-1] for at, _ in document.repeats if at[:-2] == (*place, "ports")]
+            cause = f" A flow has one port, so of a repeated `{repeated[0]}` only the last counts." if repeated else ""
+            messages[f"{kind}_port"] = (
+                f"{stated} stated, but the flows are on {used}, and only those count.{cause} "
+                f"Write {used}, or give each port its flows in `ports`."
             )
+    return messages
 
 
 def _reconcile_shared_ports(

@@ -57,19 +57,39 @@ def listed_routes(document: Document, place: Place, items: list[object], is_top:
             is_sound = False
             continue
         ports = section.model_dump(exclude_none=True)
-        for direction in _needed(operand, is_top=is_top[operand]):
-            if direction not in ports:
-                is_sound = False
-                document.error(
-                    at,
-                    f"no port has `{operand}, {direction}`, so the time of that flow cannot be known. "
-                    f"Add `{direction}: {_likely_port(direction, ports)}`, or another port, to this item.",
-                    "HW002",
-                )
         for direction, name in ports.items():
             routes.append(Route(operand, direction, name.strip().lower()))
             is_sound &= _check_port(document, (*at, direction), routes[-1])
     return routes if is_sound else None
+
+
+def unlisted_routes(
+    document: Document, place: Place, routes: list[Route], is_top: dict[str, bool], *, all_ports_known: bool
+) -> list[Route] | None:
+    """ZigZag 3.7 took files that leave flows out. Such a flow is on the only port that can carry it; else None."""
+    found: list[Route] = []
+    is_sound = True
+    for position, operand in enumerate(is_top):
+        own = {route.direction: route.port for route in routes if route.operand == operand}
+        for direction in _needed(operand, is_top=is_top[operand]):
+            if direction in own:
+                continue
+            unable = "w" if direction in _READS else "r"
+            able = {route.port for route in routes if port_kind(route.port) != unable}
+            at, lack = (*place, position), f"no port has `{operand}, {direction}`"
+            if len(able) == 1 and all_ports_known:
+                found.append(Route(operand, direction, port := able.pop()))
+                message = f"{lack}, so it is put on {port}, the only one that can carry it."
+                document.warn("HW054", at, f"{message} Add `{direction}: {port}` to this item.")
+            else:
+                is_sound = False
+                document.error(
+                    at,
+                    f"{lack}, so the time of that flow cannot be known. "
+                    f"Add `{direction}: {_likely_port(direction, own)}`, or another port, to this item.",
+                    "HW002",
+                )
+    return found if is_sound else None
 
 
 def _check_port(document: Document, place: Place, route: Route) -> bool:

@@ -1,0 +1,166 @@
+"""The files that ZigZag leaves behind, for scripts that read them."""
+
+import json
+import os
+import pickle
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from zigzag_plus.compat.errors import BadValueError
+from zigzag_plus.compat.evaluations import CostModelEvaluation, CumulativeCME, Evaluation, mapping_text
+from zigzag_plus.compat.layer import Loops
+from zigzag_plus.compat.names import ByName
+from zigzag_plus.core.files import write_atomically
+from zigzag_plus.report.folder import check_folder, write_folder
+
+# Apart from ZigZag's files, as a script's folder may well hold a `mapping.yaml` of the user's.
+_OUR_FOLDER = "zigzag_plus"
+_LONGEST_STEM_BYTES = 160
+
+
+@dataclass(frozen=True)
+class Dump:
+    """Where the files go. In `pattern`, which is ZigZag's older way, `?` stands for what a file holds."""
+
+    folder: Path | None
+    pattern: Path | None
+    pickle_file: Path | None
+
+    @classmethod
+    def checked(cls, folder: object, pattern: object, pickle_file: object, inputs: Sequence[Path]) -> "Dump":
+        """Refuse before the search what could not be written after it."""
+        dump = cls(
+            _path("dump_folder", folder), _path("dump_filename_pattern", pattern), _path("pickle_filename", pickle_file)
+        )
+        if dump.folder:
+            _check_parent("dump_folder", dump.folder / _OUR_FOLDER)
+            check_folder(dump.folder / _OUR_FOLDER, inputs)
+        for argument, path in (("dump_filename_pattern", dump.pattern), ("pickle_filename", dump.pickle_file)):
+            if path:
+                _check_parent(argument, path)
+                if os.path.exists(path) and (not path.is_file() or any(path.samefile(each) for each in inputs)):  # noqa: PTH110
+                    raise BadValueError(f"{argument}: {path} is no plain file, or is an input. Give another name.")
+        return dump
+
+    def write(self, total: CumulativeCME, layers: list[CostModelEvaluation]) -> None:
+        if self.folder or self.pattern:
+            now = datetime.now().isoformat().replace(":", "-")
+            for stem, content in _documents(total, layers).items():
+                text = json.dumps(content, indent=4, default=asdict)
+                if self.folder:
+                    write_atomically(self.folder / f"{stem}.json", text)
+                if self.pattern:
+                    write_atomically(Path(str(self.pattern).replace("{datetime}", now).replace("?", stem)), text)
+        if self.folder:
+            write_atomically(self.folder / "loop_ordering.txt", "\n".join(map(mapping_text, layers)))
+            write_folder(total.result, self.folder / _OUR_FOLDER)
+        if pickle_file := self.pickle_file or (self.folder and self.folder / "list_of_cmes.pickle"):
+            _write_pickle(pickle_file, layers)
+
+
+def _write_pickle(path: Path, layers: list[CostModelEvaluation]) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(pickle.dumps(layers))
+            draft.replace(path)
+    except OSError as error:
+        raise BadValueError(f"{path}: cannot be written ({error.strerror}). Give another `pickle_filename`.") from None
+
+
+def _path(argument: str, value: object) -> Path | None:
+    if value is not None and (not isinstance(value, str | os.PathLike) or "\0" in str(value)):
+        raise BadValueError(f"{argument}: {value!r} is not a path. Give one, or None.")
+    return None if value is None else Path(value)
+
+
+def _check_parent(argument: str, path: Path) -> None:
+    nearest = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise BadValueError(f"{argument}: {nearest} is not a folder that you can write to. Choose another path.")
+
+
+def _documents(total: CumulativeCME, layers: list[CostModelEvaluation]) -> dict[str, dict[str, Any]]:
+    """By the stem of their file. The simple totals come last, as a pattern without `?` keeps only the last."""
+    documents = {}
+    taken = {"overall"}
+    for cme in layers:
+        stem = re.sub(r'[/\\:*?"<>|\x00-\x1f]', "_", cme.layer.name)
+        stem = stem.encode(errors="replace")[:_LONGEST_STEM_BYTES].decode(errors="ignore")
+        while stem.lower() in taken:
+            stem += f"_{cme.layer.id}"
+        taken.add(stem.lower())
+        documents[f"{stem}_complete"] = _of_layer(cme)
+    inputs = {"accelerator": {"name": total.accelerator.name}, "layer": total.layer_ids}
+    return documents | {
+        "overall_complete": {"outputs": _outputs(total), "inputs": inputs},
+        "overall_simple": {"energy": total.energy_total, "latency": total.latency_total2},
+    }
+
+
+def _outputs(cme: Evaluation) -> dict[str, Any]:
+    return {
+        "memory": {"utilization": getattr(cme, "mem_utili_shared", None), "word_accesses": cme.memory_word_access},
+        "energy": {
+            "energy_total": cme.energy_total,
+            "operational_energy": cme.mac_energy,
+            "memory_energy": cme.mem_energy,
+            "memory_energy_breakdown_per_level": cme.mem_energy_breakdown,
+            "memory_energy_breakdown_per_level_per_operand": cme.mem_energy_breakdown_further,
+        },
+        "latency": {
+            "data_onloading": cme.data_onloading_cycle,
+            "computation": cme.latency_total0,
+            "data_offloading": cme.data_offloading_cycle + cme.systolic_drain_cycle,
+        },
+        "spatial": {
+            "mac_utilization": {
+                "ideal": cme.mac_spatial_utilization,
+                "stalls": cme.mac_utilization0,
+                "stalls_onloading": cme.mac_utilization1,
+                "stalls_onloading_offloading": cme.mac_utilization2,
+            }
+        },
+    }
+
+
+def _of_layer(cme: CostModelEvaluation) -> dict[str, Any]:
+    outputs, layer, figures = _outputs(cme), cme.layer, vars(cme)
+    if "is_imc" in figures:
+        outputs["energy"]["operational_energy_breakdown"] = figures["mac_energy_breakdown"]
+        outputs["latency"]["computation_breakdown"] = {
+            "mac_computation": cme.ideal_temporal_cycle,
+            "memory_stalling": cme.stall_slack_comb,
+        }
+        outputs["clock"] = {"tclk (ns)": figures["tclk"], "tclk_breakdown (ns)": figures["tclk_breakdown"]}
+        outputs["area (mm^2)"] = {
+            "total_area": figures["area_total"],
+            # The colon is in ZigZag's key.
+            "total_area_breakdown:": {key: figures[key] for key in ("imc_area", "mem_area")},
+            "total_area_breakdown_further": {key: figures[key] for key in ("imc_area_breakdown", "mem_area_breakdown")},
+        }
+    inputs = {
+        "accelerator": {"name": cme.accelerator.name},
+        "layer": {
+            "name": layer.name,
+            "type": layer.type,
+            "equation": layer.equation,
+            "loop_dimensions": layer.layer_dim_sizes,
+            "operand_precision": layer.operand_precision,
+            "user_spatial_mapping": layer.spatial_mapping,
+            "memory_operand_links": layer.memory_operand_links,
+        },
+        "spatial_mapping": _as_text(cme.spatial_mapping_dict_int),
+        "temporal_mapping": _as_text(cme.temporal_mapping.mapping_dic_stationary),
+    }
+    return {"outputs": outputs, "inputs": inputs}
+
+
+def _as_text(loops: ByName[list[Loops]]) -> dict[str, list[list[str]]]:
+    return {operand: [[str(loop) for loop in level] for level in levels] for operand, levels in loops.items()}

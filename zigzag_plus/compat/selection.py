@@ -1,0 +1,51 @@
+"""Which layers of a result ZigZag's API returns, and what is said of the rest."""
+
+from math import fsum
+
+from zigzag_plus.compat.accelerator import Accelerator
+from zigzag_plus.compat.evaluations import CostModelEvaluation, CumulativeCME
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.network.layer_result import CostedLayer, MappedLayer
+from zigzag_plus.network.result import Result
+
+# The entries of a workload file that ZigZag passes over on a macro.
+_NOT_ON_A_MACRO = ("Pooling", "Add")
+
+
+def evaluations_of(
+    result: Result, ids: dict[str, int]
+) -> tuple[CumulativeCME, list[CostModelEvaluation], list[Diagnostic]]:
+    """The layers on the array along one path, and their sum. A layer that is not in `ids` has its position as id."""
+    hardware, accelerator = result.hardware, Accelerator(result.hardware)
+    figure = "latency_cycles" if result.objective == "latency" else "energy_pj"
+    is_reached = result.weights(figure)
+    layers: list[CostModelEvaluation] = []
+    streamed: list[CostedLayer] = []
+    for position, row in enumerate(result.layers):
+        if not isinstance(row, CostedLayer) or not is_reached[row.branch]:
+            continue
+        if isinstance(row, MappedLayer) and not (hardware.array.macro and row.op_type in _NOT_ON_A_MACRO):
+            layers.append(CostModelEvaluation(row, ids.get(row.name, position), hardware, accelerator))
+        else:
+            streamed.append(row)
+    total = CumulativeCME(accelerator, layers)
+    total.result = result
+    total.streamed_energy = fsum(row.cost.energy_pj for row in streamed)
+    total.streamed_latency = fsum(row.cost.latency_cycles for row in streamed)
+    notes = []
+    if streamed:
+        kinds = list(dict.fromkeys(row.op_type for row in streamed))
+        message = (
+            f"as in ZigZag, the totals leave out the work beside the array ({', '.join(kinds[:4])}"
+            f"{', ...' if kinds[4:] else ''}): {total.streamed_energy:.3g} pJ on top of {total.energy_total:.3g}, and "
+            f"{total.streamed_latency:.3g} cycles on top of {total.latency_total2:.3g}. "
+            "`cmes[0][0].result.totals` has it all."
+        )
+        notes.append(Diagnostic("COMPAT001", "warning", result.model, message))
+    if result.branches:
+        message = (
+            f"the model has `If` nodes, and the layers are those of the path with the most `{figure}`. "
+            "`cmes[0][0].result.to_dict()` has every path."
+        )
+        notes.append(Diagnostic("COMPAT002", "warning", result.model, message))
+    return total, layers, notes
