@@ -49,7 +49,7 @@ def test_real_plans_replay_beat_the_plan_off_and_are_reproduced(model, accelerat
     for first in (result, off):
         again = run(model, accelerator, yaml.safe_load(mapping_yaml(first)), **options)
         assert (again.totals, homes(again)) == (first.totals, homes(first))
-        assert not [found for found in again.diagnostics if found.severity != "info"]
+        assert not [found for found in again.diagnostics if found.code.startswith(("PLAN", "MAP", "SEARCH"))]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -62,7 +62,9 @@ def cut_choices(problem, encoding, count, boundaries):
         choices.append([(0, *cuts, count) for cuts in lower])
     shared = {}
     for operand, levels in encoding.levels.items():
-        for level in levels if problem.constraints.even and operand not in given else ():
+        top = problem.accelerator.levels(dict(problem.constraints.links)[operand])[-1]
+        cut_levels = levels if encoding.memory_of(levels[-1]) == top else levels[:-1]
+        for level in cut_levels if problem.constraints.even and operand not in given else ():
             shared.setdefault(encoding.memory_of(level).name, []).append(level)
     for by_operand in product(*choices):
         cuts = sum(by_operand, ())

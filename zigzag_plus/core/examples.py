@@ -7,9 +7,9 @@ from typing import Literal
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
 
-Kind = Literal["hardware", "mappings", "inputs"]
+Kind = Literal["hardware", "mappings", "inputs", "sweeps"]
 _SUFFIXES = (".yaml", ".yml", ".onnx")
-_NOUNS = {"hardware": "accelerator", "mappings": "mapping", "inputs": "model"}
+_NOUNS = {"hardware": "accelerator", "mappings": "mapping", "inputs": "model", "sweeps": "sweep"}
 
 
 def bundled(kind: Kind) -> dict[str, Path]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import groupby
 
 _MOST_LISTED = 16
 
@@ -11,7 +12,10 @@ def nearest(name: str, known: Iterable[str]) -> list[str]:
     spelled = {option.lower(): option for option in known}
     if name.lower() in spelled:
         return [spelled[name.lower()]]
-    return [spelled[option] for option in get_close_matches(name[:200].lower(), spelled, n=2, cutoff=0.7)]
+    close = get_close_matches(name[:200].lower(), spelled, n=2, cutoff=0.7)
+    # A doubled letter is too much of a short name, such as `KK`, for the ratio to forgive.
+    undoubled = "".join(letter for letter, _ in groupby(name[:200].lower()))
+    return [spelled[option] for option in close or ([undoubled] if undoubled in spelled else [])]
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from zigzag_plus.network.residency.homes import open_choices
 from zigzag_plus.network.residency.options import Placement
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.schedule import Schedule
-from zigzag_plus.search.problem import Objective, Solution
+from zigzag_plus.search.problem import LOWERED, Objective, Solution
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def plan_network(
 
     choices = {}
     if enabled:
-        lowered = [name for name, solution in first.items() if solution.notes]
+        lowered = [name for name, solution in first.items() if LOWERED in solution.notes]
         choices = open_choices(schedule, keep_weights=keep_weights, settled=lowered)
         choices = {name: homes for name, homes in choices.items() if name not in pinned}
         choices |= {name: (home,) for name, home in pinned.items() if home}

@@ -91,9 +91,10 @@ class Driver:
     def _share_work(self, schedule: Schedule) -> None:
         """Spend equally on new spatial mappings and on going deeper under those that were tried."""
         search, untried, balance = self.search, True, 0
+        unfound = ((10 * self.problem.most_steps, 0.0),) if self.problem.most_steps else ENERGY_SCHEDULE
         while untried or self.unfinished:
             before = int(search["steps"])
-            ahead = [row for row in (schedule if self.found else ENERGY_SCHEDULE) if before < row[0]]
+            ahead = [row for row in (schedule if self.found else unfound) if before < row[0]]
             if not ahead:
                 return
             fill(search, tolerance=ahead[0][1], breaking_ties=before < TIE_STEPS and not self.problem.rough)

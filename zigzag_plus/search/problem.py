@@ -11,6 +11,7 @@ from zigzag_plus.mapping.mapping import Mapping
 from zigzag_plus.workload.layer import Layer
 
 Objective = Literal["energy", "latency", "edp"]
+LOWERED = "no mapping fits with the given spatial factors, so they were lowered"
 _ROUNDING = 1e-12
 
 
@@ -22,7 +23,7 @@ class Problem:
     `reserved_bits` pairs a memory with the bits of it that this layer may not use.
     With `cycle_pj`, the objective `energy` also charges so much for each cycle: a blend of the two.
     A `rough` search is after a quick bound, and settles for a gap of some percent. `most_steps` shortens a
-    search, which still goes on until it has some mapping.
+    search, and one that has no mapping yet to ten times as many.
     """
 
     layer: Layer
@@ -73,3 +74,7 @@ class NoMappingError(ZigzagPlusError):
     def __init__(self, message: str, problem: Problem | None = None) -> None:
         super().__init__(message)
         self.problem = problem
+
+
+class OutOfStepsError(NoMappingError):
+    """No mapping was found, though there may be one."""

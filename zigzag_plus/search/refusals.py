@@ -7,7 +7,7 @@ from zigzag_plus.cost.array import barred_loops, input_bits
 from zigzag_plus.cost.breakdown import LayerCost
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.search.ordering import fixed_passes, wholly_fixed
-from zigzag_plus.search.problem import NoMappingError, Problem
+from zigzag_plus.search.problem import NoMappingError, OutOfStepsError, Problem
 from zigzag_plus.search.space import given_unrolling
 
 
@@ -67,7 +67,7 @@ def impossible_order(problem: Problem) -> NoMappingError:
 
 
 def out_of_steps(problem: Problem) -> NoMappingError:
-    return NoMappingError(
+    return OutOfStepsError(
         "the search reached its limit of work before it found a mapping that fits. "
         "Give a spatial_mapping, or loosen temporal_ordering and memory_cuts.",
         problem,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
 from math import inf, prod
@@ -17,7 +18,7 @@ from zigzag_plus.mapping.mapping import Mapping
 from zigzag_plus.search import refusals
 from zigzag_plus.search.compilation import load_kernels
 from zigzag_plus.search.driver import Driver
-from zigzag_plus.search.problem import NoMappingError, Problem, Solution
+from zigzag_plus.search.problem import LOWERED, NoMappingError, Problem, Solution
 from zigzag_plus.search.readout import best_mapping
 from zigzag_plus.search.space import given_unrolling
 
@@ -25,6 +26,10 @@ from zigzag_plus.search.space import given_unrolling
 MOST_DEFAULT_JOBS = 8
 
 Spread = Callable[[Callable[[Problem], Any], Iterable[Problem]], Iterable[Any]]
+# A sweep's memory of solutions, which is asked before a search.
+RECALL: ContextVar[Callable[[Problem, Callable[[Problem], Solution]], Solution] | None] = ContextVar(
+    "recall", default=None
+)
 
 
 def solve_all(
@@ -63,6 +68,11 @@ def search_threads(jobs: int | None) -> Iterator[Spread]:
 @lru_cache(maxsize=4096)
 def solve(problem: Problem) -> Solution:
     """The best mapping that the search finds, with the bound that it proves. Raises `NoMappingError`."""
+    recall = RECALL.get()
+    return recall(problem, _solve_anew) if recall else _solve_anew(problem)
+
+
+def _solve_anew(problem: Problem) -> Solution:
     encoding = _encode(problem)
     refusals.check_weight_bits(problem)
     refusals.check_given_sizes(problem)
@@ -109,7 +119,9 @@ def _search(encoding: Encoding, problem: Problem) -> tuple[Mapping, float, tuple
     notes: tuple[str, ...] = ()
     if bound == inf and any(loops for _, loops in given_unrolling(problem)):
         bound = driver.run(lowering=True)
-        notes = ("no mapping fits with the given spatial factors, so they were lowered",)
+        notes = (LOWERED,)
+    if not driver.found and bound == inf and problem.most_steps:
+        raise NoMappingError("nothing fits.", problem)  # whoever is short of steps has none for the cause
     if not driver.found:
         raise _explain(encoding, problem) if bound == inf else refusals.out_of_steps(problem)
     return best_mapping(encoding, problem.constraints, driver.search), bound, notes, driver.steps

@@ -73,10 +73,11 @@ def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mi
 
 
 def even_groups(encoding: Encoding, constraints: Constraints) -> list[list[int]]:
-    """The sets of levels that must be cut at one place. Cuts that the mapping file gives are exempt."""
+    """The sets of levels that must be cut at one place. Given cuts are exempt, and tensors that stay on chip."""
     groups: dict[str, list[int]] = {}
     for operand, levels in encoding.levels.items() if constraints.even else ():
-        for level in () if operand in dict(constraints.cuts) else levels:
+        is_resident = len(levels) < len(encoding.accelerator.levels(dict(constraints.links)[operand]))
+        for level in () if operand in dict(constraints.cuts) else levels[: len(levels) - is_resident]:
             groups.setdefault(encoding.memory_of(level).name, []).append(level)
     return [group for group in groups.values() if len(group) > 1]
 

@@ -11,7 +11,7 @@ from zigzag_plus.network.residency.homes import haul
 from zigzag_plus.network.residency.options import Option, Outcome, Task, problem_for
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.streaming import Stream, StreamCost, stream_cost
-from zigzag_plus.search.problem import NoMappingError, Problem, Solution
+from zigzag_plus.search.problem import NoMappingError, OutOfStepsError, Problem, Solution
 from zigzag_plus.search.solver import Spread, cost_under, solve
 
 _UNLIMITED = -(1 << 60)
@@ -50,18 +50,21 @@ class Workshop:
         self.accelerator, self.tasks, self._spread = accelerator, tasks, spread
         self.steps = 0
         self.mappings: dict[int, dict[Mapping, None]] = {number: {} for number in range(len(tasks))}
-        # Those of the tasks whose given spatial factors had to be lowered even with all the room.
+        # By task, those of its layer alone.
         self.notes: dict[int, tuple[str, ...]] = {}
         # By task, the most steps of one search.
         self.patience: dict[int, int] = {}
-        self._solved: dict[Problem, Solution | None] = {}
+        self._solved: dict[Problem, Solution | float] = {}
         self._streams: dict[Option, StreamCost] = {}
 
-    def search(self, problems: Sequence[Problem]) -> list[Solution | None]:
+    def search(self, problems: Sequence[Problem]) -> list[Solution | float]:
+        """Where no mapping is found, a bound: infinity if there is none, else 0."""
         new = [problem for problem in dict.fromkeys(problems) if problem not in self._solved]
         for problem, solution in zip(new, self._spread(_solve_if_possible, new), strict=True):
             self._solved[problem] = solution
-            self.steps += _STEPS_PER_SEARCH + (solution.steps if solution else 0)
+            self.steps += _STEPS_PER_SEARCH + (
+                solution.steps if isinstance(solution, Solution) else problem.most_steps or 0
+            )
         return [self._solved[problem] for problem in problems]
 
     def remember(self, task: int, mapping: Mapping) -> None:
@@ -93,10 +96,9 @@ class Pricing:
         found = workshop.search(
             [price.posed(_relaxed(workshop.tasks[task]), workshop.patience[task]) for task in layers]
         )
-        self._relaxed = dict(zip(layers, found, strict=True))
+        self._relaxed = {task: one for task, one in zip(layers, found, strict=True) if isinstance(one, Solution)}
         for number, solution in self._relaxed.items():
-            if solution and not _relaxed_constraints_differ(workshop.tasks[number]):
-                workshop.remember(number, solution.mapping)
+            workshop.remember(number, solution.mapping)
 
     def outlook(self, option: Option) -> tuple[float, float]:
         """The rank that it has or may have, and a bound on its value."""
@@ -112,7 +114,7 @@ class Pricing:
         if option not in self.settled:
             return rank, bound
         if (outcome := self.settled[option]) is None:
-            return inf, inf
+            return inf, bound
         cost = outcome.cost
         return self.price.rank(cost), min(bound, self.price.value(cost.energy_pj, cost.latency_cycles))
 
@@ -139,16 +141,16 @@ class Pricing:
         for (option, _, heir), solution in zip(wanted, solutions, strict=True):
             self._record(option, heir, solution)
 
-    def _record(self, option: Option, best: Outcome | None, solution: Solution | None) -> None:
+    def _record(self, option: Option, best: Outcome | None, solution: Solution | float) -> None:
         searched = self._searched.setdefault(option[:2], [])
         # Crowding is no reason to lower the factors that the user gave.
-        if solution and solution.notes == self._workshop.notes.get(option.task, ()):
+        if isinstance(solution, Solution) and solution.notes == self._workshop.notes.get(option.task, ()):
             self._workshop.remember(option.task, solution.mapping)
             if best is None or self.price.rank(solution.cost) <= self.price.rank(best.cost):
                 best = Outcome(solution.cost, solution)
             searched.append((dict(option.reserved), self.price.rank(best.cost), solution.lower_bound))
         elif best is None:
-            searched.append((dict(option.reserved), inf, inf))
+            searched.append((dict(option.reserved), inf, inf if isinstance(solution, Solution) else solution))
         self.settled[option] = best
 
     def _inherited(self, option: Option, problem: Problem, hope: float, bound: float) -> Outcome | None:
@@ -170,7 +172,7 @@ class Pricing:
         """The relaxed layer's figures, and the moves that the operands further out cannot do without."""
         if option[:2] in self._floors:
             return self._floors[option[:2]]
-        task, relaxed, price = self._workshop.tasks[option.task], self._relaxed[option.task], self.price
+        task, relaxed, price = self._workshop.tasks[option.task], self._relaxed.get(option.task), self.price
         assert task.problem is not None
         energy, cycles = 0.0, dict[tuple[str, str], float]()
         for use, nearest, home in zip(task.uses, task.nearest, option.homes, strict=True):
@@ -185,23 +187,18 @@ class Pricing:
         return self._floors.setdefault(option[:2], (rank, bound))
 
 
-def _solve_if_possible(problem: Problem) -> Solution | None:
+def _solve_if_possible(problem: Problem) -> Solution | float:
     try:
         return solve(problem)
-    except NoMappingError:
-        return None
+    except NoMappingError as error:
+        return 0.0 if isinstance(error, OutOfStepsError) else inf
 
 
 def _relaxed(task: Task) -> Problem:
     """Any mapping under any option is one of this problem's, less the links above the nearest homes."""
     problem = problem_for(task, Option(0, task.nearest))
     unlimited = tuple((home, _UNLIMITED) for home in sorted({home for home in task.nearest if home}))
-    constraints = replace(problem.constraints, even=False) if unlimited else problem.constraints
-    return replace(problem, constraints=constraints, reserved_bits=unlimited)
-
-
-def _relaxed_constraints_differ(task: Task) -> bool:
-    return task.problem is not None and task.problem.constraints.even and any(task.nearest)
+    return replace(problem, reserved_bits=unlimited)
 
 
 def _refitted(mapping: Mapping, problem: Problem) -> Mapping | None:
@@ -212,7 +209,7 @@ def _refitted(mapping: Mapping, problem: Problem) -> Mapping | None:
     for operand, cuts in mapping.cuts:
         levels = [memory.name for memory in problem.accelerator.levels(links[operand])]
         count = levels.index(tops.get(operand, levels[-1])) + 1
-        if count != len(cuts) and problem.constraints.even and operand not in pinned:
+        if count > len(cuts) and problem.constraints.even and operand not in pinned:
             return None
         refitted.append((operand, (*(*cuts, *[end] * count)[: count - 1], end)))
     return replace(mapping, cuts=tuple(refitted))
