@@ -19,7 +19,7 @@ from zigzag_plus.pipeline.pipeline import run
 from zigzag_plus.pipeline.sources import files_among, find_model, is_workload, origin_of
 from zigzag_plus.workload.reader import load_workload_entries
 
-_logger = logging.getLogger(__name__)
+_logger = logging.getLogger(__package__)
 
 
 def get_hardware_performance_zigzag(

@@ -124,9 +124,17 @@ class CostModelEvaluation(Evaluation):
     }
     _elsewhere = "Its `to_dict()` has the layer's `traffic`, `tiles` and `latency`, as docs/results.md describes."
 
-    def __init__(self, row: MappedLayer, number: int, hardware: ours.Accelerator, accelerator: Accelerator) -> None:
+    def __init__(
+        self,
+        row: MappedLayer,
+        number: int,
+        hardware: ours.Accelerator,
+        accelerator: Accelerator,
+        outline: dict[str, Any],
+    ) -> None:
+        """The last three are one chip: as we hold it, under ZigZag's names, and as a result's `hardware`."""
         super().__init__(accelerator)
-        self._row, self._hardware = row, hardware
+        self._row, self._outline = row, outline
         self.layer, self.layer_ids = LayerNode(row, number), [number]
         self.memory_operand_links = self.layer.memory_operand_links
         self.mem_level_list = accelerator.memory_hierarchy.mem_level_list
@@ -146,7 +154,7 @@ class CostModelEvaluation(Evaluation):
     def _read_cycles(self) -> None:
         row, latency = self._row, self._row.cost.latency
         self.cycles_per_op = latency.compute_cycles / (self.temporal_mapping.total_cycle * row.repeats)
-        full_passes = -(-row.layer.nest.macs // self._hardware.array.multipliers)
+        full_passes = -(-row.layer.nest.macs // self.accelerator.operational_array.total_unit_count)
         self.ideal_cycle = full_passes * self.cycles_per_op * row.repeats
         self.ideal_temporal_cycle = latency.compute_cycles
         # ZigZag has no floors. What they add is time in which the array waits for a port, as a stall is.
@@ -189,7 +197,7 @@ class CostModelEvaluation(Evaluation):
 
 
 def mapping_text(cme: CostModelEvaluation) -> str:
-    return "\n".join([f"Loop ordering for {cme.layer.name}", *loop_nest(cme._row, cme._hardware), ""])
+    return "\n".join([f"Loop ordering for {cme.layer.name}", *loop_nest(cme.to_dict(), cme._outline), ""])
 
 
 def print_mapping(cme: Evaluation, offsets: int = 2) -> None:

@@ -16,7 +16,7 @@ def evaluations_of(
     result: Result, ids: dict[str, int]
 ) -> tuple[CumulativeCME, list[CostModelEvaluation], list[Diagnostic]]:
     """The layers on the array along one path, and their sum. A layer that is not in `ids` has its position as id."""
-    hardware, accelerator = result.hardware, Accelerator(result.hardware)
+    hardware, accelerator, outline = result.hardware, Accelerator(result.hardware), result.to_dict()["hardware"]
     figure = "latency_cycles" if result.objective == "latency" else "energy_pj"
     is_reached = result.weights(figure)
     layers: list[CostModelEvaluation] = []
@@ -25,7 +25,7 @@ def evaluations_of(
         if not isinstance(row, CostedLayer) or not is_reached[row.branch]:
             continue
         if isinstance(row, MappedLayer) and not (hardware.array.macro and row.op_type in _NOT_ON_A_MACRO):
-            layers.append(CostModelEvaluation(row, ids.get(row.name, position), hardware, accelerator))
+            layers.append(CostModelEvaluation(row, ids.get(row.name, position), hardware, accelerator, outline))
         else:
             streamed.append(row)
     total = CumulativeCME(accelerator, layers)
