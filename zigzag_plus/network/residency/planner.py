@@ -10,7 +10,7 @@ from zigzag_plus.network.residency.pricing import Price, Pricing, Workshop
 from zigzag_plus.network.residency.product_bound import Limit, least_product
 from zigzag_plus.network.residency.refinement import cheapest, refine
 from zigzag_plus.network.residency.trellis import Trellis
-from zigzag_plus.network.residency.weights import weight_placements
+from zigzag_plus.network.residency.weights import least_weight_energy, weight_placements
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.schedule import Schedule, Step
 from zigzag_plus.search.problem import Objective, Solution
@@ -159,7 +159,9 @@ class Planner:
         if self._complete:
             bounds = [pricing.outlook(option)[1] for option in self._trellis.options]
             return cheapest(self._schedule, self._trellis, bounds)[2]
-        return self._schedule.total([pricing.least(task) for task in self._task_of])
+        least = [pricing.least(task) for task in self._task_of]
+        fetches = least_weight_energy(self._schedule, self._choices, self._schedule.shares(least))
+        return self._schedule.total(least) + pricing.price.energy * fetches
 
     def _least_product(self, known: float) -> float:
         """The least product lies on the convex hull of all plans' totals, where some blend is least too."""

@@ -190,8 +190,12 @@ class Pricing:
 def _solve_if_possible(problem: Problem) -> Solution | float:
     try:
         return solve(problem)
-    except NoMappingError as error:
-        return 0.0 if isinstance(error, OutOfStepsError) else inf
+    except OutOfStepsError:
+        # A relaxed problem has a mapping, and all hopes and bounds of its layer rest on it.
+        is_relaxed = dict(problem.reserved_bits) == {home: _UNLIMITED for _, home in problem.top_levels}
+        return _solve_if_possible(replace(problem, most_steps=None)) if is_relaxed and problem.most_steps else 0.0
+    except NoMappingError:
+        return inf
 
 
 def _relaxed(task: Task) -> Problem:
