@@ -182,6 +182,7 @@ def test_keys_and_names_of_any_generation(capsys):
         (lambda total, cme: cme.energy_totl, "Did you mean `energy_total`"),
         (lambda total, cme: cme.mapping.unit_mem_data_movement, "`traffic`"),
         (lambda total, cme: cme.accelerator.cores, "one core"),
+        (lambda total, cme: cme.layer.layer_dim_sizes.total_size, "It is a dict"),
         (lambda total, cme: total.layer, r"cmes\[0\]\[1\]"),
     ],
 )

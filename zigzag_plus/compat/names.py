@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypeVar
 
+from zigzag_plus.compat.stand_in import StandIn
+
 Value = TypeVar("Value")
 
 
@@ -27,8 +29,10 @@ class Name(str):
 LayerDim = LayerOperand = MemoryOperand = Name
 
 
-class ByName(dict[Name, Value]):
+class ByName(dict[Name, Value], StandIn):
     """Finds a key by its text, so that ZigZag's own `LayerOperand` and the like serve too."""
+
+    _elsewhere = "It is a dict, by the name of an operand, a loop or an axis."
 
     def __init__(self, items: Iterable[tuple[str, Value]] = ()) -> None:
         super().__init__((Name(key), value) for key, value in items)
