@@ -107,6 +107,14 @@ def return_outer(model):
     put(arm(model), node=[], output=[info("leaky")])
 
 
+def doubling_functions(model):
+    """Each calls the one before it twice."""
+    for level in range(40):
+        calls = [helper.make_node(model.functions[-1].name, [a], [b], domain="local") for a, b in ("ab", "bc")]
+        model.functions.append(helper.make_function("local", f"F{level}", ["a"], ["c"], calls, model.opset_import))
+    put(model.graph.node[CALL], op_type="F39", attribute=[])
+
+
 def two_results(model):
     function(model).output.append("c")
 
@@ -162,6 +170,7 @@ EDITS = {
     "ONNX049": lambda m: put(function(m).node[1], op_type="Leak", domain="local"),
     "ONNX050": old_version,
     "ONNX051": lambda m: put(weight(m), raw_data=None),
+    "ONNX052": doubling_functions,
     "ONNX053": lambda m: put(m.graph.node[SHIFT], name="dense"),
     "ONNX054": lambda m: put(m.opset_import[0], version=onnx.defs.onnx_opset_version() + 1),
     "ONNX055": lambda m: external(m, "model.onnx", offset=10**6),
@@ -188,6 +197,7 @@ EDITS = {
     "PB017": lambda m: sparse(m, [0, 5], dtype=np.int32),
     "PB018": not_text,
     "PB019": lambda m: m.functions.append(function(m)),
+    "PB020": lambda m: external(m, "absent.bin", offset=-4),
     "SIM001": spare_function,
     "SIM002": lambda m: m.opset_import.add(domain="ai.onnx.ml", version=3),
     "SIM003": lambda m: add_node(m, "Relu", ["y"], ["spare"]),

@@ -105,14 +105,7 @@ CASES = {
     "HW062": {"accelerator": chip(dram__auto_cost_extraction=True, dram__mem_type="dram")},
     "HW063": {"accelerator": macro_chip(operational_array__unit_area=1)},
     "HW064": {"accelerator": macro_chip(technology_nm=45)},
-    "HW065": {
-        "accelerator": chip(
-            **ESTIMATED,
-            unified_buffer__ports__1__type="read_write",
-            unified_buffer__ports__1__allocation=["I1, fh", "O, fh", "O, fl", "O, th"],
-            unified_buffer__ports__0__bandwidth_max=256,
-        )
-    },
+    "HW065": {"accelerator": chip(accumulators__auto_cost_extraction=True, accumulators__ports__0__bandwidth_max=16)},
     "HW066": {"accelerator": macro_chip(accumulators=None, unified_buffer=None, dram=None)},
     "MAP001": entry(spatial_mapping={"D1": ["K, many"]}),
     "MAP002": {"mapping": [ENTRY, {"name": "default"}]},
@@ -227,4 +220,6 @@ def test_the_layers_are_those_of_a_run():
 def test_zigzags_own_files_have_no_error(zigzag_inputs):
     for name in ("tpu_like", "edge_tpu_like", "ascend_like", "tesla_npu_like"):
         files = (zigzag_inputs / folder / f"{name}.yaml" for folder in ("hardware", "mapping"))
-        assert lint(CONV, *files).ok
+        report = lint(CONV, *files)
+        assert report.ok
+        assert not any("whenever their operand changes" in finding.message for finding in report.findings)

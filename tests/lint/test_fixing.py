@@ -3,6 +3,7 @@ import random
 import numpy as np
 import onnx
 import onnx_ir as ir
+import onnxruntime
 import pytest
 
 from tests import lint_cases as cases
@@ -133,3 +134,39 @@ def test_a_link_and_the_permissions_are_kept(with_weights):
     with_weights.chmod(0o640)
     lint(link, fix=True).save(link)
     assert (link.is_symlink(), with_weights.stat().st_mode & 0o777, codes(with_weights)) == (True, 0o640, set())
+
+
+def random_graph(rng):
+    """A valid model, with nodes and constants that its outputs may not need."""
+    names, nodes = ["x", "c0", "c1", "c2"], []
+    for index in range(rng.randint(3, 14)):
+        op_type, arity = rng.choice([("Add", 2), ("Mul", 2), ("MatMul", 2), ("Tanh", 1), ("Transpose", 1)])
+        nodes.append(onnx.helper.make_node(op_type, rng.choices(names, k=arity), [f"v{index}"]))
+        names.append(f"v{index}")
+    values = np.random.default_rng(rng.getrandbits(32)).uniform(-1, 1, (3, 3, 3)).astype("f")
+    constants = [onnx.numpy_helper.from_array(value, f"c{index}") for index, value in enumerate(values)]
+    outputs = [cases.info(name, (3, 3)) for name in rng.sample(names[4:], 2)]
+    graph = onnx.helper.make_graph(nodes, "net", [cases.info("x", (3, 3))], outputs, constants)
+    return onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=10)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_graphs_compute_the_same_once_fixed(seed):
+    def run(model):
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        return session.run(None, {"x": np.linspace(-1, 1, 9, dtype="f").reshape(3, 3)})
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    rng = random.Random(seed)
+    model = random_graph(rng)
+    expected, graph = run(model), model.graph
+    inner = sorted({node.output[0] for node in graph.node} - {value.name for value in graph.output})
+    graph.value_info.append(cases.info(rng.choice(inner), (2,), onnx.TensorProto.INT8))
+    graph.output.append(graph.output[0])
+    graph.node.sort(key=lambda _: rng.random())
+    report = lint(model, fix=True)
+    assert {finding.code for finding in report.findings} <= {"SIM005"}
+    onnx.checker.check_model(report.model, full_check=True)
+    np.testing.assert_array_equal(run(report.model), [*expected, expected[0]])

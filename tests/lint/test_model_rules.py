@@ -123,3 +123,11 @@ def test_what_is_no_model_is_refused(content, tmp_path):
     Path(tmp_path / "net.onnx").write_bytes(content)
     with pytest.raises(ZigzagPlusError, match=r"net\.onnx: "):
         lint(tmp_path / "net.onnx")
+
+
+def test_weights_behind_a_link_get_a_warning(tmp_path):
+    cases.external(model := valid(), "link.bin", colour="green")
+    (tmp_path / "w.bin").write_bytes(bytes(48))
+    (tmp_path / "link.bin").symlink_to("w.bin")
+    (tmp_path / "net.onnx").write_bytes(model.SerializeToString())
+    assert [(f.code, f.severity) for f in lint(tmp_path / "net.onnx").findings] == [("ONNX025", "warning")]

@@ -23,7 +23,7 @@ def conv(**attributes):
 
 
 @pytest.mark.parametrize(
-    "code", ["ONNX001", "ONNX003", "ONNX010", "ONNX024", "ONNX037", "ONNX046", "ONNX051", "SIM001", "SIM003"]
+    "code", ["ONNX001", "ONNX003", "ONNX010", "ONNX024", "ONNX037", "ONNX046", "ONNX051", "PB001", "SIM001", "SIM003"]
 )
 def test_a_fault_that_leaves_the_figures_right_passes_without_a_word(code):
     result = run(broken(code))
@@ -33,6 +33,8 @@ def test_a_fault_that_leaves_the_figures_right_passes_without_a_word(code):
 @pytest.mark.parametrize("code", ["ONNX004", "ONNX013", "ONNX039", "ONNX041", "ONNX043", "ONNX045", "PB001", "PB014"])
 def test_a_fault_that_would_make_them_wrong_stops_the_run(code, tmp_path):
     model = broken(code)
+    if code == "PB001":
+        model.graph.initializer[-1].dims[:] = [2, 6]
     if code == "ONNX013":
         model = conv()
         model.opset_import[0].domain = "other"

@@ -50,7 +50,7 @@ def _fewest(passes: dict[str, int], axes: list[_Open], best: int) -> int:
     (size, loops), rest = axes[0], axes[1:]
     options = [passes | {loop: -(-passes[loop] // size)} for loop in loops if passes[loop] > 1] or [passes]
     for option in sorted(options, key=lambda option: prod(option.values())):
-        ways = prod(min(later, max(option.values())) for later, _ in rest)
+        ways = prod(min(later, max(option.values(), default=1)) for later, _ in rest)
         if -(-prod(option.values()) // ways) < best:
             best = _fewest(option, rest, best)
     return best

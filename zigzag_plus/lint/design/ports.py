@@ -10,7 +10,7 @@ from zigzag_plus.lint.findings import Finding
 
 # How many times too slow a port must be. One at the array gets more room, as an operand may be held there.
 _SLOWDOWN = 2
-_SLOWDOWN_AT_THE_ARRAY = 4
+_SLOWDOWN_AT_THE_ARRAY = 8
 
 
 def check_ports(design: Design) -> Iterator[Finding]:
@@ -74,12 +74,14 @@ def _bits_at_the_array(design: Design, memory: Memory, port: Port) -> int:
     """What a full array reads in a cycle, if it shares each element along the longest axis that the memory serves."""
     accelerator, widest = design.accelerator, max(design.layers, key=lambda placed: placed.layer.nest.macs)
     lanes = prod(sorted(_served_sizes(accelerator, memory))[:-1])
-    return sum(
+    wanted = sum(
         lanes * widest.bits(operand)
         for operand, held in widest.constraints.links
         if operand != "O" and (held, "tl") in port.allocation and accelerator.levels(held)[0] is memory
         if not accelerator.array.macro
     )
+    # A register of one element is meant to be shared along all of them.
+    return min(wanted, memory.size)
 
 
 def _served_sizes(accelerator: Accelerator, memory: Memory) -> list[int]:

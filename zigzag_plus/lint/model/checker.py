@@ -1,6 +1,7 @@
 """Asks ONNX's own checker about a model in which our rules find no error, so that nothing that it rejects passes."""
 
 from collections.abc import Iterator
+from math import prod
 
 import onnx
 
@@ -13,6 +14,7 @@ from zigzag_plus.lint.model.tensor_protos import dense_parts, is_external, is_st
 _REJECTIONS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, RuntimeError)
 # How inference complains of a constant that it cannot read.
 _ABSENT_DATA = ("external tensor", "Data size mismatch")
+_MOST_ELEMENTS = 2**16
 _STAND_IN = "zigzag_plus.experimental"
 
 
@@ -20,6 +22,10 @@ def ask_checker(original: onnx.ModelProto) -> Iterator[Finding]:
     model = onnx.ModelProto()
     model.CopyFrom(original)
     _excuse_nodes(model)
+    # Our own rules have checked these, and each of ONNX's calls would copy them twice.
+    for _, tensor in stored_tensors(model):
+        if isinstance(tensor, onnx.TensorProto) and prod(tensor.dims) > _MOST_ELEMENTS:
+            tensor.ClearField("raw_data")
     inference = None
     try:
         onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)

@@ -7,11 +7,11 @@ from graphlib import CycleError, TopologicalSorter
 import onnx
 import onnx_ir as ir
 
+from zigzag_plus.graph.functions import MOST_NODES
 from zigzag_plus.graph.scope import plain_domain
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.lint.model.operators import signature_of
-from zigzag_plus.lint.model.proto_reader import FOREIGN_TYPE
-from zigzag_plus.lint.model.walk import Body, values_made
+from zigzag_plus.lint.model.walk import FOREIGN_TYPE, Body, values_made
 
 # The first IR versions with opsets, with initializers that are no inputs, and with local functions.
 _OPSETS, _CONSTANTS, _FUNCTIONS = 3, 4, 8
@@ -30,7 +30,8 @@ def check_declarations(model: ir.Model, bodies: list[Body]) -> Iterator[Finding]
                 yield Finding("ONNX019", value, f"the element type of `{value.name}` is none that ONNX defines.")
     for function in model.functions.values():
         yield from _check_function(model, function, bodies)
-    yield from _check_recursion(model, bodies)
+    if model.functions:
+        yield from _check_calls(model, bodies)
 
 
 def _check_versions(model: ir.Model, bodies: list[Body]) -> Iterator[Finding]:
@@ -88,14 +89,20 @@ def _since(node: ir.Node, opset: int) -> int | None:
     return signature.schema.since_version if signature else None
 
 
-def _check_recursion(model: ir.Model, bodies: list[Body]) -> Iterator[Finding]:
-    calls: TopologicalSorter[ir.OperatorIdentifier] = TopologicalSorter()
+def _check_calls(model: ir.Model, bodies: list[Body]) -> Iterator[Finding]:
+    """Inference follows every call, so a small file must not stand for endless work."""
+    nodes: dict[ir.OperatorIdentifier | None, list[ir.OperatorIdentifier]] = {}
     for body in bodies:
-        if body.function is not None:
-            calls.add(body.function.identifier(), *(node.op_identifier() for node in body.graph))
+        key = None if body.function is None else body.function.identifier()
+        nodes.setdefault(key, []).extend(node.op_identifier() for node in body.graph)
+    extent: dict[ir.OperatorIdentifier | None, int] = {}
     try:
-        calls.prepare()
+        for key in TopologicalSorter(nodes).static_order():
+            extent[key] = min(MOST_NODES + 1, sum(1 + extent[callee] for callee in nodes.get(key, ())))
     except CycleError as error:
         cycle = error.args[1][::-1]
         names = " -> ".join(f"`{name}`" for _, name, _ in cycle[:8])
         yield Finding("ONNX049", model.functions.get(cycle[0]), f"the calls {names} never end.")
+        return
+    if extent[None] > MOST_NODES:
+        yield Finding("ONNX052", model, f"the functions expand to more than {MOST_NODES:,} nodes.")

@@ -7,8 +7,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.hoisting import UniqueNames, rename
 from zigzag_plus.graph.nodes import node_names
-from zigzag_plus.lint.model.proto_reader import UNNAMED
-from zigzag_plus.lint.model.walk import bodies, graphs_of
+from zigzag_plus.lint.model.walk import UNNAMED, bodies, graphs_of
 
 
 class Namer:

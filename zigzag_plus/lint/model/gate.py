@@ -23,9 +23,7 @@ from zigzag_plus.lint.model.operators import (
     unknown_attributes,
 )
 from zigzag_plus.lint.model.protobuf import check_structure
-from zigzag_plus.lint.model.shapes import INVALID, failures, infer
 from zigzag_plus.lint.model.wiring import check_wiring
-from zigzag_plus.lint.sizes import Sizes
 
 # These change no node of the main graph. `load` has sorted the nodes, and `rewrite` removes the dead ones.
 _SAFE_TO_FIX = ("ONNX002", "ONNX006", "ONNX007", "ONNX103")
@@ -44,8 +42,11 @@ def proto_behind(model: ir.Model, source: object) -> onnx.ModelProto | None:
 def invalid_nodes(shaped: ir.Model, source: object, label: str) -> list[Finding]:
     """Those that failed at the run's sizes, and fail as the file stands. Nothing is inferred unless one has failed."""
     lost = (value for node in shaped.graph for value in node.outputs if value.shape is None)
-    if not any(INVALID in why_unknown(value) for value in lost):
+    if not any(walk.INVALID in why_unknown(value) for value in lost):
         return []
+    from zigzag_plus.lint.model.shapes import failures, infer
+    from zigzag_plus.lint.sizes import Sizes
+
     model = load_model(source, label)
     found = [each for each in failures(infer(model, Sizes(), label)) if each.severity != "warning"]
     places = walk.locations(model)
@@ -55,7 +56,11 @@ def invalid_nodes(shaped: ir.Model, source: object, label: str) -> list[Finding]
 def screen(model: ir.Model, proto: onnx.ModelProto | None) -> list[Finding]:
     """Fix the run's copy in place. Errors stop the run, warnings cast doubt on it, and notes tell of a fix."""
     bodies = [body for body in walk.bodies(model) if body.function is None]
-    found = [] if proto is None else [each for each in check_structure(proto) if each.code in _AMBIGUOUS]
+    found = (
+        []
+        if proto is None
+        else [each for each in check_structure(proto, conflicts_only=True) if each.code in _AMBIGUOUS]
+    )
     found = [replace(each, severity="error") for each in found]
     for finding in check_wiring(model, bodies, by_name=False):
         if finding.code in _SAFE_TO_FIX and finding.fix:

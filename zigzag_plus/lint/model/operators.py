@@ -40,7 +40,7 @@ class Signature:
 def _signature(op_type: str, opset: int, domain: str) -> Signature:
     schema = onnx.defs.get_schema(op_type, opset, domain)
     attributes = schema.attributes
-    kinds = {name: ir.AttributeType(int(attribute.type)) for name, attribute in attributes.items()}
+    kinds = {name: ir.AttributeType(attribute.type.value) for name, attribute in attributes.items()}
     required = tuple(name for name, attribute in attributes.items() if attribute.required)
     return Signature(schema, kinds, required, schema.inputs, schema.outputs)
 
@@ -106,6 +106,7 @@ def _check_operator(node: ir.Node, domain: str, opset: int) -> Iterator[Finding]
     yield from check_attributes(node, signature)
 
 
+@cache
 def _hint(op_type: str, domain: str) -> str:
     schemas = [schema for schema in onnx.defs.get_all_schemas_with_history() if schema.domain == domain]
     if since := [schema.since_version for schema in schemas if schema.name == op_type]:

@@ -4,6 +4,7 @@
 a linter would not see them, and a fixed file would lose them.
 """
 
+import warnings
 from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,10 +14,8 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.graph.hoisting import UniqueNames
+from zigzag_plus.lint.model.walk import FOREIGN_TYPE, UNNAMED
 
-# In the `meta` of a value: it has a name only because the IR needs one; its type is one that the IR cannot hold.
-UNNAMED = "zigzag_plus.lint.unnamed"
-FOREIGN_TYPE = "zigzag_plus.lint.foreign_type"
 MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
 _UNREADABLE = (ir.serde.SerdeError, ValueError, TypeError, NotImplementedError)
@@ -107,7 +106,10 @@ class _Reader:
         self._state(graph, "value_info", ((info, own.get(info.name, read.get(info.name))) for info in proto.value_info))
         for value in graph.initializers.values():
             if value not in self.sources.stated and value.const_value is not None:
-                value.type, value.shape = ir.TensorType(value.const_value.dtype), ir.Shape(value.const_value.shape)
+                value.type, value.shape = (
+                    ir.TensorType(value.const_value.dtype),
+                    ir.Shape(value.const_value.shape.numpy()),
+                )
                 self.sources.stated[value] = stated_type(value)
 
     def _state(self, graph: ir.Graph, kind: str, infos: Iterable[tuple[onnx.ValueInfoProto, ir.Value | None]]) -> None:
@@ -147,7 +149,8 @@ class _Reader:
         kind = dense.data_type if dense.data_type in onnx.TensorProto.DataType.values() else 0
         if dense is proto and kind and min(proto.dims, default=0) >= 0:
             try:
-                return ir.serde.deserialize_tensor(dense, self.folder)
+                with warnings.catch_warnings(action="ignore"):  # of keys in `external_data` that ONNX does not know
+                    return ir.serde.deserialize_tensor(dense, self.folder)
             except _UNREADABLE:
                 pass
         dims = [max(size, 0) for size in proto.dims]

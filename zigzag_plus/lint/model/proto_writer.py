@@ -5,8 +5,8 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from zigzag_plus.lint.model.proto_reader import MODEL_FIELDS, UNNAMED, Sources, metadata_of, opsets_of, stated_type
-from zigzag_plus.lint.model.walk import values_made
+from zigzag_plus.lint.model.proto_reader import MODEL_FIELDS, Sources, metadata_of, opsets_of, stated_type
+from zigzag_plus.lint.model.walk import UNNAMED, values_made
 
 
 def write_model(model: ir.Model, sources: Sources) -> onnx.ModelProto:

@@ -68,40 +68,48 @@ def check_text(message: Any, path: str = "model") -> Iterator[Finding]:
                 yield from check_text(item, here)
 
 
-def check_structure(model: onnx.ModelProto) -> Iterator[Finding]:
-    """Names that are repeated, and attributes whose fields disagree."""
+def check_structure(model: onnx.ModelProto, *, conflicts_only: bool = False) -> Iterator[Finding]:
+    """Names that are repeated, and attributes whose fields disagree. `conflicts_only` excuses exact copies."""
     for key in repeated(entry.key for entry in model.metadata_props):
         yield Finding("ONNX012", None, f"the metadata has the key `{key}` more than once.", location="model")
-    for key in repeated((function.domain, function.name, function.overload) for function in model.functions):
+    for key in _clashes((((f.domain, f.name, f.overload), f) for f in model.functions), conflicts_only):
         yield Finding("PB019", None, f"`{key[1]}` is defined more than once.", location=function_path(*key))
     for path, body in proto_bodies(model):
         if isinstance(body, onnx.GraphProto):
-            yield from _check_initializers(path, body)
+            yield from _check_initializers(path, body, conflicts_only)
         else:
             for name in repeated([*body.attribute, *(default.name for default in body.attribute_proto)]):
                 yield Finding("ONNX030", None, f"the attribute `{name}` is declared more than once.", location=path)
         for position, node in enumerate(body.node):
-            for code, message in _attribute_faults(node.attribute) if node.attribute else ():
+            for code, message in _attribute_faults(node.attribute, conflicts_only) if node.attribute else ():
                 yield Finding(code, None, message, location=node_path(path, position, node.op_type))
 
 
-def _check_initializers(path: str, graph: onnx.GraphProto) -> Iterator[Finding]:
-    dense = [tensor.name for tensor in graph.initializer if tensor.name]
-    sparse = [tensor.values.name for tensor in graph.sparse_initializer if tensor.values.name]
-    for code, names in (("PB001", dense), ("PB002", [*dict.fromkeys(dense), *sparse])):
-        for name in repeated(names):
+def _clashes(named: Iterable[tuple[Any, Any]], conflicts_only: bool) -> list[Any]:
+    first: dict[Any, Any] = {}
+    clashes = {}
+    for name, message in named:
+        if name in first and not (conflicts_only and first[name] == message):
+            clashes[name] = None
+        first.setdefault(name, message)
+    return list(clashes)
+
+
+def _check_initializers(path: str, graph: onnx.GraphProto, conflicts_only: bool) -> Iterator[Finding]:
+    dense = [(tensor.name, tensor) for tensor in graph.initializer if tensor.name]
+    sparse = [(tensor.values.name, tensor) for tensor in graph.sparse_initializer if tensor.values.name]
+    for code, named in (("PB001", dense), ("PB002", [*dict(dense).items(), *sparse])):
+        for name in _clashes(named, conflicts_only):
             message = f"more than one initializer is called `{name}`."
             yield Finding(code, None, message, location=f"{path}:initializer({name})")
 
 
-def _attribute_faults(attributes: Iterable[onnx.AttributeProto]) -> Iterator[tuple[str, str]]:
-    seen = set()
+def _attribute_faults(attributes: Iterable[onnx.AttributeProto], conflicts_only: bool) -> Iterator[tuple[str, str]]:
+    for name in _clashes(((attribute.name, attribute) for attribute in attributes), conflicts_only):
+        yield "PB014", f"the attribute `{name}` is given more than once."
     for attribute in attributes:
         name = attribute.name
         fields = [descriptor.name for descriptor, _ in attribute.ListFields() if descriptor.name in _VALUE_FIELDS]
-        if name in seen:
-            yield "PB014", f"the attribute `{name}` is given more than once."
-        seen.add(name)
         if attribute.ref_attr_name and fields:
             yield "PB004", f"the attribute `{name}` refers to `{attribute.ref_attr_name}`, and has a value as well."
         if len(fields) > 1:

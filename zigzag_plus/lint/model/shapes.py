@@ -12,10 +12,9 @@ from zigzag_plus.graph.infos import Info, InvalidInfo, OptionalInfo, TensorInfo,
 from zigzag_plus.graph.scope import plain_domain
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.lint.model.operators import signature_of
-from zigzag_plus.lint.model.walk import Body, called, values_made
+from zigzag_plus.lint.model.walk import INVALID, Body, called, values_made
 from zigzag_plus.lint.sizes import Sizes
 
-INVALID = "is invalid at these sizes: "
 _WITH_MAPS = ("CastMap", "DictVectorizer", "ZipMap")
 
 
@@ -80,7 +79,7 @@ def _written(kind: ir.TypeProtocol) -> str:
     """As ONNX's schemas write a type."""
     if isinstance(kind, ir.SequenceType | ir.OptionalType):
         return f"{'seq' if isinstance(kind, ir.SequenceType) else 'optional'}({_written(kind.elem_type)})"
-    return f"tensor({kind.dtype.name.lower()})"
+    return f"tensor({(kind.dtype or ir.DataType.UNDEFINED).name.lower()})"
 
 
 def _check_types(node: ir.Node, body: Body, context: ShapesContext | None) -> Iterator[Finding]:

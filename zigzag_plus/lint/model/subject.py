@@ -27,7 +27,7 @@ from zigzag_plus.lint.registry import Registry
 from zigzag_plus.lint.sizes import Sizes
 
 # After one of these, inference would only repeat it in other words.
-_NO_INFERENCE = BROKEN | UNSORTED | {"ONNX015", "ONNX040", "ONNX042", "ONNX043", "ONNX049", "PB015", "PB016"}
+_NO_INFERENCE = BROKEN | UNSORTED | {"ONNX015", "ONNX040", "ONNX042", "ONNX043", "ONNX049", "ONNX052", "PB015", "PB016"}
 # One fix uncovers another only a few times over. This stops providers that undo each other's.
 _MOST_ROUNDS = 32
 
@@ -44,7 +44,7 @@ class Subject:
         self._of_proto: list[Finding] = []
         if isinstance(source, ir.Model):
             check_nesting(source, label)
-            self.model = source
+            self.model = _undamaged(source, label)
         elif isinstance(source, Path):
             self._open(read_proto(source))
         else:
@@ -106,7 +106,7 @@ class Subject:
         fixed: dict[tuple[str, int, str], Finding] = {}
         with layer_names_kept(self.model):
             for _ in range(_MOST_ROUNDS):
-                count, remaining = len(fixed), set()
+                count, remaining = len(fixed), set[tuple[str, int, str]]()
                 for provider in (None, *self.providers):
                     found = self._of_provider(provider) if provider else self._own_findings()
                     fresh = [each for each in found if each.fix and is_wanted(each.code) and _key(each) not in fixed]
@@ -129,6 +129,17 @@ class Subject:
                     f"{self.label}: {finding.location}: the fix of {finding.code} failed ({type(error).__name__}: "
                     f"{error!s:.200}). No file is written. Leave it out with --ignore {finding.code}."
                 ) from error
+
+
+def _undamaged(model: ir.Model, label: str) -> ir.Model:
+    """`onnx_ir` decodes a tensor only when it is asked for it, and raises if it cannot."""
+    try:
+        list(check_weights(walk.bodies(model)))
+    except (TypeError, ValueError) as error:
+        raise ZigzagPlusError(
+            f"{label}: a tensor cannot be read ({error!s:.100}). Give the file or its ModelProto, to see which."
+        ) from None
+    return model
 
 
 def hide_layers(error: Finding) -> bool:

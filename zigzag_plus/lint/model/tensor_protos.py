@@ -1,5 +1,6 @@
 """Whether the data of a protobuf's tensors agrees with their types and shapes."""
 
+import re
 from collections.abc import Iterator
 from math import prod
 
@@ -68,6 +69,11 @@ def check_tensor_data(model: onnx.ModelProto) -> Iterator[Finding]:
 def _dense_faults(tensor: onnx.TensorProto) -> _Faults:
     fields, shape = filled_fields(tensor), list(tensor.dims)
     listed = " and ".join(fields)
+    for entry in tensor.external_data if is_external(tensor) else ():
+        if entry.key in ("offset", "length") and not re.fullmatch(r"\s*\+?[0-9]{1,19}\s*", entry.value):
+            yield "PB020", f"the {entry.key} of the tensor's external data is `{entry.value:.40}`."
+    if is_external(tensor) and tensor.data_type == onnx.TensorProto.STRING:
+        yield "PB008", "the tensor holds strings in another file."
     if min(shape, default=0) < 0:
         yield "PB016", f"the tensor has the shape {shape}, with a size below 0."
     elif not fields:

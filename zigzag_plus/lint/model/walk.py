@@ -7,6 +7,12 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.scope import plain_domain
 
+# In the `meta` of a value: it has a name only because the IR needs one; its type is one that the IR cannot hold.
+UNNAMED = "zigzag_plus.lint.unnamed"
+FOREIGN_TYPE = "zigzag_plus.lint.foreign_type"
+# How inference introduces the reason why a node cannot run.
+INVALID = "is invalid at these sizes: "
+
 
 @dataclass(frozen=True, eq=False)
 class Body:

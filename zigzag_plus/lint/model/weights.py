@@ -44,6 +44,9 @@ def check_weights(bodies: list[Body]) -> Iterator[Finding]:
         elif not path.is_file():
             yield Finding("ONNX025", first, f"`{location}` is not a regular file.")
         else:
+            if path.is_symlink() or path.stat().st_nlink > 1:
+                message = f"`{location}` is a link, which ONNX does not follow to weights."
+                yield Finding("ONNX025", first, message, severity="warning", suggestion="Replace it with a copy.")
             yield from _check_extent(location, path.stat().st_size, stored)
     if absent:
         (location, owners), count = next(iter(absent.items())), sum(map(len, absent.values()))

@@ -8,9 +8,8 @@ import onnx_ir as ir
 
 from zigzag_plus.lint.findings import Finding, Fix
 from zigzag_plus.lint.model.fixes import Namer
-from zigzag_plus.lint.model.proto_reader import UNNAMED
 from zigzag_plus.lint.model.protobuf import repeated
-from zigzag_plus.lint.model.walk import Body, called, graphs_of, values_made
+from zigzag_plus.lint.model.walk import UNNAMED, Body, called, graphs_of, values_made
 
 # With one of these, it is not known which nodes feed which.
 BROKEN = frozenset(("ONNX004", "ONNX006", "ONNX007", "ONNX008", "ONNX028", "ONNX032", "ONNX048"))

@@ -98,7 +98,7 @@
   explanation: >-
     Each element passes each level of its operand at least once, unless the memory plan can keep it below. The rule
     fires if that alone makes the layers take twice the cycles that the array needs, or if a port that feeds the
-    multipliers gives at most a quarter of what they take in a cycle. It is a note if fewer than 10,000 cycles are at
+    multipliers gives at most an eighth of what they take in a cycle. It is a note if fewer than 10,000 cycles are at
     stake.
 
 - code: HW014

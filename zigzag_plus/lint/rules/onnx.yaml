@@ -227,7 +227,9 @@
   severity: error
   message: the path of external weights is not that of a file.
   suggestion: Make `location` name the file that holds the data.
-  explanation: The path leads to a folder, a pipe or a device.
+  explanation: >-
+    The path leads to a folder, a pipe or a device. It is a warning for a symbolic or a hard link, which ONNX refuses to
+    load.
 
 - code: ONNX026
   name: function-empty-name
@@ -458,6 +460,16 @@
   message: a stored tensor has a shape and no data.
   suggestion: Nothing needs doing to cost the model. To execute it, restore the data.
   explanation: Costs follow from shapes alone, so a model may be shared with its weights stripped.
+
+- code: ONNX052
+  name: functions-past-limit
+  category: spec
+  severity: error
+  message: the model's functions expand to more nodes than the limit.
+  suggestion: Write the repetition as a Loop, or check a part of the model.
+  explanation: >-
+    Functions that call others several times over multiply. Past a million nodes, no shape is checked and `run` refuses
+    the model.
 
 - code: ONNX053
   name: duplicate-node-name

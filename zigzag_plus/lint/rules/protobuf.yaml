@@ -60,7 +60,7 @@
   name: string-data-in-raw-data
   category: protobuf
   severity: error
-  message: a tensor of strings uses `raw_data`.
+  message: a tensor of strings is stored as raw bytes.
   suggestion: Put the strings in `string_data`.
   explanation: Raw bytes do not tell where one string ends.
 
@@ -151,3 +151,12 @@
   message: a function is defined twice.
   suggestion: Keep one, or give them different overloads.
   explanation: A call could mean either.
+
+- code: PB020
+  name: malformed-external-data
+  category: protobuf
+  severity: error
+  message: the offset or the length of external data is no number of bytes.
+  suggestion: Write it as a whole number from 0, or remove it.
+  explanation: >-
+    `external_data` holds its numbers as text, so anything can stand there.
