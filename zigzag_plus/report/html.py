@@ -1,17 +1,68 @@
-"""A result as one page that needs no other file and no script."""
+"""A run's document as one page."""
 
-import jinja2
+from collections.abc import Iterator
 
-from zigzag_plus.report import summary, tables, text
+from zigzag_plus.core.units import format_count, format_energy
+from zigzag_plus.network.left_out import count_by_operator
+from zigzag_plus.report import html_tables, summary, text
+from zigzag_plus.report.charts import breakdowns, layers
+from zigzag_plus.report.charts.figure import Figure
+from zigzag_plus.report.charts.hierarchy import hierarchy
+from zigzag_plus.report.charts.occupancy import occupancy
+from zigzag_plus.report.charts.roofline import roofline
 from zigzag_plus.report.loop_nest import loop_nest
+from zigzag_plus.report.page import Card, render
 from zigzag_plus.report.run_document import Plain, Run
 
 
 def report_html(document: Plain) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("zigzag_plus.report"),
-        autoescape=True,
-        finalize=lambda value: text.printable(value) if type(value) is str else value,
+    run = Run(document)
+    return render(
+        "run.html",
+        list(_figures(run)),
+        {},
+        title=f"{document['model']} on {document['accelerator']}",
+        run=run,
+        cards=list(_cards(run)),
+        diagnostics=document["diagnostics"],
+        left_out=count_by_operator(node["op_type"] for node in run.unsupported),
+        summary=summary,
+        tables=html_tables,
+        text=text,
+        loop_nest=loop_nest,
     )
-    template = environment.get_template("report.html")
-    return template.render(run=Run(document), summary=summary, tables=tables, text=text, loop_nest=loop_nest)
+
+
+def _figures(run: Run) -> Iterator[Figure]:
+    yield hierarchy(run)
+    if run.mapped:
+        yield roofline(run)
+    if run.costed:
+        yield from (breakdowns.energy_by_memory(run), breakdowns.energy_by_operator(run), layers.energy_by_layer(run))
+        yield from (breakdowns.latency_by_cause(run), breakdowns.latency_by_bottleneck(run))
+        yield from (layers.latency_by_layer(run), occupancy(run))
+
+
+def _cards(run: Run) -> Iterator[Card]:
+    totals, gap = run.totals, run.document["search"]["gap"]
+    macs, cycles = totals["macs"], f"{text.cycles(totals['latency_cycles'])} cycles"
+    per_mac = f"{text.number(totals['energy_pj'] / macs)} pJ a MAC" if macs else ""
+    yield Card("Energy", format_energy(totals["energy_pj"]), per_mac)
+    if totals["latency_seconds"]:
+        clock = f"{cycles} at {text.number(totals['clock_mhz'])} MHz"
+        yield Card("Latency", text.with_prefix(totals["latency_seconds"], "s"), clock)
+    else:
+        yield Card("Latency", format_count(totals["latency_cycles"]), cycles)
+    busy = run.sums(
+        "latency_cycles", lambda layer: [("", layer["latency_cycles"] * layer.get("array", {}).get("utilization", 0))]
+    )
+    yield Card("Array in use", text.share(busy.get("", 0), totals["latency_cycles"]), f"{macs:,.0f} MACs")
+    if totals["power_w"]:
+        efficiency = f"{text.number(totals['tops_per_w'])} TOP/s/W; {summary.leakage(run)}"
+        yield Card("Power", text.with_prefix(totals["power_w"], "W"), efficiency)
+    area = run.document["area"]
+    if area["total_mm2"] is None:
+        yield Card("Area", "not stated")
+    else:
+        yield Card("Area", f"{text.number(area['total_mm2'])} mm²", "; ".join(area["caveats"]))
+    yield Card("Gap", text.gap(gap), "at most this far above the best possible" if gap else "a proved optimum")

@@ -111,3 +111,13 @@ def compute_energy_of(layer: Plain) -> float:
 
 def memory_energy_of(layer: Plain, memory: str) -> float:
     return fsum(flow["energy_pj"] for flow in layer["traffic"] if flow["memory"] == memory)
+
+
+def bytes_of(flow: Plain, memory: Plain) -> float:
+    """In whole words, as the cost model counts them."""
+    return float(flow["words"] * memory["bandwidth_bits"][flow["port"]] / 8)
+
+
+def is_dram(memory: Plain) -> bool:
+    """ZigZag's files seldom state a `mem_type`."""
+    return "dram" in f"{memory['mem_type']} {memory['name']}".lower()

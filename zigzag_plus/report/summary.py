@@ -6,7 +6,7 @@ from math import fsum
 
 from zigzag_plus.core.units import format_energy
 from zigzag_plus.report import text
-from zigzag_plus.report.run_document import ARRAY, OPERANDS, VECTOR_UNIT, Plain, Run
+from zigzag_plus.report.run_document import ARRAY, OPERANDS, VECTOR_UNIT, Plain, Run, is_dram
 
 _KINDS = {
     "mapped": "mapped on the array",
@@ -50,7 +50,7 @@ def network_gap(run: Run) -> str:
     gap, objective = run.document["search"]["gap"], text.OBJECTIVE_NAMES[run.document["objective"]]
     if gap <= 0:
         return f"0, so the network's {objective} is a proved optimum"
-    return f"the network's {objective} is at most {text.gap(gap)} above the best possible"
+    return f"the network's {objective} is within {text.gap(gap).removeprefix('<')} of the best possible"
 
 
 def bottleneck(run: Run) -> str:
@@ -61,10 +61,14 @@ def bottleneck(run: Run) -> str:
 
 
 def _slowest(run: Run) -> str:
-    limit, cycles = max(run.cycles_by_bottleneck.items(), key=lambda item: item[1])
-    subject = {ARRAY: "the array", VECTOR_UNIT: "the vector unit"}.get(limit, f"port {limit}")
-    clause = f"{subject} limits the layers that take {text.share(cycles, run.totals['latency_cycles'])} of the cycles"
-    if limit != ARRAY:
+    limits = run.cycles_by_bottleneck
+    parts = [("the array", [ARRAY]), ("the vector unit", [VECTOR_UNIT])]
+    for memory in run.memories:
+        ports = [port for name in memory["bandwidth_bits"] if limits.get(port := f"{memory['name']}.{name}")]
+        parts.append((f"port {ports[0]}" if len(ports) == 1 else f"the bandwidth of {memory['name']}", ports))
+    cycles, subject, names = max((fsum(limits.get(name, 0) for name in names), words, names) for words, names in parts)
+    clause = f"{subject} sets the pace for {text.share(cycles, run.totals['latency_cycles'])} of the cycles"
+    if names != [ARRAY]:
         return clause
 
     def work(layer: Plain) -> Iterator[tuple[str, float]]:
@@ -81,11 +85,16 @@ def _slowest(run: Run) -> str:
 def _hungriest(run: Run) -> str:
     memory, whole = max(run.memories, key=run.energy_of), run.totals["energy_pj"]
     if (computing := fsum(run.compute_energy.values())) >= run.energy_of(memory):
-        return f"computing takes the most energy, {text.share(computing, whole)}"
+        return f"computing takes the most energy ({text.share(computing, whole)})"
     operand = max(OPERANDS, key=lambda operand: run.memory_energy.get((memory["name"], operand), 0.0))
-    return (
-        f"{memory['name']} takes the most energy, {text.share(run.energy_of(memory), whole)}, led by operand {operand}"
-    )
+    return f"{memory['name']} takes the most energy ({text.share(run.energy_of(memory), whole)}), chiefly for operand {operand}"
+
+
+def array(run: Run) -> str:
+    described, lanes = run.hardware["array"], run.hardware["vector_lanes"]
+    kind = {"analog_imc": "analog in-memory array", "digital_imc": "digital in-memory array"}
+    size = " x ".join(map(str, described["axes"].values()))
+    return f"{size} {kind.get(described['kind'], 'multipliers')}" + (f", {lanes} vector lanes" if lanes else "")
 
 
 def area(run: Run) -> str:
@@ -137,6 +146,6 @@ def plan_facts(run: Run) -> Iterator[tuple[str, str]]:
 
 
 def top_name(run: Run) -> str:
-    if all("dram" in (memory["mem_type"] + memory["name"]).lower() for memory in run.tops):
+    if all(map(is_dram, run.tops)):
         return "DRAM"
     return " and ".join(memory["name"] for memory in run.tops)

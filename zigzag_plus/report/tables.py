@@ -49,10 +49,14 @@ def operator_rows(run: Run) -> list[dict[str, str]]:
     ]
 
 
-def branch_rows(run: Run) -> list[dict[str, str]]:
-    """A row for the top and for each arm, with the figures of its own layers."""
+def branches_with_top(run: Run) -> list[Plain]:
     own = {figure: fsum(layer[figure] for layer in run.costed if layer["branch"] == 0) for figure in _FIGURES}
     top: Plain = {"id": 0, "parent": "", "if": "", "arm": "always", "probability": None, **own}
+    return [top, *run.document["branches"]]
+
+
+def branch_rows(run: Run) -> list[dict[str, str]]:
+    """A row for the top and for each arm, with the figures of its own layers."""
     keys = {"Branch": "id", "In": "parent", "If": "if", "Arm": "arm"}
     return [
         {
@@ -60,7 +64,7 @@ def branch_rows(run: Run) -> list[dict[str, str]]:
             "Probability": "" if row["probability"] is None else f"{row['probability']:.6g}",
             **_figures(row),
         }
-        for row in (top, *run.document["branches"])
+        for row in branches_with_top(run)
     ]
 
 

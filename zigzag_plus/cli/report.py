@@ -1,0 +1,20 @@
+"""`zigzag-plus report`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder of `run --out` or `sweep --out`.")],
+) -> None:
+    """Make report.html again from the results in a folder, and print its path."""
+    # Imported here, so that --help and wrong usage answer at once.
+    from zigzag_plus.report.remake import remake_report
+    from zigzag_plus.report.text import printable
+
+    print(printable(str(remake_report(folder))))
+    # A closed pipe must show here, where Typer handles it, and not as Python exits.
+    sys.stdout.flush()

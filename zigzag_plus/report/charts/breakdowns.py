@@ -1,0 +1,122 @@
+"""Where the network's energy and cycles go."""
+
+from collections.abc import Callable, Sequence
+from math import fsum
+
+from zigzag_plus.core.units import format_energy
+from zigzag_plus.report import text
+from zigzag_plus.report.charts import figure
+from zigzag_plus.report.charts.figure import Figure, Plot, axis, hover, named_axis, note, plot, unit_for
+from zigzag_plus.report.run_document import ARRAY, CAUSES, OPERANDS, VECTOR_UNIT, Run, compute_energy_of
+
+CAUSE_COLORS = dict(
+    zip(CAUSES, (figure.SLATE, figure.RED, figure.ORANGE, figure.BLUE, figure.GREEN, figure.PURPLE), strict=True)
+)
+OPERAND_NAMES = {"W": "W, weights", "I": "I, inputs", "O": "O, outputs"}
+_MOST_OPERATORS = 8
+# Each series has its name, its colour, and a value for each row.
+_Series = tuple[str, str, Sequence[float]]
+
+
+def energy_by_memory(run: Run) -> Figure:
+    memories = [memory["name"] for memory in reversed(run.memories)]
+    computing = {name: pj for name, pj in run.compute_energy.items() if pj}
+    series: list[_Series] = [
+        (
+            OPERAND_NAMES[operand],
+            figure.OPERAND_COLORS[operand],
+            [run.memory_energy.get((memory, operand), 0.0) for memory in memories] + [0.0] * len(computing),
+        )
+        for operand in OPERANDS
+    ]
+    series.append(("computing", figure.SLATE, [0.0] * len(memories) + list(computing.values())))
+    return Figure(
+        "energy-by-memory", "Energy by memory and operand", _energy_bars(run, [*memories, *computing], series)
+    )
+
+
+def energy_by_operator(run: Run) -> Figure:
+    sums = run.sums("energy_pj", lambda layer: [(layer["op_type"], layer["energy_pj"])])
+    order = sorted(sums, key=lambda operator: -sums[operator])
+    rest = order[_MOST_OPERATORS - 1 :] if len(order) > _MOST_OPERATORS else []
+    rows = [[operator] for operator in order if operator not in rest] + [rest] * bool(rest)
+    names = [row[0] if len(row) == 1 else f"{len(row)} others" for row in rows]
+
+    flows = run.sums(
+        "energy_pj",
+        lambda layer: (((layer["op_type"], flow["memory"]), flow["energy_pj"]) for flow in layer["traffic"]),
+    )
+    computing = run.sums("energy_pj", lambda layer: [(layer["op_type"], compute_energy_of(layer))])
+    series: list[_Series] = [("computing", figure.SLATE, [fsum(computing[each] for each in row) for row in rows])]
+    for memory, color in reversed(figure.memory_colors(run.memories).items()):
+        series.append((memory, color, [fsum(flows.get((each, memory), 0.0) for each in row) for row in rows]))
+    return Figure("energy-by-operator", "Energy by operator", _energy_bars(run, names, series))
+
+
+def latency_by_cause(run: Run) -> Figure:
+    cycles = [run.cycles_by_cause.get(cause, 0.0) for cause in CAUSES]
+    views = _cycle_bars(run, list(CAUSES.values()), cycles, list(CAUSE_COLORS.values()))
+    caption = (
+        "Stall: a tile is late. Bandwidth wait: a port needs longer for its traffic than all the rest takes. "
+        "Drain: a systolic array empties."
+    )
+    return Figure("latency-by-cause", "Latency by cause", views, caption)
+
+
+def latency_by_bottleneck(run: Run) -> Figure:
+    cycles = dict(sorted(run.cycles_by_bottleneck.items(), key=lambda item: -item[1]))
+    colors = figure.memory_colors(run.memories)
+    ports = {f"{each['name']}.{port}": colors[each["name"]] for each in run.memories for port in each["bandwidth_bits"]}
+    names = [{ARRAY: "the array", VECTOR_UNIT: "the vector unit"}.get(limit, limit) for limit in cycles]
+    views = _cycle_bars(run, names, list(cycles.values()), [ports.get(limit, figure.SLATE) for limit in cycles])
+    caption = "All the cycles of a layer count for the one part that limits it."
+    return Figure("latency-by-bottleneck", "Latency by bottleneck", views, caption)
+
+
+def _energy_bars(run: Run, rows: Sequence[str], series: Sequence[_Series]) -> dict[str, Plot]:
+    return {"": _bars(rows, series, "energy", format_energy, run.totals["energy_pj"])}
+
+
+def _cycle_bars(run: Run, rows: Sequence[str], cycles: Sequence[float], colors: Sequence[str]) -> dict[str, Plot]:
+    bars = _bars(rows, [("cycles", "", cycles)], "cycles", text.cycles, run.totals["latency_cycles"])
+    bars["data"][0]["marker"]["color"] = list(colors)
+    return {"": bars}
+
+
+def _bars(
+    rows: Sequence[str], series: Sequence[_Series], quantity: str, written: Callable[[float], str], whole: float
+) -> Plot:
+    """Stacked and lying, each with its sum and its share at its end."""
+    sums = [fsum(values) for values in zip(*(values for *_, values in series), strict=True)]
+    unit = unit_for(quantity, max(sums))
+
+    def amount(value: float) -> str:
+        return f"{written(value)} ({text.share(value, whole)})"
+
+    traces = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": figure.label(name, 24),
+            "x": unit.of(values),
+            "y": list(range(len(rows))),
+            "marker": {"color": color},
+            "hoverinfo": "text",
+            "hovertext": [hover(row, f"{name}: {amount(value)}") for row, value in zip(rows, values, strict=True)],
+        }
+        for name, color, values in series
+        if any(values) or len(series) == 1
+    ]
+    title = f"{'Energy' if quantity == 'energy' else 'Latency'} ({unit.name})"
+    return plot(
+        traces,
+        max(290, 120 + 24 * len(rows)),
+        barmode="stack",
+        bargap=0.3,
+        showlegend=len(series) > 1,
+        xaxis=axis(title, range=[0, 1.45 * (max(sums) / unit.size or 1)]),
+        yaxis=named_axis(rows, 28, range=[max(len(rows), 4) - 0.5, -0.5], showline=False),
+        annotations=[
+            note(amount(total), total / unit.size, at, xanchor="left", xshift=3) for at, total in enumerate(sums)
+        ],
+    )

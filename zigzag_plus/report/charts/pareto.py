@@ -1,0 +1,94 @@
+"""The points of a sweep, two figures at a time, with the front marked."""
+
+from collections.abc import Iterator, Sequence
+from math import inf, log10
+
+from zigzag_plus.report import text
+from zigzag_plus.report.charts import figure
+from zigzag_plus.report.charts.figure import Figure, Plot, Unit, axis, log_axis, plot, unit_for
+from zigzag_plus.report.run_document import Plain
+from zigzag_plus.report.sweep_document import Measure, Scope, Sweep
+
+# A figure that spans more than this factor gets a logarithmic scale.
+_WIDE = 12
+
+
+def pareto_figures(sweep: Sweep, scopes: Sequence[Scope]) -> Iterator[Figure]:
+    energy, latency, area = sweep.energy, sweep.latency, sweep.area
+    caption = (
+        f"A point is on the front if no other is as good in {'energy, latency and area' if sweep.has_area else 'both'}, "
+        "and better in one. The line joins those that are best in the two figures shown. Hover over a point for its "
+        "parameters, click for its row, drag to zoom and double-click to return."
+    )
+    views = {scope.label: _view(scope.rows, latency, energy, area, 500) for scope in scopes}
+    yield Figure("pareto", "Energy against latency", views, caption)
+    if sweep.has_area:
+        for shown, shade in ((energy, latency), (latency, energy)):
+            views = {scope.label: _view(scope.rows, area, shown, shade, 360) for scope in scopes}
+            yield Figure(f"{shown.name.lower()}-against-area", f"{shown.name} against area", views)
+
+
+def _view(rows: Sequence[Plain], across: Measure, up: Measure, shade: Measure, height: int) -> Plot:
+    rows = [row for row in rows if row[across.key] is not None and row[up.key] is not None]
+    x_unit, y_unit = _unit(across, rows), _unit(up, rows)
+
+    def trace(name: str, members: Sequence[Plain], **style: object) -> Plot:
+        return {
+            "type": "scatter",
+            "mode": "markers",
+            "name": name,
+            "x": x_unit.of(row[across.key] for row in members),
+            "y": y_unit.of(row[up.key] for row in members),
+            "customdata": [row["key"] for row in members],
+            "hoverinfo": "text",
+            **style,
+        }
+
+    front, beaten = ([row for row in rows if row["pareto"] == on_front] for on_front in (True, False))
+    outlined = {"size": 11 if len(front) < 150 else 8, "line": {"color": figure.INK, "width": 1}}
+    steps = {"mode": "lines", "hoverinfo": "skip", "showlegend": False}
+    traces = [
+        trace(f"beaten ({len(beaten):,})", beaten, marker={"color": figure.FAINT, "size": 7 if len(rows) < 500 else 4}),
+        trace("", _staircase(front, across, up), line={"shape": "hv", "color": figure.MUTED, "width": 1}, **steps),
+        trace(f"on the front ({len(front):,})", front, marker=outlined | _shades(front, shade)),
+    ]
+    axes = {"xaxis": _axis(across, x_unit, rows), "yaxis": _axis(up, y_unit, rows)}
+    return plot([each for each in traces if each["x"]], height, showlegend=True, **axes)
+
+
+def _staircase(rows: Sequence[Plain], across: Measure, up: Measure) -> list[Plain]:
+    best, lowest = [], inf
+    for row in sorted(rows, key=lambda row: (row[across.key], row[up.key])):
+        if row[up.key] < lowest:
+            best.append(row)
+            lowest = row[up.key]
+    return best
+
+
+def _unit(measure: Measure, rows: Sequence[Plain]) -> Unit:
+    largest = max((row[measure.key] for row in rows), default=0)
+    if measure.key == "latency_seconds":
+        return Unit("s", 1) if largest >= 1 else Unit("ms", 1e-3) if largest >= 1e-3 else Unit("µs", 1e-6)
+    if measure.key == "area":
+        return Unit("mm²", 1)
+    return unit_for("energy" if measure.key == "energy_pj" else "cycles", largest)
+
+
+def _axis(measure: Measure, unit: Unit, rows: Sequence[Plain]) -> Plot:
+    values, title = unit.of(row[measure.key] for row in rows), f"{measure.name} ({unit.name})"
+    if values and max(values) > _WIDE * min(values) > 0:
+        margin = (max(values) / min(values)) ** 0.05
+        return log_axis(title, min(values) / margin, max(values) * margin)
+    return axis(title)
+
+
+def _shades(rows: Sequence[Plain], measure: Measure) -> Plot:
+    if any(not row[measure.key] for row in rows) or len({row[measure.key] for row in rows}) < 2:
+        return {"color": figure.BLUE}
+    unit = _unit(measure, rows)
+    logs = [log10(row[measure.key] / unit.size) for row in rows]
+    ticks = [min(logs) + (max(logs) - min(logs)) * step / 4 for step in range(5)]
+    scale = {"tickvals": ticks, "ticktext": [text.number(10**tick) for tick in ticks]}
+    title = {"text": f"{measure.name} ({unit.name})", "side": "right", "font": {"size": 12}}
+    bar = {"title": title, "thickness": 12, "outlinewidth": 0, **scale}
+    return {"color": logs, "colorscale": "Viridis", "reversescale": True, "colorbar": bar}

@@ -1,0 +1,104 @@
+"""A sweep's document as one page."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from zigzag_plus.report import text
+from zigzag_plus.report.charts.figure import hover
+from zigzag_plus.report.charts.parameters import parameter_figures
+from zigzag_plus.report.charts.pareto import pareto_figures
+from zigzag_plus.report.page import Card, Cell, Row, render
+from zigzag_plus.report.run_document import Plain
+from zigzag_plus.report.sweep_document import Scope, Sweep
+
+
+def sweep_html(document: Plain) -> str:
+    sweep = Sweep(document)
+    scopes = list(sweep.scopes())
+    fronts = list(pareto_figures(sweep, scopes)) if scopes else []
+    effects = list(parameter_figures(sweep, scopes)) if scopes else []
+    rows = [row for scope in scopes for row in scope.rows]
+    return render(
+        "sweep.html",
+        [*fronts, *effects],
+        {row["key"]: _hover(sweep, row) for row in rows},
+        title=f"Sweep {document['name']} of {document['accelerator']}",
+        document=document,
+        scopes={scope.label: list(_cards(sweep, scope)) for scope in scopes},
+        fronts=fronts,
+        effects=effects,
+        points=[_row(sweep, point, _point_cells(sweep, point)) for point in sweep.points],
+        designs=[_row(sweep, design, _design_cells(design)) for design in sweep.designs],
+        reasons=_reasons(sweep.points),
+        partial=sum(bool(point["partial"]) for point in sweep.points),
+        diagnostics=_diagnostics(document),
+        text=text,
+    )
+
+
+def _hover(sweep: Sweep, row: Plain) -> str:
+    return hover(row["title"], sweep.figures(row), *(f"{name} = {value}" for name, value in sweep.settings(row)))
+
+
+def _cards(sweep: Sweep, scope: Scope) -> Iterator[Card]:
+    """Of equal points, the one on the front wins."""
+    energy, latency = sweep.energy.key, sweep.latency.key
+    best = min(scope.rows, key=lambda row: (row[energy] * row[latency], not row["pareto"]))
+    yield _card(sweep, "Least energy-delay product", best["title"].partition(",")[0], best)
+    for measure in sweep.measures:
+        if known := [row for row in scope.rows if row[measure.key] is not None]:
+            best = min(known, key=lambda row: (row[measure.key], not row["pareto"]))
+            yield _card(sweep, f"Least {measure.name.lower()}", measure.written(best[measure.key]), best)
+
+
+def _card(sweep: Sweep, title: str, headline: str, row: Plain) -> Card:
+    name = row["title"].partition(",")[0]
+    remark = sweep.figures(row) if name == headline else f"{name}: {sweep.figures(row)}"
+    return Card(title, headline, remark, tuple(sweep.settings(row)))
+
+
+def _point_cells(sweep: Sweep, point: Plain) -> dict[str, Cell]:
+    cells = {"Point": Cell(str(point["point"]), point["point"])}
+    return cells | ({"Model": Cell(point["model"])} if len(sweep.document["models"]) > 1 else {})
+
+
+def _design_cells(design: Plain) -> dict[str, Cell]:
+    return {
+        "Design": Cell(str(design["design"]), design["design"]),
+        "Points": Cell(", ".join(map(str, design["points"]))),
+    }
+
+
+def _row(sweep: Sweep, row: Plain, cells: dict[str, Cell]) -> Row:
+    for parameter in sweep.parameters:
+        at, numbers = row["places"].get(parameter["name"]), parameter["numbers"]
+        cells[parameter["name"]] = Cell("") if at is None else Cell(parameter["labels"][at], numbers and numbers[at])
+    for measure in sweep.measures:
+        value = row[measure.key]
+        cells[measure.name] = Cell("") if value is None else Cell(measure.written(value), value)
+    if "gap" in row:
+        cells["Gap"] = Cell("") if row["gap"] is None else Cell(text.gap(row["gap"]), row["gap"])
+    status = "on the front" if row["pareto"] else "beaten" if row["status"] == "ok" else row["status"]
+    status += ", partial" * bool(row.get("partial"))
+    cells["Status"] = Cell(f"{status}: {row['reason']}" if row.get("reason") else status)
+    return Row(cells, row["key"], row["pareto"])
+
+
+def _reasons(points: Sequence[Plain]) -> list[Row]:
+    counts = Counter(point["reason"] for point in points if point["status"] != "ok")
+    return [Row({"Points": Cell(f"{count:,}", count), "Reason": Cell(why)}) for why, count in counts.most_common()]
+
+
+def _diagnostics(document: Plain) -> list[Plain]:
+    """The sweep's own, then for each code that points have, the first of them."""
+    found: dict[str, list[tuple[int, Plain]]] = {}
+    for point in document["points"]:
+        for each in point["diagnostics"]:
+            if each not in document["diagnostics"]:
+                found.setdefault(each["code"], []).append((point["point"], each))
+    listed = list(document["diagnostics"])
+    for (first, each), *others in found.values():
+        more = len({point for point, _ in others} - {first})
+        where = f"point {first}" + (f" and {more:,} more" if more else "")
+        listed.append({**each, "location": ": ".join(filter(None, (where, each["location"])))})
+    return listed

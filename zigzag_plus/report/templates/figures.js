@@ -1,0 +1,49 @@
+"use strict";
+const plots = JSON.parse(document.getElementById("plots").textContent);
+const axisStyle = {
+  automargin: true, gridcolor: "#e9ecef", linecolor: "#9aa5b1", showline: true, zeroline: false,
+  ticks: "outside", ticklen: 4, tickcolor: "#9aa5b1", title: { standoff: 8, font: { size: 12 } },
+};
+const template = {
+  layout: {
+    font: { family: "Helvetica, Arial, sans-serif", size: 12, color: "#1f2933" },
+    margin: { l: 50, r: 14, t: 34, b: 44 },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal", bgcolor: "rgba(0,0,0,0)" },
+    hovermode: "closest",
+    hoverlabel: { bgcolor: "white", bordercolor: "#9aa5b1", font: { color: "#1f2933" }, align: "left" },
+    xaxis: axisStyle,
+    yaxis: axisStyle,
+  },
+};
+// Without plotly's own buttons, of which some lead to its servers. A double click undoes a zoom.
+const config = { responsive: true, displayModeBar: false, typesetMath: false, doubleClick: "reset" };
+
+async function draw(figure, view) {
+  const { data, layout } = structuredClone(plots.figures[figure.dataset.figure][view]);
+  for (const trace of data) {
+    if (trace.hoverinfo === "text") trace.hovertext ??= trace.customdata.map((key) => plots.hovers[key]);
+  }
+  const plot = figure.querySelector(".plot");
+  plot.style.height = plot.style.minHeight = `${layout.height}px`;
+  await Plotly.newPlot(plot, data, { ...layout, height: undefined, template }, config);
+  plot.on("plotly_click", ({ points }) => showRow(points[0].customdata));
+}
+
+const figures = [...document.querySelectorAll("figure")];
+for (const figure of figures) {
+  const plot = figure.querySelector(".plot");
+  figure.querySelector("select")?.addEventListener("change", ({ target }) => draw(figure, target.selectedIndex));
+  figure.querySelector(".save").addEventListener("click", () =>
+    Plotly.downloadImage(plot, { format: "svg", filename: plot.id, width: plot.clientWidth, height: plot.clientHeight }));
+}
+
+const scope = document.getElementById("scope");
+async function drawAll() {
+  const view = scope?.selectedIndex ?? 0;
+  delete document.body.dataset.drawn;
+  for (const part of document.querySelectorAll("[data-view]")) part.hidden = Number(part.dataset.view) !== view;
+  for (const figure of figures) await draw(figure, figure.querySelector("select")?.selectedIndex ?? view);
+  document.body.dataset.drawn = "";
+}
+scope?.addEventListener("change", drawAll);
+drawAll();
