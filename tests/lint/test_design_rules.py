@@ -100,6 +100,7 @@ CASES = {
     "HW051": {"accelerator": old_chip(min_r_granularity=1024)},
     "HW052": {"accelerator": old_chip(w_bw=256, ports=SHARED)},
     "HW053": {"accelerator": chip(unified_buffer__r_bw=64)},
+    "HW054": {"accelerator": old_chip(ports=[{"tl": "rw_port_1"}, SHARED[1]])},
     "HW060": {"accelerator": chip(**ESTIMATED)},
     "HW061": {"accelerator": chip(**ESTIMATED, unified_buffer__size="2 GiB")},
     "HW062": {"accelerator": chip(dram__auto_cost_extraction=True, dram__mem_type="dram")},

@@ -131,3 +131,9 @@ def test_weights_behind_a_link_get_a_warning(tmp_path):
     (tmp_path / "link.bin").symlink_to("w.bin")
     (tmp_path / "net.onnx").write_bytes(model.SerializeToString())
     assert [(f.code, f.severity) for f in lint(tmp_path / "net.onnx").findings] == [("ONNX025", "warning")]
+
+
+def test_an_ir_model_that_cannot_be_decoded_is_refused():
+    proto = onnx.load_from_string(valid().SerializeToString().replace(b"axis", b"ax\xffs"))
+    with pytest.raises(ZigzagPlusError, match="damaged"):
+        lint(ir.from_proto(proto))

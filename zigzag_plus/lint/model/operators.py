@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -39,7 +40,7 @@ class Signature:
 @cache
 def _signature(op_type: str, opset: int, domain: str) -> Signature:
     schema = onnx.defs.get_schema(op_type, opset, domain)
-    attributes = schema.attributes
+    attributes: dict[str, Any] = schema.attributes
     kinds = {name: ir.AttributeType(attribute.type.value) for name, attribute in attributes.items()}
     required = tuple(name for name, attribute in attributes.items() if attribute.required)
     return Signature(schema, kinds, required, schema.inputs, schema.outputs)

@@ -87,7 +87,7 @@ def check_structure(model: onnx.ModelProto, *, conflicts_only: bool = False) -> 
 
 def _clashes(named: Iterable[tuple[Any, Any]], conflicts_only: bool) -> list[Any]:
     first: dict[Any, Any] = {}
-    clashes = {}
+    clashes: dict[Any, None] = {}
     for name, message in named:
         if name in first and not (conflicts_only and first[name] == message):
             clashes[name] = None

@@ -132,12 +132,16 @@ class Subject:
 
 
 def _undamaged(model: ir.Model, label: str) -> ir.Model:
-    """`onnx_ir` decodes a tensor only when it is asked for it, and raises if it cannot."""
+    """`onnx_ir` decodes a tensor only when it is asked for it, and keeps a name that is not UTF-8 as bytes."""
+    bodies = walk.bodies(model)
     try:
-        list(check_weights(walk.bodies(model)))
+        list(check_weights(bodies))
+        nodes = (node for body in bodies for node in body.graph)
+        if not all(isinstance(name, str) for node in nodes for name in (node.op_type, node.domain, *node.attributes)):
+            raise ValueError("a name is not text")
     except (TypeError, ValueError) as error:
         raise ZigzagPlusError(
-            f"{label}: a tensor cannot be read ({error!s:.100}). Give the file or its ModelProto, to see which."
+            f"{label}: the model is damaged ({error!s:.100}). Give the file or its ModelProto, to see where."
         ) from None
     return model
 

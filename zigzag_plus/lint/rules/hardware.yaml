@@ -167,6 +167,13 @@
   message: a memory has width keys beside ports that state their own.
   explanation: The widths of the named ports are used.
 
+- code: HW054
+  name: flow-put-on-only-port
+  category: hardware
+  severity: warning
+  message: an old memory leaves out a flow, which is put on the only port that can carry it.
+  explanation: With several such ports the file must choose, and the finding is HW002.
+
 - code: HW060
   name: estimate-replaces-costs
   category: hardware
