@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -96,7 +97,7 @@ def test_csv_has_exact_figures_and_no_formula(result):
 
 
 def test_each_memory_stands_above_the_loops_under_its_cut():
-    result = run("resnet18", "eyeriss_like", objective="energy")
+    result = run("early_exit", "eyeriss_like", objective="energy")
     hardware = result.to_dict()["hardware"]
     for layer in result.mapped:
         lines, mapping = loop_nest(layer.to_dict(), hardware), layer.solution.mapping
@@ -139,3 +140,40 @@ def test_the_name_of_an_if_stays_text():
 def test_rounding_claims_neither_an_optimum_nor_a_full_array():
     assert [text.gap(value) for value in (0, 1e-7, 0.0123)] == ["0", "<0.01%", "1.23%"]
     assert [text.percent(share) for share in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_streamed_layers_are_rows_and_the_summary_has_the_results_figures():
+    result = run("early_exit", "tpu_like")
+    plain, output = result.to_dict(), printed(result, io.StringIO())
+    rows = {row["name"]: row for row in csv.DictReader(io.StringIO(layers_csv(plain)))}
+    for layer in plain["layers"]:
+        row = rows[layer["name"]]
+        assert row["fused_into"] == layer.get("fused_into", "")
+        if layer["kind"] in ("mapped", "streamed"):
+            gap = text.gap(layer["search"]["network_gap"]) if layer["kind"] == "mapped" else ""
+            assert re.search(rf"^{layer['name']} .* {gap} +{layer['bottleneck']}$", output, re.MULTILINE)
+            for total, parts in (("energy_pj", "_energy_pj"), ("latency_cycles", "_cycles")):
+                found = [float(value) for column, value in row.items() if column.endswith(parts) and column != total]
+                assert sum(found) == pytest.approx(layer[total])
+    assert f"Kept on chip: {len(result.memory_plan.on_chip)} tensors in unified_buffer" in output
+    assert f"DRAM traffic: {text.size(result.memory_plan.dram_traffic_bytes)}; the plan saves" in output
+    assert f"{sum(layer.kind == 'fused' for layer in result.layers)} fused" in output
+    assert f"{result.physical.tops_per_w:.3g} TOP/s/W" in output
+
+
+def test_a_starved_array_blames_the_port_and_an_area_says_what_it_lacks():
+    hardware = yaml.safe_load(resolve("tpu_like", "hardware").read_text())
+    hardware["memories"]["dram"]["ports"][0] |= {"bandwidth_min": 1, "bandwidth_max": 1}
+    del hardware["clock_mhz"], hardware["operational_array"]["unit_area"]
+    output = printed(run(product_chain("ab"), hardware), io.StringIO())
+    assert "port dram.rw_port_1 sets the pace for 100% of the cycles; dram takes the most energy" in output
+    assert ("no area is stated for multipliers" in output, "TOP/s" in output) == (True, False)
+
+
+def test_a_long_table_is_cut_on_a_screen_only(result):
+    layers = tuple(replace(result.layers[at % 5], name=f"layer{at}") for at in range(100))
+    long = replace(result, layers=layers)
+    on_screen, piped = printed(long, Terminal()), printed(long, io.StringIO())
+    assert [len(re.findall(r"^layer\d+ ", each, re.MULTILINE)) for each in (on_screen, piped)] == [30, 100]
+    assert ("The 30 costliest of 100 layers" in on_screen, "layer99 " in on_screen) == (True, True)
+    assert re.search(r"^MatMul +100 .* 100% +100%$", piped, re.MULTILINE)

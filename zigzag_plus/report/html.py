@@ -1,6 +1,7 @@
 """A run's document as one page."""
 
 from collections.abc import Iterator
+from math import fsum
 
 from zigzag_plus.core.units import format_count, format_energy
 from zigzag_plus.network.left_out import count_by_operator
@@ -35,7 +36,7 @@ def report_html(document: Plain) -> str:
 
 def _figures(run: Run) -> Iterator[Figure]:
     yield hierarchy(run)
-    if run.mapped:
+    if any(layer["macs"] for layer in run.mapped):
         yield roofline(run)
     if run.costed:
         yield from (breakdowns.energy_by_memory(run), breakdowns.energy_by_operator(run), layers.energy_by_layer(run))
@@ -64,5 +65,10 @@ def _cards(run: Run) -> Iterator[Card]:
     if area["total_mm2"] is None:
         yield Card("Area", "not stated")
     else:
-        yield Card("Area", f"{text.number(area['total_mm2'])} mm²", "; ".join(area["caveats"]))
+        yield Card("Area", f"{text.number(area['total_mm2'])} mm²", "; ".join(area["caveats"]) or _in_memories(area))
     yield Card("Gap", text.gap(gap), "at most this far above the best possible" if gap else "a proved optimum")
+
+
+def _in_memories(area: Plain) -> str:
+    memories = fsum(part["area_mm2"] for part in area["parts"] if part["group"] == "memory")
+    return f"{text.share(memories, area['total_mm2'])} of it in memories"

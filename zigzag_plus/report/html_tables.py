@@ -6,7 +6,7 @@ from math import fsum
 from zigzag_plus.core.units import format_bits, format_energy
 from zigzag_plus.report import tables, text
 from zigzag_plus.report.page import Cell, Row
-from zigzag_plus.report.run_document import CAUSES, OPERANDS, Plain, Run
+from zigzag_plus.report.run_document import CAUSES, OPERANDS, Plain, Run, compute_energy_of
 
 _FIGURE_NAMES = {"macs": "MACs", "energy_pj": "energy", "latency_cycles": "cycles"}
 
@@ -32,7 +32,7 @@ def layers(run: Run) -> list[Row]:
     return rows
 
 
-def layer_facts(layer: Plain) -> Iterator[tuple[str, str]]:
+def layer_facts(layer: Plain, run: Run) -> Iterator[tuple[str, str]]:
     if layer["kind"] == "mapped":
         workload, search = layer["workload"], layer["search"]
         loops = zip(workload["loop_dims"], workload["loop_sizes"], strict=True)
@@ -44,9 +44,11 @@ def layer_facts(layer: Plain) -> Iterator[tuple[str, str]]:
         yield "Operations", f"{layer['ops']:,}, in one pass over memory"
     cycles = ((name, layer["latency"].get(cause)) for cause, name in CAUSES.items())
     yield "Cycles", ", ".join(f"{text.cycles(count)} {name}" for name, count in cycles if count) or "0"
-    for memory, operands in layer["energy"]["memory_pj"].items():
-        parts = (f"{operand} {format_energy(fsum(pj.values()))}" for operand, pj in operands.items())
-        yield f"Energy in {memory}", ", ".join(parts)
+    for memory in reversed(run.memories):
+        if energy := layer["energy"]["memory_pj"].get(memory["name"]):
+            parts = (f"{each} {format_energy(fsum(energy[each].values()))}" for each in OPERANDS if each in energy)
+            yield f"Energy in {memory['name']}", ", ".join(parts)
+    yield "Energy of computing", format_energy(compute_energy_of(layer))
     for use in layer["tensors"]:
         yield f"Tensor {use['operand']}", f"{use['tensor']}, in {use['memory']}"
     if layer["origins"] != [layer["name"]]:

@@ -13,6 +13,7 @@ _Key = TypeVar("_Key")
 
 # Each operand of a layer, and the operand of the memories that it usually is.
 OPERANDS = {"W": "I2", "I": "I1", "O": "O"}
+OPERAND_NAMES = {"W": "weights (W)", "I": "inputs (I)", "O": "outputs (O)"}
 ARRAY, VECTOR_UNIT = "array", "vector_unit"
 CAUSES = {
     "compute_cycles": "compute",

@@ -6,7 +6,7 @@ from math import fsum
 
 from zigzag_plus.core.units import format_energy
 from zigzag_plus.report import text
-from zigzag_plus.report.run_document import ARRAY, OPERANDS, VECTOR_UNIT, Plain, Run, is_dram
+from zigzag_plus.report.run_document import ARRAY, OPERAND_NAMES, OPERANDS, VECTOR_UNIT, Plain, Run, is_dram
 
 _KINDS = {
     "mapped": "mapped on the array",
@@ -87,7 +87,8 @@ def _hungriest(run: Run) -> str:
     if (computing := fsum(run.compute_energy.values())) >= run.energy_of(memory):
         return f"computing takes the most energy ({text.share(computing, whole)})"
     operand = max(OPERANDS, key=lambda operand: run.memory_energy.get((memory["name"], operand), 0.0))
-    return f"{memory['name']} takes the most energy ({text.share(run.energy_of(memory), whole)}), chiefly for operand {operand}"
+    share = text.share(run.energy_of(memory), whole)
+    return f"{memory['name']} takes the most energy ({share}), chiefly for {OPERAND_NAMES[operand]}"
 
 
 def array(run: Run) -> str:

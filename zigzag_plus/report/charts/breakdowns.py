@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from math import fsum
 
-from zigzag_plus.core.units import format_energy
+from zigzag_plus.core.units import format_count, format_energy
 from zigzag_plus.report import text
 from zigzag_plus.report.charts import figure
 from zigzag_plus.report.charts.figure import Figure, Plot, axis, hover, named_axis, note, plot, unit_for
-from zigzag_plus.report.run_document import ARRAY, CAUSES, OPERANDS, VECTOR_UNIT, Run, compute_energy_of
+from zigzag_plus.report.run_document import ARRAY, CAUSES, OPERAND_NAMES, OPERANDS, VECTOR_UNIT, Run, compute_energy_of
 
 CAUSE_COLORS = dict(
     zip(CAUSES, (figure.SLATE, figure.RED, figure.ORANGE, figure.BLUE, figure.GREEN, figure.PURPLE), strict=True)
 )
-OPERAND_NAMES = {"W": "W, weights", "I": "I, inputs", "O": "O, outputs"}
 _MOST_OPERATORS = 8
 # Each series has its name, its colour, and a value for each row.
 _Series = tuple[str, str, Sequence[float]]
@@ -20,7 +19,7 @@ _Series = tuple[str, str, Sequence[float]]
 
 def energy_by_memory(run: Run) -> Figure:
     memories = [memory["name"] for memory in reversed(run.memories)]
-    computing = {name: pj for name, pj in run.compute_energy.items() if pj}
+    computing = {name: pj for name, pj in sorted(run.compute_energy.items(), key=lambda item: -item[1]) if pj}
     series: list[_Series] = [
         (
             OPERAND_NAMES[operand],
@@ -78,7 +77,7 @@ def _energy_bars(run: Run, rows: Sequence[str], series: Sequence[_Series]) -> di
 
 
 def _cycle_bars(run: Run, rows: Sequence[str], cycles: Sequence[float], colors: Sequence[str]) -> dict[str, Plot]:
-    bars = _bars(rows, [("cycles", "", cycles)], "cycles", text.cycles, run.totals["latency_cycles"])
+    bars = _bars(rows, [("cycles", "", cycles)], "cycles", format_count, run.totals["latency_cycles"])
     bars["data"][0]["marker"]["color"] = list(colors)
     return {"": bars}
 

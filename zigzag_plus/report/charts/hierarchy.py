@@ -8,9 +8,8 @@ from typing import NamedTuple
 from zigzag_plus.core.units import format_bits, format_energy
 from zigzag_plus.report import summary, text
 from zigzag_plus.report.charts import figure
-from zigzag_plus.report.charts.breakdowns import OPERAND_NAMES
 from zigzag_plus.report.charts.figure import Figure, hover, label, note, plot, tint
-from zigzag_plus.report.run_document import OPERANDS, Plain, Run, bytes_of
+from zigzag_plus.report.run_document import OPERAND_NAMES, OPERANDS, Plain, Run, bytes_of
 
 _HALF_WIDTH, _HALF_HEIGHT = 0.46, 0.27
 _LETTERS_IN_A_COLUMN = 21

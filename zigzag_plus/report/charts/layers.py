@@ -95,11 +95,11 @@ def _stacks(run: Run, series: Sequence[_Series], total: str, chosen: Sequence[in
 def _arms(run: Run) -> Iterator[tuple[Plot, Plot | None]]:
     """A band behind each stretch of layers in one arm, with its number where that fits."""
     start = 0.5
-    for branch, layers in groupby(run.costed, key=lambda layer: int(layer["branch"])):
+    for stretch, (branch, layers) in enumerate(groupby(run.costed, key=lambda layer: int(layer["branch"]))):
         end = start + len(list(layers))
         if branch:
             band = {"type": "rect", "layer": "below", "x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
-            style = {"fillcolor": figure.SLATE, "opacity": 0.07 + 0.07 * (branch % 2), "line": {"width": 0}}
+            style = {"fillcolor": figure.SLATE, "opacity": 0.14 - 0.07 * (stretch % 2), "line": {"width": 0}}
             words = note(f"branch {branch}", (start + end) / 2, 1, yref="paper", yanchor="top")
             yield band | style, words if end - start > len(run.costed) / 18 else None
         start = end

@@ -42,7 +42,9 @@ def _view(run: Run, edges: Sequence[float], time: str) -> Plot:
         for memory, color in colors.items()
         if any(tensor["memory"] == memory for tensor in tensors)
     ]
-    axes = {"yaxis": axis(f"Arena ({unit.name})", domain=[0, _LIFETIMES_HEIGHT / height], fixedrange=True)}
+    top = max(run.plan["arena_bytes"], 1)
+    scale = {"domain": [0, _LIFETIMES_HEIGHT / height], "range": [0, 1.03 * top / unit.size], "fixedrange": True}
+    axes = {"yaxis": axis(f"Arena ({unit.name})", **scale)}
     notes = [_heading("<b>Tensor lifetimes</b>", "y")]
     for number, fill in enumerate(fills, start=2):
         peak, size = max(fill["used_bytes"]), fill["size_bytes"]

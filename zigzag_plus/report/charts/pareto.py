@@ -15,9 +15,10 @@ _WIDE = 12
 
 def pareto_figures(sweep: Sweep, scopes: Sequence[Scope]) -> Iterator[Figure]:
     energy, latency, area = sweep.energy, sweep.latency, sweep.area
+    figures = "energy, latency and area" if sweep.has_area else "energy and latency"
     caption = (
-        f"A point is on the front if no other is as good in {'energy, latency and area' if sweep.has_area else 'both'}, "
-        "and better in one. The line joins those that are best in the two figures shown. Hover over a point for its "
+        f"A point is on the front if no other is as good in {figures}, and better in one. "
+        "The line joins those that are best in the two figures shown. Hover over a point for its "
         "parameters, click for its row, drag to zoom and double-click to return."
     )
     views = {scope.label: _view(scope.rows, latency, energy, area, 500) for scope in scopes}

@@ -1,83 +1,111 @@
 """Each mapped layer's speed against its MACs per byte, under the limits of the array and of a memory."""
 
-from math import fsum
+from collections.abc import Sequence
+from math import fsum, log
+from typing import NamedTuple
 
 from zigzag_plus.report import text
 from zigzag_plus.report.charts import figure
 from zigzag_plus.report.charts.figure import Figure, Plot, hover, label, log_axis, note, plot
 from zigzag_plus.report.run_document import ARRAY, Plain, Run, bytes_of
 
+# Layers whose logarithms on both axes round to the same multiple of this share a mark.
+_TOO_NEAR_TO_TELL = 0.02
+
+
+class _Mark(NamedTuple):
+    """Of the layers at `members` in the table. `intensity` is None where they move nothing in the memory."""
+
+    members: Sequence[int]
+    intensity: float | None
+    speed: float
+    cycles: float
+    bottleneck: str
+
 
 def roofline(run: Run) -> Figure:
     """A view for each memory that the whole array shares, the outermost first."""
     memories = [memory for memory in reversed(run.memories) if memory["copies"] == 1 or memory in run.tops]
     caption = (
-        "A mark is a mapped layer, larger for more cycles; equal layers coincide. The slope is all ports of the memory "
-        "together, so one busy port can hold a layer below it. A triangle at the right edge has no traffic there."
+        "A mark is a mapped layer, or as many as its number says, and is larger for more cycles. The slope is all "
+        "ports of the memory together, so one busy port can hold a layer below it. A triangle has no traffic there."
     )
     return Figure("roofline", "Roofline", {memory["name"]: _view(run, memory) for memory in memories}, caption)
 
 
+def _marks(run: Run, memory: Plain) -> list[_Mark]:
+    """The largest first, so that it hides no other."""
+    alike: dict[object, list[_Mark]] = {}
+    for at, layer in enumerate(run.costed):
+        if layer["macs"]:
+            moved = fsum(bytes_of(flow, memory) for flow in layer["traffic"] if flow["memory"] == memory["name"])
+            intensity, cycles = layer["macs"] / moved if moved else None, layer["latency_cycles"]
+            mark = _Mark([at], intensity, layer["macs"] / cycles, cycles, layer["bottleneck"])
+            place = tuple(value and round(log(value) / _TOO_NEAR_TO_TELL) for value in (intensity, mark.speed))
+            alike.setdefault((place, mark.bottleneck), []).append(mark)
+    merged = (
+        marks[0]._replace(members=[mark.members[0] for mark in marks], cycles=fsum(mark.cycles for mark in marks))
+        for marks in alike.values()
+    )
+    return sorted(merged, key=lambda mark: -mark.cycles)
+
+
 def _view(run: Run, memory: Plain) -> Plot:
-    layers = {at: layer for at, layer in enumerate(run.costed) if layer["kind"] == "mapped"}
-    speed = {at: layer["macs"] / layer["latency_cycles"] for at, layer in layers.items()}
-    moved = {
-        at: fsum(bytes_of(flow, memory) for flow in layer["traffic"] if flow["memory"] == memory["name"])
-        for at, layer in layers.items()
-    }
-    intensity = {at: layer["macs"] / moved[at] for at, layer in layers.items() if moved[at]}
+    marks = _marks(run, memory)
     # From the layers, as a bit-serial array is faster than its stated peak on narrower inputs.
-    peak = max(speed[at] / layer["array"]["utilization"] for at, layer in layers.items())
+    peak = max(
+        layer["macs"] / layer["latency_cycles"] / layer["array"]["utilization"] for layer in run.mapped if layer["macs"]
+    )
     bandwidth = sum(memory["bandwidth_bits"].values()) * memory["copies"] / 8
-    ridge = peak / bandwidth
-    left, right = min([ridge / 4, *intensity.values()]) / 2, max([ridge * 4, *intensity.values()]) * 3
-    longest = max(layer["latency_cycles"] for layer in layers.values())
-
-    def marks(name: str, color: str, members: list[int]) -> Plot:
-        return {
-            "type": "scatter",
-            "mode": "markers",
-            "name": name,
-            "x": [intensity.get(at, right / 1.2) for at in members],
-            "y": [speed[at] for at in members],
-            "customdata": members,
-            "marker": {
-                "color": color,
-                "opacity": 0.7,
-                "size": [6 + 14 * (layers[at]["latency_cycles"] / longest) ** 0.5 for at in members],
-                "symbol": ["circle" if at in intensity else "triangle-right" for at in members],
-                "line": {"color": "white", "width": 1},
-            },
-            "hoverinfo": "text",
-            "hovertext": [_hover(layers[at], speed[at], intensity.get(at)) for at in members],
-        }
-
-    ports = {f"{memory['name']}.{port}" for port in memory["bandwidth_bits"]}
-    limits = {
-        ("limited by the array", figure.SLATE): {ARRAY},
-        (f"by {label(memory['name'], 20)}", figure.memory_colors(run.memories)[memory["name"]]): ports,
-        ("by another memory", figure.SKY): {layer["bottleneck"] for layer in layers.values()} - ports - {ARRAY},
-    }
+    ridge, intensities = peak / bandwidth, [mark.intensity for mark in marks if mark.intensity]
+    left, right = min([ridge / 4, *intensities]) / 2, max([ridge * 4, *intensities]) * 3
     roof = {"x": [left, ridge, right], "y": [left * bandwidth, peak, peak], "line": {"color": figure.INK, "width": 2}}
     traces = [{"type": "scatter", "mode": "lines", "hoverinfo": "skip", "showlegend": False, **roof}]
-    for (name, color), bottlenecks in limits.items():
-        if members := [at for at, layer in layers.items() if layer["bottleneck"] in bottlenecks]:
-            traces.append(marks(name, color, members))
+    ports = {f"{memory['name']}.{port}" for port in memory["bandwidth_bits"]}
+    for name, color, bottlenecks in (
+        ("array-bound", figure.SLATE, {ARRAY}),
+        (f"{label(memory['name'], 20)}-bound", figure.memory_colors(run.memories)[memory["name"]], ports),
+        ("bound by another memory", figure.PURPLE, {mark.bottleneck for mark in marks} - ports - {ARRAY}),
+    ):
+        if chosen := [mark for mark in marks if mark.bottleneck in bottlenecks]:
+            traces.append({"name": name, **_trace(run, chosen, color, right / 1.25, marks[0].cycles)})
     roofs = f"Roofs: {text.number(bandwidth)} B a cycle, {text.number(peak)} MACs a cycle"
     return plot(
         traces,
         440,
         showlegend=True,
         xaxis=log_axis(f"MACs per byte moved in {label(memory['name'])}", left, right),
-        yaxis=log_axis("MACs per cycle", min(left * bandwidth, min(speed.values()) / 1.5), peak * 2),
+        yaxis=log_axis("MACs per cycle", min(left * bandwidth, min(mark.speed for mark in marks) / 1.5), peak * 2),
         annotations=[note(roofs, 0.01, 1, xref="paper", yref="paper", xanchor="left", yanchor="top")],
     )
 
 
-def _hover(layer: Plain, speed: float, intensity: float | None) -> str:
+def _trace(run: Run, marks: Sequence[_Mark], color: str, edge: float, longest: float) -> Plot:
+    return {
+        "type": "scatter",
+        "mode": "markers+text",
+        "x": [mark.intensity or edge for mark in marks],
+        "y": [mark.speed for mark in marks],
+        "customdata": [mark.members[0] for mark in marks],
+        "text": [str(len(mark.members)) if len(mark.members) > 1 else "" for mark in marks],
+        "textposition": "bottom right",
+        "textfont": {"size": 10, "color": color},
+        "marker": {
+            "color": color,
+            "opacity": 0.7,
+            "size": [6 + 14 * (mark.cycles / longest) ** 0.5 for mark in marks],
+            "symbol": ["circle" if mark.intensity else "triangle-right" for mark in marks],
+            "line": {"color": "white", "width": 1},
+        },
+        "hoverinfo": "text",
+        "hovertext": [_hover(run.costed[mark.members[0]], mark) for mark in marks],
+    }
+
+
+def _hover(layer: Plain, mark: _Mark) -> str:
     return hover(
-        layer["name"],
-        f"{text.number(speed)} MACs a cycle, {text.percent(layer['array']['utilization'])} of the peak",
-        "no traffic in this memory" if intensity is None else f"{text.number(intensity)} MACs a byte",
-        f"{text.cycles(layer['latency_cycles'])} cycles, limited by {layer['bottleneck']}",
+        layer["name"] + (f" and {len(mark.members) - 1:,} more" if len(mark.members) > 1 else ""),
+        f"{text.number(mark.speed)} MACs a cycle, {text.percent(layer['array']['utilization'])} of the peak",
+        f"{text.number(mark.intensity)} MACs a byte" if mark.intensity else "no traffic in this memory",
+        f"{text.cycles(mark.cycles)} cycles, limited by {mark.bottleneck}",
     )

@@ -8,7 +8,7 @@ const template = {
   layout: {
     font: { family: "Helvetica, Arial, sans-serif", size: 12, color: "#1f2933" },
     margin: { l: 50, r: 14, t: 34, b: 44 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal", bgcolor: "rgba(0,0,0,0)" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal", itemsizing: "constant" },
     hovermode: "closest",
     hoverlabel: { bgcolor: "white", bordercolor: "#9aa5b1", font: { color: "#1f2933" }, align: "left" },
     xaxis: axisStyle,
@@ -24,7 +24,7 @@ async function draw(figure, view) {
     if (trace.hoverinfo === "text") trace.hovertext ??= trace.customdata.map((key) => plots.hovers[key]);
   }
   const plot = figure.querySelector(".plot");
-  plot.style.height = plot.style.minHeight = `${layout.height}px`;
+  plot.style.minHeight = `${layout.height}px`;
   await Plotly.newPlot(plot, data, { ...layout, height: undefined, template }, config);
   plot.on("plotly_click", ({ points }) => showRow(points[0].customdata));
 }

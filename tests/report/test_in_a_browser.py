@@ -1,0 +1,120 @@
+"""Both pages in headless Chromium. Each is one long test, as loading a page takes seconds."""
+
+import shutil
+from contextlib import contextmanager
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+from tests.made_up_sweep import made_up_sweep
+from tests.onnx_models import product_chain
+from zigzag_plus import run
+from zigzag_plus.core.examples import resolve
+from zigzag_plus.report.html import report_html
+from zigzag_plus.report.sweep_html import sweep_html
+
+NAMES = ["</script><b>x", "<!--<script>", '<a href="x">y</a>', "&lt;%{x}$a$", "<img src=x>", "2024-01-01", "007"]
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@contextmanager
+def opened(html, folder):
+    """On leaving, the page must have logged no error and asked for nothing."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    file = folder / "report.html"
+    file.write_text(html, encoding="utf-8")
+    errors, requests = [], []
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(offline=True)
+        page.set_default_timeout(120_000)
+        page.on("console", lambda message: message.type in ("error", "warning") and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(file.as_uri())
+        assert not errors
+        page.wait_for_selector("body[data-drawn]")
+        yield page
+        assert page.locator("main img, main script, svg a").count() == 0
+    assert not errors
+    assert [url for url in requests if not url.startswith(("blob:", "data:"))] == [file.as_uri()]
+
+
+def marks(page):
+    return page.evaluate("""() => Object.fromEntries(
+        [...document.querySelectorAll(".plot")].map((plot) => [plot.id, plot.querySelectorAll(".point").length]))""")
+
+
+def column(page, table, number):
+    return page.locator(f"#{table} tbody tr:visible td:nth-child({number})").all_text_contents()
+
+
+def point_at(page, mark):
+    mark.evaluate("mark => mark.scrollIntoView({block: 'center'})")
+    box = mark.bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    page.wait_for_selector(".hovertext")
+    return page.locator(".hovertext").first.text_content()
+
+
+def test_the_page_of_a_run(tmp_path):
+    hardware = yaml.safe_load(resolve("tpu_like", "hardware").read_text())
+    hardware["name"] = NAMES[0]
+    hardware["memories"] = {name.replace("unified_", "<i>"): each for name, each in hardware["memories"].items()}
+    document = run(product_chain(NAMES), hardware).to_dict()
+    with opened(report_html(document), tmp_path) as page:
+        assert page.title() == page.inner_text("h1") == f"chain on {NAMES[0]}"
+        drawn = marks(page)
+        assert (len(drawn), min(drawn.values()) > 0) == (9, True)
+        stacks = page.evaluate("document.getElementById('energy-by-layer').data.filter(t => t.type == 'bar')")
+        heights = [sum(parts) for parts in zip(*(trace["y"] for trace in stacks), strict=True)]
+        assert heights == pytest.approx([layer["energy_pj"] / 1000 for layer in document["layers"]])
+
+        assert page.locator("#energy-by-layer .xtick").all_text_contents() == NAMES
+        for figure in ("energy-by-memory", "energy-by-layer", "memory-hierarchy", "memory-fill"):
+            assert "<i>buffer" in page.text_content(f"#{figure}")
+        with page.expect_download() as download:
+            page.click("[data-figure=energy-by-layer] .save")
+        assert download.value.suggested_filename == "energy-by-layer.svg"
+        saved = ElementTree.parse(download.value.path())
+        assert set(NAMES) <= {"".join(each.itertext()) for each in saved.iterfind(".//{*}text")}
+
+        assert point_at(page, page.locator("#energy-by-layer .scatterlayer .point").nth(2)).startswith(NAMES[2])
+        page.mouse.down()
+        page.mouse.up()
+        assert "parallel for" in page.inner_text("#layer-table .details")
+        assert page.inner_text("tr.found .opener") == NAMES[2]
+        for _ in range(2):
+            page.click("#layer-table th:has-text('MACs')")
+        assert column(page, "layer-table", 2) == NAMES[::-1]
+        page.fill("#layer-table [type=search]", "SCRIPT")
+        assert column(page, "layer-table", 2) == NAMES[1::-1]
+
+        page.select_option("[data-figure=roofline] select", index=1)
+        assert "<i>buffer" in page.text_content("#roofline .xtitle")
+
+
+def test_the_page_of_a_sweep(tmp_path):
+    document = made_up_sweep(models=NAMES[:2], style=NAMES[2], styles=NAMES[3:5])
+    with opened(sweep_html(document), tmp_path) as page:
+        fronts = dict.fromkeys(("pareto", "energy-against-area", "latency-against-area"), 16)
+        assert marks(page) == fronts | {"effect-1": 9, "effect-2": 9, "effect-3": 6}
+        assert page.locator("#effect-3 .xtick").all_text_contents() == NAMES[3:5]
+        assert page.locator("#scope option").all_text_contents() == ["All models together", *NAMES[:2]]
+
+        page.select_option("#scope", index=2)
+        page.wait_for_selector("body[data-drawn]")
+        assert "Point 1: " in page.inner_text("[data-view]:visible")
+        told = point_at(page, page.locator("#pareto .scatterlayer .trace").last.locator(".point").first)
+        for expected in (f"Point 1, {NAMES[1]}", "rows = 8", "memories.sram.size = 128 B", f"{NAMES[2]} = {NAMES[3]}"):
+            assert expected in told
+
+        page.click("#point-table th:has-text('size')")
+        assert column(page, "point-table", 4) == ["128 B"] * 12 + ["512 B"] * 12 + ["2 KiB"] * 12
+        for first in ("32 µJ", "512 µJ"):
+            page.click("#point-table th:has-text('Energy')")
+            energies = column(page, "point-table", 6)
+            assert (energies[0], energies[-4:]) == (first, [""] * 4)
+        page.check("#point-table [type=checkbox]")
+        assert column(page, "point-table", 10) == ["on the front"] * 6
