@@ -134,6 +134,6 @@ def test_weights_behind_a_link_get_a_warning(tmp_path):
 
 
 def test_an_ir_model_that_cannot_be_decoded_is_refused():
-    proto = onnx.load_from_string(valid().SerializeToString().replace(b"axis", b"ax\xffs"))
+    proto = onnx.load_from_string(valid().SerializeToString().replace(b"Softmax", b"S\xffftmax"))
     with pytest.raises(ZigzagPlusError, match="damaged"):
         lint(ir.from_proto(proto))
