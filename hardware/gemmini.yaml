@@ -2,7 +2,8 @@
 # sums. The real array takes only K on its columns and C on its rows, which a mapping file's spatial_mapping can
 # demand. tpu_like.yaml explains the basic keys.
 #
-# The structure follows the RTL. The energies are estimates for about 45 nm, not measurements:
+# The structure follows the RTL, and docs/accuracy.md compares the latencies with it. The energies are estimates for
+# about 45 nm, not measurements:
 #   on chip  10 pJ for 64 bits of an 8 KiB memory, times the square root of (size / 8 KiB), in banks of up to 128 KiB
 #   DRAM     10 pJ a bit
 #   MAC      0.3 pJ for 8-bit inputs
@@ -16,6 +17,7 @@ operational_array:
   unit_energy: 0.3
   unit_area: 0.0005
   systolic_dimensions: [D1, D2]
+  min_row_cycles: 7.5            # the time to issue a row's two commands; the one constant fitted to the RTL's cycles
 
 memories:
   weight_reg:
@@ -61,6 +63,7 @@ memories:
     w_cost: 640
     operands: [I1, I2, O]
     served_dimensions: [D1, D2]
+    block_transfers: true        # the loop unit loads a whole tile, computes it, and then stores it
     ports:
       - name: rw_port_1
         type: read_write

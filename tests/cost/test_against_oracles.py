@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests.oracles import execution, plain_model
-from tests.oracles.random_cases import random_accelerator, random_layer, random_mapping, with_macro
+from tests.oracles.random_cases import random_accelerator, random_layer, random_mapping, with_macro, with_timing
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.evaluation import evaluate
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS
@@ -23,13 +23,15 @@ def test_traffic_is_what_executing_the_loop_nest_moves(seed):
         assert {flow: modelled[flow] for flow in exact} == exact, (layer, mapping)
 
 
-@pytest.mark.parametrize(("seed", "macro"), [(seed, seed >= 10) for seed in range(14)])
-def test_the_kernel_follows_the_written_model(seed, macro):
+@pytest.mark.parametrize(("seed", "macro", "timing"), [(seed, 10 <= seed < 16, seed >= 14) for seed in range(22)])
+def test_the_kernel_follows_the_written_model(seed, macro, timing):
     rng = random.Random(seed)
     for _ in range(100):
         layer, accelerator = random_layer(rng, 9), random_accelerator(rng, 5, 3)
         if macro:
             accelerator = with_macro(rng, accelerator)
+        if timing:
+            accelerator = with_timing(rng, accelerator)
         reserved = (("memory_0", rng.choice([0, 4])),)
         # One encoding serves many mappings, as in the search: nothing may be left over from the last.
         encoding = Encoding(layer, accelerator, DEFAULT_LINKS, reserved_bits=reserved)
@@ -42,3 +44,4 @@ def test_the_kernel_follows_the_written_model(seed, macro):
             assert cost.mac_energy_pj + sum(flow.energy_pj for flow in cost.traffic) == pytest.approx(cost.energy_pj)
             assert sum(energy for _, energy in cost.array_energy_pj) == pytest.approx(cost.mac_energy_pj)
             assert sum(vars(cost.latency).values()) == pytest.approx(cost.latency_cycles)
+            assert min(vars(cost.latency).values()) >= 0

@@ -6,38 +6,14 @@ import numpy as np
 import pytest
 import yaml
 
-import zigzag_plus
 from tests.known_cases import read_cases
+from zigzag_plus.calibration.errors import errors_of
 from zigzag_plus.core.examples import resolve
 from zigzag_plus.hardware.estimates import estimate_memory
 from zigzag_plus.hardware.reader import load_accelerator
 
+GEMMINI = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/gemmini.py"))
 EYERISS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/eyeriss.py"))
-
-
-def mean_error(modelled, measured):
-    return np.abs(np.divide(modelled, measured) - 1).mean()
-
-
-def ranks(values):
-    """Equal values share their mean rank."""
-    ordered = np.sort(values)
-    return np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-
-
-def gemmini_cycles(case):
-    gemmini = yaml.safe_load(resolve("gemmini", "hardware").read_text())
-    for memory in ("accumulator", "scratchpad"):
-        gemmini["memories"][memory]["size"] = case[f"{memory}_bits"]
-    mapping = case["mapping"]
-    pinned = {
-        "name": "default",
-        "spatial_mapping": {axis: [list(loop) for loop in loops.items()] for axis, loops in mapping["spatial"].items()},
-        "temporal_ordering": mapping["temporal"],
-        "memory_cuts": mapping["cuts"],
-    }
-    result = zigzag_plus.run([{"id": 0, **case["layer"]}], gemmini, [pinned], memory_plan=False)
-    return result.to_dict()["totals"]["latency_cycles"]
 
 
 @pytest.mark.parametrize("name", ["gemmini", "eyeriss"])
@@ -53,11 +29,13 @@ def test_the_files_follow_their_stated_rules(name):
         assert memory.area == (pytest.approx(area, rel=0.01) if on_chip else None)
 
 
-def test_gemmini_follows_its_rtl(shared_data):
+def test_gemmini_follows_its_rtl_with_the_memory_plan_on_or_off(shared_data):
     cases = read_cases(shared_data / "gemmini-rtl.jsonl")
-    modelled, measured = [gemmini_cycles(case) for case in cases], [case["rtl_cycles"] for case in cases]
-    assert mean_error(modelled, measured) < 0.27
-    assert np.corrcoef(ranks(modelled), ranks(measured))[0, 1] > 0.965
+    modelled = [GEMMINI["modelled"](case) for case in cases]
+    errors = errors_of(modelled, [case["rtl_cycles"] for case in cases])
+    assert errors.mean < 0.15
+    assert errors.rank_correlation > 0.99
+    assert [GEMMINI["modelled"](case, memory_plan=True) for case in cases] == modelled
 
 
 def test_alexnet_has_its_known_work():
@@ -71,4 +49,4 @@ def test_eyeriss_is_near_its_silicon():
     # conv1's 55 rows take 8 passes of 7.
     assert modelled["active multipliers"] == pytest.approx([154 * 55 / 56, 135, 156, 156, 156])
     for figure, most in (("latency, ms", 0.2), ("buffer traffic, MB", 0.4), ("DRAM traffic, MB", 0.15)):
-        assert mean_error(modelled[figure], silicon[figure]) < most, figure
+        assert errors_of(modelled[figure], silicon[figure]).mean < most, figure

@@ -14,12 +14,13 @@ def up(value):
     return ceil(value - EPSILON)
 
 
-def elements(operand, extents):
+def elements(operand, extents, gaps=False):
     count = prod(extents.get(loop, 1) for loop in operand.direct_loops)
     for window in operand.windows:
         a, b = extents.get(window.outer, 1), extents.get(window.inner, 1)
         g = gcd(window.stride, window.dilation)
-        count *= min(window.size, a * b - max(0, b - window.stride // g) * max(0, a - window.dilation // g))
+        distinct = a * b - max(0, b - window.stride // g) * max(0, a - window.dilation // g)
+        count *= min(window.size, max(distinct, a * window.stride * gaps))
     return count
 
 
@@ -59,8 +60,13 @@ def levels_of(layer, accelerator, mapping, operand):
         spans.append(spans[-1] | set(memory.served_dimensions))
     levels = []
     for index, memory in enumerate(memories):
-        cut = [0, *cuts][index]
-        while (memory or operand.name != "O") and cut < len(temporal) and temporal[cut][0] not in operand.loops:
+        block = bool(memory) and memory is not memories[-1] and memories[index + 1].block_transfers
+        cut = max(cuts[index - 1], levels[-1].cut) if memory else 0
+        while (
+            (memory if operand.name == "O" else not block)
+            and cut < len(temporal)
+            and temporal[cut][0] not in operand.loops
+        ):
             cut += 1
         inside = [entry[1:] for entry in average if entry[0] in spans[index]]
         whole = extents_of([*temporal[:cut], *(entry[1:] for entry in full if entry[0] in spans[index])])
@@ -71,6 +77,7 @@ def levels_of(layer, accelerator, mapping, operand):
         level = SimpleNamespace(memory=memory, cut=cut, partial=partial, double=False, operand=operand)
         level.period = prod(size for _, size in temporal[:cut])
         level.tile = up(elements(operand, extents_of([*temporal[:cut], *inside])))
+        level.block, level.moved = block, up(elements(operand, extents_of([*temporal[:cut], *inside]), block))
         level.lanes = elements(operand, extents_of(inside))
         level.copies = up(prod(factor for axis, _, factor in average if axis not in spans[index]))
         level.bits = getattr(layer.precision, "O_final" if operand.name == "O" and not partial else operand.name)
@@ -94,18 +101,21 @@ def flows_of(levels, memory_operand, total, serial):
             if end.memory is None:
                 continue
             port = next(port for port in end.memory.ports if (memory_operand, direction) in port.allocation)
-            bits = low.tile * low.bits * (up(high.lanes / low.lanes) if end is high else 1)
+            bits = low.moved * low.bits * (up(high.lanes / low.lanes) if end is high else 1)
             flow = SimpleNamespace(low=low, high=high, port=port, key=(end.memory.name, port.name), bits=bits)
-            flow.count, flow.busy = total // low.period, up(bits / port.bandwidth_max)
+            setup, flow.overlap = (
+                (high.memory.setup_cycles, high.memory.overlap) if end is high and low.memory else (0, 1)
+            )
+            flow.count, flow.busy = total // low.period, up(bits / port.bandwidth_max) + setup
             flow.period = low.period * serial
             flow.window = flow.period if low.double else flow.period // low.top_reuse
-            flow.rate = ceil(bits // low.period / serial)
+            flow.rate = ceil(bits // low.period / serial) + setup * port.bandwidth_max / flow.period
             flow.loads = not is_output or direction in ("fl", "th")
             units = up(bits / port.bandwidth_min) * port.bandwidth_min * flow.count * end.copies
             cost = end.memory.r_cost if direction in ("tl", "th") else end.memory.w_cost
             flow.words = units // port.bandwidth_max
             flow.energy = flow.words * cost
-            flow.keep = up(levels[1].tile * levels[1].bits / port.bandwidth_max)
+            flow.keep = up(levels[1].tile * levels[1].bits / port.bandwidth_max) + setup
             yield flow
 
 
@@ -123,7 +133,7 @@ def open_cycles(flows, limit):
 
 
 def port_stall(flows, total):
-    excesses = [(flow.busy - flow.window) * (flow.count - 1) for flow in flows]
+    excesses = [(flow.busy * flow.overlap - flow.window) * (flow.count - 1) for flow in flows]
     shared = sum(min(0, excess) for excess in excesses) + sum(flow.window * (flow.count - 1) for flow in flows)
     return sum(max(0, excess) for excess in excesses) + max(0, shared - open_cycles(flows, total))
 
@@ -135,7 +145,9 @@ def expose(flows, cycles):
     rate = sum(flow.rate for flow in flows if flow.count > 1)
     spare = max(0, (1 - rate / flows[0].port.bandwidth_max) * cycles)
     for flow in sorted(flows, key=lambda flow: -flow.busy):
-        hidden = min(spare, max(0, flow.busy - flow.keep)) if flow.count == 1 else 0
+        hidden = (
+            min(spare, max(0, flow.busy - flow.keep) * flow.overlap) if flow.count == 1 and not flow.low.block else 0
+        )
         spare -= hidden
         flow.exposed = flow.busy - hidden
 
@@ -178,6 +190,11 @@ def score(layer, accelerator, mapping, reserved=()):
     onload = min(a[True] + max(b[True] + b[False], a[False]) for a, b in (ends[1:], ends[:0:-1]))
     spatial = dict(mapping.spatial)
     drain = sum(prod(n for _, n in spatial.get(axis, ())) - 1 for axis in accelerator.array.systolic_dimensions)
+    weights = next(operand for operand in layer.nest.operands if links[operand.name] == "I2")
+    along = [loop for loop in layer.nest.operands[0].direct_loops if loop not in weights.loops]
+    row = array.serial * (extents_of(mapping.temporal[: chains[0][1].cut])[along[-1]] if along else 1)
+    pauses = total / row * max(0, accelerator.array.min_row_cycles - row)
+    pauses += sum(flow.busy * (1 - flow.overlap) * (flow.count - 1) for flow in flows)
     floors = [sum(flow.busy * flow.count for flow in group) for group in ports.values()]
     for flow in flows:
         if flow.count == 1 and flow.low.memory:
@@ -185,6 +202,6 @@ def score(layer, accelerator, mapping, reserved=()):
             floors.append(flow.busy + total - total / rounds)
     return SimpleNamespace(
         energy=array.energy + precharge + sum(flow.energy for flow in flows),
-        latency=max(total + stall + onload + offload + drain, *floors),
+        latency=max(total + stall + onload + offload + drain + pauses, *floors) + accelerator.layer_overhead_cycles,
         fits=all(stored[memory.name] <= memory.size for memory in accelerator.memories),
     )

@@ -87,6 +87,21 @@ def with_macro(rng, accelerator):
     return Accelerator("macro", OperationalArray(axes, 0.1, macro=macro), tuple(memories))
 
 
+def with_timing(rng, accelerator):
+    """With some of the keys that describe a real chip's control and transfers."""
+    memories = tuple(
+        replace(
+            memory,
+            block_transfers=rng.random() < 0.6,
+            setup_cycles=rng.choice([0, 0, 1, 2.5, 20]),
+            overlap=rng.choice([1, 1, 1, 0.75, 0.3, 0]),
+        )
+        for memory in accelerator.memories
+    )
+    array = replace(accelerator.array, min_row_cycles=rng.choice([0, 1.5, 2, 3.7, 12]))
+    return replace(accelerator, array=array, memories=memories, layer_overhead_cycles=rng.choice([0, 0, 3.5, 100]))
+
+
 def random_mapping(rng, layer, accelerator, dividing=False):
     """Well formed, but not bound to fit."""
     sizes = layer.nest.sizes

@@ -5,7 +5,7 @@ import pytest
 
 from tests.oracles import plain_model
 from tests.oracles.enumeration import all_figures
-from tests.oracles.random_cases import primes, random_accelerator, random_layer, random_mapping, with_macro
+from tests.oracles.random_cases import primes, random_accelerator, random_layer, random_mapping, with_macro, with_timing
 from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS
 from zigzag_plus.search.problem import NoMappingError, Problem
@@ -108,6 +108,18 @@ def test_the_search_finds_and_proves_the_optimum_on_macros(kind):
     rng, feasible = random.Random(f"macro {kind}"), 0
     while feasible < 12:
         feasible += check_against_enumeration(random_problem(rng, kind, macro=True))
+
+
+def timed_problem(rng, kind):
+    problem = random_problem(rng, kind, macro=rng.random() < 0.2)
+    return replace(problem, accelerator=with_timing(rng, problem.accelerator))
+
+
+@pytest.mark.parametrize("kind", ["given", "open", "mixed", "even", "ordering", "cuts", "resident"])
+def test_the_search_finds_and_proves_the_optimum_with_timing_keys(kind):
+    rng, feasible = random.Random(f"timing {kind}"), 0
+    while feasible < 20:
+        feasible += check_against_enumeration(timed_problem(rng, kind))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from tests.oracles import plain_model
-from tests.oracles.random_cases import random_accelerator, random_layer, random_mapping
+from tests.oracles.random_cases import random_accelerator, random_layer, random_mapping, with_timing
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS
@@ -35,8 +35,10 @@ def bounds_on_the_way_to(problem, unrolling):
     yield search["least_energy"], search["least_latency"]
 
 
-def check_bounds(rng):
+def check_bounds(rng, timing):
     layer, accelerator = random_layer(rng, 9), random_accelerator(rng, 4, 3)
+    if timing:
+        accelerator = with_timing(rng, accelerator)
     mappings = [random_mapping(rng, layer, accelerator)]
     unrolling = mappings[0].spatial
     problem = Problem(layer, accelerator, Constraints(unrolling), "energy")
@@ -50,7 +52,7 @@ def check_bounds(rng):
     return bool(scores)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_no_mapping_is_below_the_bounds_of_its_spatial_part(seed):
     rng = random.Random(seed)
-    assert sum(check_bounds(rng) for _ in range(150)) > 30
+    assert sum(check_bounds(rng, timing=seed >= 4) for _ in range(150)) > 30

@@ -20,6 +20,12 @@ def input_bits(layer: Layer, links: Links) -> tuple[int, int]:
     return getattr(layer.precision, applied.name), getattr(layer.precision, stored.name)
 
 
+def row_loop(layer: Layer, links: Links) -> str | None:
+    """The loop along a row of outputs: their last index that leaves the array's weights as they are."""
+    _, stored = applied_and_stored(layer, links)
+    return next((loop for loop in reversed(layer.nest.operands[0].direct_loops) if loop not in stored.loops), None)
+
+
 def barred_loops(layer: Layer, array: OperationalArray, links: Links) -> dict[str, tuple[str, ...]]:
     """Per axis, the loops that its wires cannot take: a macro's columns share their inputs, and its rows one sum."""
     if not array.macro:

@@ -40,7 +40,7 @@ class MemoryFill:
 
 @dataclass(frozen=True)
 class Latency:
-    """The parts sum to the layer's latency. `bandwidth_wait_cycles` is what a floor adds to the other five."""
+    """The parts sum to the layer's latency. `bandwidth_wait_cycles` is what a floor adds to all the others."""
 
     compute_cycles: float
     stall_cycles: float
@@ -48,6 +48,8 @@ class Latency:
     last_store_cycles: float
     drain_cycles: float
     bandwidth_wait_cycles: float
+    short_row_cycles: float = 0.0
+    overhead_cycles: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from math import ceil, gcd
 
-from zigzag_plus.cost.array import applied_and_stored, input_bits
+from zigzag_plus.cost.array import applied_and_stored, input_bits, row_loop
 from zigzag_plus.cost.hierarchy import hierarchy_of
-from zigzag_plus.cost.kernels.records import fill, mask
+from zigzag_plus.cost.kernels.records import NO_LOOP, fill, mask
 from zigzag_plus.hardware.accelerator import Accelerator, Memory, Unrolling
 from zigzag_plus.hardware.macro import ADDER_ENERGY, PASSING_ENERGY, Macro
 from zigzag_plus.mapping.mapping import Links, Mapping
@@ -36,6 +36,8 @@ class Encoding:
         macs = layer.nest.macs
         self.model["sizes"][: len(self.loops)] = [size for _, size in layer.nest.loops]
         fill(self.model, loop_count=len(self.loops), macs=macs, cycles_per_mac=1)
+        along = row_loop(layer, links)
+        self.model["row_loop"] = self.loops[along] if along else NO_LOOP
         self.precharge: tuple[int, float] | None = None
         if accelerator.array.macro:
             self._add_macro(accelerator.array.macro, links)
@@ -100,7 +102,8 @@ class Encoding:
         for index, window in enumerate(operand.windows):
             step = gcd(window.stride, window.dilation)
             loops = self.loops[window.outer], self.loops[window.inner]
-            target["windows"][index] = (*loops, window.stride // step, window.dilation // step, window.size)
+            reduced = window.stride // step, window.dilation // step
+            target["windows"][index] = (*loops, *reduced, window.size, window.stride)
         precision = self.layer.precision
         fill(
             target,

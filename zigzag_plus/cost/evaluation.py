@@ -12,12 +12,7 @@ def evaluate(encoding: Encoding, mapping: Mapping) -> LayerCost:
     model = encoding.model
     encoding.set_mapping(mapping)
     score(model)
-    total, stall, onload, offload, drain = (
-        float(model[part]) for part in ("total", "stall", "onload", "offload", "drain")
-    )
-    cycles = float(model["latency"])
-    # Summed as the kernel does, so that no wait is left over from rounding.
-    latency = Latency(total, stall, onload, offload, drain, cycles - (total + stall + (onload + offload) + drain))
+    cycles, latency = float(model["latency"]), _latency(encoding)
     cycles_if_full = encoding.layer.nest.macs / encoding.accelerator.array.multipliers * float(model["cycles_per_mac"])
     array_energy = _array_energy(encoding)
     return LayerCost(
@@ -36,6 +31,16 @@ def evaluate(encoding: Encoding, mapping: Mapping) -> LayerCost:
         bottleneck=_bottleneck(encoding, latency),
         array_energy_pj=tuple(array_energy.items()),
     )
+
+
+def _latency(encoding: Encoding) -> Latency:
+    parts = ("total", "stall", "onload", "offload", "drain", "bubbles", "unoverlapped", "overhead", "latency")
+    total, stall, onload, offload, drain, bubbles, unoverlapped, overhead, cycles = (
+        float(encoding.model[part]) for part in parts
+    )
+    # Summed as the kernel does, so that no wait is left over from rounding.
+    wait = cycles - (total + stall + (onload + offload) + (drain + bubbles + unoverlapped) + overhead)
+    return Latency(total, stall + unoverlapped, onload, offload, drain, wait, bubbles, overhead)
 
 
 def _array_energy(encoding: Encoding) -> dict[str, float]:
@@ -64,7 +69,7 @@ def _traffic(encoding: Encoding) -> tuple[Traffic, ...]:
                     operand=name.operand,
                     direction=name.direction,
                     port=name.port.name,
-                    elements=float(low["tile"] * tiles * flow["count"]),
+                    elements=float(low["moved"] * tiles * flow["count"]),
                     words=int(flow["words"]),
                     energy_pj=float(flow["words"]) * word_energy,
                     busy_cycles=float(flow["busy"] * flow["count"]),
@@ -93,9 +98,11 @@ def _bottleneck(encoding: Encoding, latency: Latency) -> str:
     """The port whose floor sets the latency or that outlasts the array; else the array, unless it mostly waits."""
     names = list(encoding.ports)
     ports = encoding.model["ports"][: len(names)]
-    if latency.bandwidth_wait_cycles > 0 or ports["floor"].max() > latency.compute_cycles + latency.drain_cycles:
+    working = latency.compute_cycles + latency.drain_cycles + latency.short_row_cycles
+    if latency.bandwidth_wait_cycles > 0 or ports["floor"].max() > working:
         return names[int(ports["floor"].argmax())]
     exposed = latency.first_load_cycles + latency.last_store_cycles
-    if latency.stall_cycles + exposed <= latency.compute_cycles + latency.drain_cycles:
+    if latency.stall_cycles + exposed <= working:
         return "array"
-    return names[int(ports["stall" if latency.stall_cycles >= exposed else "floor"].argmax())]
+    waits = max(exposed, encoding.model["unoverlapped"])
+    return names[int(ports["stall" if encoding.model["stall"] >= waits else "floor"].argmax())]

@@ -36,6 +36,7 @@ class Hierarchy:
         self.model: Record = np.zeros(1, MODEL)[0]
         systolic = mask([self.axes[axis] for axis in accelerator.array.systolic_dimensions])
         fill(self.model, axis_count=len(self.axes), memory_count=len(self.memories), systolic=systolic)
+        fill(self.model, min_row_cycles=accelerator.array.min_row_cycles, overhead=accelerator.layer_overhead_cycles)
         for memory, target in zip(accelerator.memories, self.model["memories"], strict=False):
             fill(target, capacity=memory.size, forces_double=memory.force_double_buffering)
         for which, (operand, _) in enumerate(links):
@@ -68,6 +69,11 @@ class Hierarchy:
                     if end:
                         self._add_flow(index, operand, end, direction)
             level["end_flow"] = len(self.flows)
+            if low and high:
+                fill(level, block=high.block_transfers, stays=high.block_transfers and operand != "O")
+                for flow in self.model["flows"][level["first_flow"] : level["end_flow"]]:
+                    if flow["at_high"]:
+                        fill(flow, setup=high.setup_cycles, overlap=high.overlap)
 
     def _add_flow(self, low: int, operand: str, memory: Memory, direction: Direction) -> None:
         allocation = dict(self.links)[operand], direction
@@ -80,6 +86,7 @@ class Hierarchy:
             at_high=direction in ("tl", "fl"),
             returning=operand == "O" and direction in ("tl", "fh"),
             word_energy=memory.r_cost if direction in ("tl", "th") else memory.w_cost,
+            overlap=1,
         )
         self.flows.append(name)
 

@@ -25,7 +25,10 @@ class Port:
 
 @dataclass(frozen=True)
 class Memory:
-    """`size`, `area` and `leakage_mw` are those of one copy; `r_cost` and `w_cost` are per word of `bandwidth_max`."""
+    """`size`, `area` and `leakage_mw` are those of one copy; `r_cost` and `w_cost` are per word of `bandwidth_max`.
+
+    `block_transfers`, `setup_cycles` and `overlap` describe the transfers between it and the memories below it.
+    """
 
     name: str
     size: int
@@ -40,6 +43,9 @@ class Memory:
     mem_type: str = "sram"
     estimated: bool = False
     leakage_mw: float | None = None
+    block_transfers: bool = False
+    setup_cycles: float = 0.0
+    overlap: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,7 @@ class OperationalArray:
     scale_unit_energy: bool = False
     unit_leakage_mw: float | None = None
     macro: Macro | None = None
+    min_row_cycles: float = 0.0
 
     @property
     def multipliers(self) -> int:
@@ -103,10 +110,15 @@ class Accelerator:
     vector_unit: VectorUnit | None = None
     clock_mhz: float | None = None
     leakage_mw: float | None = None
+    layer_overhead_cycles: float = 0.0
 
     def levels(self, memory_operand: str) -> tuple[Memory, ...]:
         """The memories that hold `I1`, `I2` or `O`, innermost first."""
         return tuple(memory for memory in self.memories if memory_operand in memory.operands)
+
+    def feeds_memories(self, memory: Memory) -> bool:
+        """Whether some operand has a level below this memory."""
+        return any(self.levels(operand)[0] != memory for operand in memory.operands)
 
     @property
     def cells(self) -> Memory | None:

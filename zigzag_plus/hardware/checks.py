@@ -6,6 +6,7 @@ from zigzag_plus.core.document import Document
 from zigzag_plus.core.fields import shown
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.hardware.macro_section import check_macro
 from zigzag_plus.hardware.memory_costs import KINDS
 from zigzag_plus.hardware.schema import MAX_LEVELS, MEMORY_OPERANDS, ArraySection, MemorySection
@@ -148,3 +149,16 @@ def _check_flows(document: Document, name: str, memory: MemorySection, operand: 
                 f"Add it to the `allocation` of a {'read' if direction in _READS else 'write'} or read_write port.",
                 "HW002",
             )
+
+
+def check_transfers(document: Document, accelerator: Accelerator) -> None:
+    """Refuse a key about transfers where there are none, since it would change nothing."""
+    for memory in accelerator.memories:
+        used = {"block_transfers": memory.block_transfers, "setup_cycles": memory.setup_cycles}
+        for key, value in (used | {"overlap": memory.overlap < 1}).items():
+            if value and not accelerator.feeds_memories(memory):
+                document.error(
+                    ("memories", memory.name, key),
+                    f"this describes transfers to the memories below, and `{memory.name}` has none below it. "
+                    "Move it to the memory above, or remove it.",
+                )

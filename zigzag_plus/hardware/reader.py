@@ -6,7 +6,7 @@ from typing import Any
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.document import Document
 from zigzag_plus.hardware.accelerator import Accelerator, Memory, OperationalArray, Port, VectorUnit
-from zigzag_plus.hardware.checks import check_array, check_axes, check_hierarchy, check_memory
+from zigzag_plus.hardware.checks import check_array, check_axes, check_hierarchy, check_memory, check_transfers
 from zigzag_plus.hardware.estimates import DEFAULT_TECHNOLOGY_NM, Estimate
 from zigzag_plus.hardware.legacy import modernize
 from zigzag_plus.hardware.macro import Macro
@@ -53,7 +53,9 @@ def load_accelerator(source: object, *, macro_alone: bool = False) -> tuple[Acce
         vector_unit=VectorUnit(**section.vector_unit.model_dump()) if section.vector_unit else None,
         clock_mhz=section.clock_mhz or (macro.clock_mhz if macro else None),
         leakage_mw=section.leakage_mw,
+        layer_overhead_cycles=section.layer_overhead_cycles,
     )
+    check_transfers(document, accelerator)
     return accelerator, document.finish()
 
 
@@ -108,6 +110,7 @@ def _array(array: ArraySection, macro: Macro | None) -> OperationalArray:
         scale_unit_energy=array.scale_unit_energy,
         unit_leakage_mw=array.unit_leakage_mw,
         macro=macro,
+        min_row_cycles=array.min_row_cycles,
     )
 
 
@@ -129,6 +132,9 @@ def _memory(name: str, memory: MemorySection, estimate: Estimate | None) -> Memo
         mem_type=memory.kind,
         estimated=estimate is not None,
         leakage_mw=memory.leakage_mw,
+        block_transfers=memory.block_transfers,
+        setup_cycles=memory.setup_cycles,
+        overlap=memory.overlap,
     )
 
 

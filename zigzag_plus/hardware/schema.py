@@ -29,6 +29,7 @@ MAX_LEVELS = 8
 MAX_AXIS_SIZE = 2**20
 MAX_MACRO_SIDE = 2**16
 MAX_ADC_BITS = 16
+MAX_CYCLES = 10**9
 
 
 def _axis(value: object) -> str:
@@ -74,6 +75,7 @@ Axes = Annotated[list[Axis], ONE_OR_MORE, AfterValidator(distinct())]
 PerAxis = Annotated[dict[Axis, _Value], BeforeValidator(_distinct_axes)]
 MemoryOperand = Annotated[str, choice(*MEMORY_OPERANDS)]
 InputPrecision = Annotated[list[Annotated[int, whole(1, 1024)]], Field(min_length=2, max_length=2)]
+Cycles = Annotated[Cost, _between(0, MAX_CYCLES, "cycles")]
 UnrolledLoops = Annotated[
     list[Annotated[tuple[str, int], BeforeValidator(_unrolled_loop)]],
     PAIRS,
@@ -99,7 +101,9 @@ class MemorySection(Section):
     w_cost: Cost | None = Field(None, description="the pJ of one write of `bandwidth_max` bits")
     area: Cost | None = Field(None, description="the mm² of one copy")
     leakage_mw: Cost | None = Field(None, description="the mW that one copy leaks")
-    latency: Annotated[int, whole(0, 2**31)] = Field(1, description="the cycles of an access; it has no effect")
+    latency: Annotated[int, whole(0, 2**31)] = Field(
+        1, description="the cycles of an access; it has no effect, unlike setup_cycles"
+    )
     mem_type: Text | None = Field(None, description="sram (the default), rf or dram")
     auto_cost_extraction: bool = Field(False, description="true to estimate r_cost, w_cost and area")
     operands: Annotated[list[MemoryOperand], Field(min_length=1), ONE_OR_MORE, AfterValidator(distinct())] = Field(
@@ -110,6 +114,13 @@ class MemorySection(Section):
     )
     served_dimensions: Axes = Field(description="the axes that share one copy, or [] for a copy per multiplier")
     force_double_buffering: bool = Field(False, description="true to keep room for two of each tile")
+    block_transfers: bool = Field(
+        False, description="true if tiles move to and from the memories below as whole blocks"
+    )
+    setup_cycles: Cycles = Field(0.0, description="the cycles that start each transfer to or from a memory below")
+    overlap: Annotated[Cost, _between(0, 1, "parts of 1")] = Field(
+        1.0, description="the share of those transfers' time in which the array can work, from 0 to 1"
+    )
 
     @property
     def kind(self) -> str:
@@ -132,6 +143,7 @@ class ArraySection(Section):
     unit_area: Cost | None = Field(None, description="the mm² of one multiplier")
     unit_leakage_mw: Cost | None = Field(None, description="the mW that one multiplier leaks")
     systolic_dimensions: Axes | None = Field(None, description="the axes along which data moves one cell a cycle")
+    min_row_cycles: Cycles = Field(0.0, description="the least cycles that the array takes for a row of outputs")
     input_precision: InputPrecision | None = Field(None, description="the bits of [activations, weights], as [8, 8]")
     other_precisions: (
         Annotated[list[PrecisionSection], AfterValidator(distinct(lambda entry: str(entry.input_precision)))] | None
@@ -164,6 +176,7 @@ class AcceleratorSection(Section):
     vector_unit: VectorUnitSection | None = Field(None, description="the unit for operations that are no MACs")
     clock_mhz: Annotated[Cost, _between(0.001, 100_000, "MHz")] | None = Field(None, description="the clock in MHz")
     leakage_mw: Cost | None = Field(None, description="the mW that the chip leaks, besides the parts that state theirs")
+    layer_overhead_cycles: Cycles = Field(0.0, description="the cycles that each layer takes before any work starts")
     technology_nm: Annotated[Cost, _between(1, 1000, "nm")] | None = Field(
         None, description="the node in nm for auto_cost_extraction; 22 by default"
     )

@@ -32,6 +32,7 @@ class StreamCost:
     compute_cycles: float
     traffic: tuple[Traffic, ...]
     bottleneck: str
+    overhead_cycles: float = 0.0
 
 
 def vector_unit_of(accelerator: Accelerator) -> VectorUnit:
@@ -41,9 +42,11 @@ def vector_unit_of(accelerator: Accelerator) -> VectorUnit:
 
 
 def stream_cost(accelerator: Accelerator, ops: int, streams: Iterable[Stream]) -> StreamCost:
-    """Ports and operations work at the same time, so the slowest of them sets the latency."""
+    """Ports and operations work at the same time, so the slowest of them sets the latency, before the overhead."""
     flows: dict[tuple[str, str, str], Traffic] = {}
-    for flow in (flow for stream in streams for flow in _flows(accelerator, stream)):
+    unoverlapped = 0.0
+    for flow, overlap in (pair for stream in streams for pair in _flows(accelerator, stream)):
+        unoverlapped += flow.busy_cycles * (1 - overlap)
         key = flow.memory, flow.operand, flow.direction
         flows[key] = _joined(flows[key], flow) if key in flows else flow
     unit = vector_unit_of(accelerator)
@@ -55,10 +58,13 @@ def stream_cost(accelerator: Accelerator, ops: int, streams: Iterable[Stream]) -
     bottleneck = max(cycles, key=cycles.__getitem__)
     op_energy = float(ops * unit.unit_energy)
     energy = op_energy + fsum(flow.energy_pj for flow in flows.values())
-    return StreamCost(energy, cycles[bottleneck], op_energy, compute_cycles, tuple(flows.values()), bottleneck)
+    overhead = accelerator.layer_overhead_cycles
+    latency = max(cycles[bottleneck], compute_cycles + unoverlapped) + overhead
+    return StreamCost(energy, latency, op_energy, compute_cycles, tuple(flows.values()), bottleneck, overhead)
 
 
-def _flows(accelerator: Accelerator, stream: Stream) -> Iterator[Traffic]:
+def _flows(accelerator: Accelerator, stream: Stream) -> Iterator[tuple[Traffic, float]]:
+    """Each flow, with the share of its time that can overlap the operations. A tensor moves in one transfer."""
     memory_operand = STREAM_LINKS[stream.operand]
     route = stream_levels(accelerator, memory_operand)
     if stream.home is None or any(memory.name == stream.home for memory in route):
@@ -71,9 +77,10 @@ def _flows(accelerator: Accelerator, stream: Stream) -> Iterator[Traffic]:
         port = port_for(memory, memory_operand, direction)
         words = -(-stream.elements * stream.bits // port.bandwidth_max)
         energy = float(words * word_energy(memory, direction))
-        yield Traffic(
-            memory.name, stream.operand, direction, port.name, float(stream.elements), words, energy, float(words)
-        )
+        from_above = direction in ("tl", "fl") and memory != accelerator.levels(memory_operand)[0]
+        busy = float(words + (memory.setup_cycles if from_above and words else 0))
+        flow = Traffic(memory.name, stream.operand, direction, port.name, float(stream.elements), words, energy, busy)
+        yield flow, memory.overlap if from_above else 1.0
 
 
 def _joined(first: Traffic, second: Traffic) -> Traffic:

@@ -106,7 +106,8 @@ def _describe_levels(encoding: Encoding, constraints: Constraints, search: Recor
 def _restrict_loops(encoding: Encoding, constraints: Constraints, search: Record) -> None:
     """Per state, bar the loops that touch an operand whose cut is due, and can only move up past the others.
 
-    An input's cut at the multiplier is due from the start; an even cut, once another of its group is placed.
+    An input's cut at the multiplier is due from the start; an even cut, once another of its group is placed. A cut
+    that stays cannot move at all.
     """
     touching = encoding.model["operands"]["touching"].tolist()
     levels, marks = list(encoding.levels.values()), search["marks"].tolist()
@@ -124,4 +125,5 @@ def _restrict_loops(encoding: Encoding, constraints: Constraints, search: Record
             due.update([level for own in levels for level in own if not due.isdisjoint(range(level, own.stop))])
         for which, own in enumerate(levels):
             if not (due - placed).isdisjoint(own[:-1]):
-                search["free_loops"][left] &= ~touching[which]
+                stays = encoding.model["levels"]["stays"][own[-1] - left[which]]
+                search["free_loops"][left] &= 0 if stays else ~touching[which]

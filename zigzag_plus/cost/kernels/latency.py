@@ -4,7 +4,7 @@ import numpy as np
 
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
-from zigzag_plus.cost.kernels.traffic import round_up
+from zigzag_plus.cost.kernels.traffic import bubbles, round_up
 
 
 @inner
@@ -68,7 +68,7 @@ def open_cycles(model: Record, port: Record) -> float:
 @inner
 def find_stalls(model: Record) -> None:
     """Set each port's stall and load. A wider window never makes a stall longer."""
-    model.stall = 0.0
+    model.stall = model.unoverlapped = 0.0
     for port_index in range(model.port_count):
         port = model.ports[port_index]
         excess, repeated, port.load = 0.0, 0.0, 0.0
@@ -77,8 +77,10 @@ def find_stalls(model: Record) -> None:
             flow = model.flows[model.port_flows[index]]
             if flow.active:
                 flow.window = window_of(model.levels[flow.low])
-                excess += max(0.0, flow.busy - flow.window) * (flow.count - 1)
-                repeated += flow.busy * (flow.count - 1)
+                beside_work = flow.busy * flow.overlap
+                excess += max(0.0, beside_work - flow.window) * (flow.count - 1)
+                repeated += beside_work * (flow.count - 1)
+                model.unoverlapped += (flow.busy - beside_work) * (flow.count - 1)
                 port.load += flow.busy * flow.count
                 most_open = max(most_open, flow.window * flow.count)
         port.stall = port.excess = excess
@@ -95,12 +97,13 @@ def hide_transfers(model: Record, port: Record, cycles: float) -> None:
     for index in range(port.first, port.end):
         flow = model.flows[model.port_flows[index]]
         flow.exposed = flow.busy
-        flow.pending = not flow.returning and flow.count == 1
+        low = model.levels[flow.low]
+        flow.pending = not flow.returning and flow.count == 1 and not low.block
         if flow.pending:
             once += 1
-        elif not flow.returning:
-            per_step = np.floor(flow.bits * model.cycles_per_mac / model.levels[flow.low].period)
-            rate += np.ceil(per_step / model.cycles_per_mac)
+        elif not flow.returning and flow.count > 1:
+            per_step = np.floor(flow.bits * model.cycles_per_mac / low.period)
+            rate += np.ceil(per_step / model.cycles_per_mac) + flow.setup * port.widest / low.period
     spare = max(0.0, (1 - rate / port.widest) * cycles)
     for _ in range(once):
         longest, busy = 0, -1.0
@@ -110,7 +113,8 @@ def hide_transfers(model: Record, port: Record, cycles: float) -> None:
                 longest, busy = model.port_flows[index], flow.busy
         flow = model.flows[longest]
         first = model.levels[model.operands[model.levels[flow.low].operand].bottom + 1]
-        hidden = min(spare, max(0.0, busy - round_up(first.tile * first.bits / port.widest)))
+        keep = round_up(first.tile * first.bits / port.widest) + flow.setup
+        hidden = min(spare, max(0.0, busy - keep) * flow.overlap)
         flow.exposed, flow.pending = busy - hidden, False
         spare -= hidden
 
@@ -143,6 +147,13 @@ def load_and_store(model: Record, cycles: float) -> float:
     model.onload = min(a_shared + max(b_shared + b_own, a_own), b_shared + max(a_shared + a_own, b_own))
     exposed: float = model.onload + model.offload
     return exposed
+
+
+@inner
+def pauses(model: Record) -> float:
+    """The cycles in which the array stands still and nothing is hidden, once all levels are placed."""
+    model.bubbles = bubbles(model, model.levels[model.operands[OUTPUT].bottom + 1].row)
+    return float(model.drain + model.bubbles + model.unoverlapped)
 
 
 @inner

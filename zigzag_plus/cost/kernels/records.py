@@ -19,6 +19,7 @@ MAX_TEMPORAL = 64
 
 OUTPUT = 0
 MULTIPLIER = -1
+NO_LOOP = -1
 
 
 def record(**fields: Any) -> np.dtype[Any]:
@@ -34,8 +35,8 @@ def mask(members: list[int]) -> int:
     return sum(1 << member for member in set(members))
 
 
-# Stride and dilation are divided by their greatest common divisor.
-WINDOW = record(outer=int, inner=int, stride=float, dilation=float, positions=float)
+# Stride and dilation are divided by their greatest common divisor; `step` is the stride as written.
+WINDOW = record(outer=int, inner=int, stride=float, dilation=float, positions=float, step=float)
 
 OPERAND = record(
     touching=int,
@@ -60,6 +61,9 @@ LEVEL = record(
     first_flow=int,
     end_flow=int,
     shares_ports=bool,
+    # The link moves whole blocks. An input's cut then `stays`: each tile is fetched anew, even if it is the same.
+    block=bool,
+    stays=bool,
     # Set by the spatial mapping. `spread` is how many of this level's tiles one access of the next level serves.
     average=(float, MAX_LOOPS),
     full=(float, MAX_LOOPS),
@@ -68,10 +72,13 @@ LEVEL = record(
     spread=float,
     split_sums=bool,
     # Set by the cut. `held` is the tile at the full unrolling factors, twice over if the memory demands it.
+    # `moved` is the tile as it crosses the link, and `row` the extent of the model's `row_loop`.
     cut=int,
     period=float,
     tile=float,
     held=float,
+    moved=float,
+    row=float,
     partial=bool,
     bits=float,
     # Set by the loop order.
@@ -88,6 +95,9 @@ FLOW = record(
     # Partial sums on their way back down: they exist only while `low` is partial, and no first load waits for them.
     returning=bool,
     word_energy=float,
+    # The cycles that start a transfer, which `busy` includes, and the share of `busy` that can overlap the work.
+    setup=float,
+    overlap=float,
     active=bool,
     bits=float,
     count=float,
@@ -136,6 +146,9 @@ MODEL = record(
     # Above 1 for bit-serial inputs. `total` and each `period` are in cycles, and so include it.
     cycles_per_mac=float,
     macro=MACRO,
+    row_loop=int,
+    min_row_cycles=float,
+    overhead=float,
     # What no temporal mapping changes. A macro's is set by the spatial mapping.
     fixed_energy=float,
     operands=(OPERAND, 3),
@@ -153,8 +166,11 @@ MODEL = record(
     passes=(float, MAX_LOOPS),
     total=float,
     drain=float,
+    least_bubbles=float,
+    bubbles=float,
     rounds=(float, 3),
     stall=float,
+    unoverlapped=float,
     onload=float,
     offload=float,
     energy=float,

@@ -1,7 +1,7 @@
 """The cost of one whole mapping."""
 
 from zigzag_plus.cost.jit import inner, kernel
-from zigzag_plus.cost.kernels.latency import choose_double_buffers, find_stalls, highest_floor, load_and_store
+from zigzag_plus.cost.kernels.latency import choose_double_buffers, find_stalls, highest_floor, load_and_store, pauses
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place, unroll
 
@@ -29,7 +29,7 @@ def place_levels(model: Record, which: int) -> None:
         given = 0 if level.memory == MULTIPLIER else level.cut
         while moves and cut < model.temporal_count:
             step = model.temporal[cut]
-            if cut >= given and has(operand.touching, step.loop):
+            if cut >= given and (level.stays or has(operand.touching, step.loop)):
                 break
             model.below[step.loop] *= step.factor
             cut += 1
@@ -59,7 +59,7 @@ def score_temporal(model: Record) -> None:
     choose_double_buffers(model)
     find_stalls(model)
     cycles = model.total + model.stall
-    model.latency = max(cycles + load_and_store(model, cycles) + model.drain, highest_floor(model))
+    model.latency = max(cycles + load_and_store(model, cycles) + pauses(model), highest_floor(model)) + model.overhead
 
 
 @kernel

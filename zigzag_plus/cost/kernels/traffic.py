@@ -3,7 +3,7 @@
 import numpy as np
 
 from zigzag_plus.cost.jit import inner
-from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
+from zigzag_plus.cost.kernels.records import MULTIPLIER, NO_LOOP, OUTPUT, Array, Record
 
 
 @inner
@@ -37,6 +37,25 @@ def elements(operand: Record, extents: Array) -> float:
 
 
 @inner
+def block_elements(operand: Record, extents: Array) -> float:
+    """The elements of a tile, and those between them that a stride skips."""
+    count = 1.0
+    for index in range(operand.direct_count):
+        count *= extents[operand.direct_loops[index]]
+    for index in range(operand.window_count):
+        window = operand.windows[index]
+        outer = extents[window.outer]
+        count *= max(positions(window, outer, extents[window.inner]), min(window.positions, outer * window.step))
+    return count
+
+
+@inner
+def bubbles(model: Record, row: float) -> float:
+    """The cycles that the array idles if its rows have so many steps."""
+    return float(model.total * max(0.0, model.min_row_cycles / (row * model.cycles_per_mac) - 1))
+
+
+@inner
 def average_factors(model: Record) -> None:
     """Find each loop's passes, and the factors that its unrolling reaches on average."""
     model.total = model.cycles_per_mac
@@ -50,6 +69,7 @@ def average_factors(model: Record) -> None:
         model.passes[loop] = np.ceil(model.sizes[loop] / ways)
         model.averages[largest, loop] *= model.sizes[loop] / (model.passes[loop] * ways)
         model.total *= model.passes[loop]
+    model.least_bubbles = bubbles(model, 1.0 if model.row_loop == NO_LOOP else model.passes[model.row_loop])
     model.drain = 0.0
     for axis in range(model.axis_count):
         if has(model.systolic, axis):
@@ -116,7 +136,10 @@ def place(model: Record, level: Record) -> None:
             partial = True
     level.period, level.partial = period, partial
     level.bits = operand.bits if partial else operand.final_bits
-    level.tile = level.held = round_up(elements(operand, model.extents))
+    level.row = 1.0 if model.row_loop == NO_LOOP else model.below[model.row_loop]
+    level.tile = level.held = level.moved = round_up(elements(operand, model.extents))
+    if level.block:
+        level.moved = round_up(block_elements(operand, model.extents))
     if uneven:
         for loop in range(model.loop_count):
             model.extents[loop] = min(model.sizes[loop], model.below[loop] * level.full[loop])
@@ -137,9 +160,9 @@ def link_energy(model: Record, index: int) -> float:
         if not flow.active:
             continue
         port = model.ports[flow.port]
-        flow.bits = low.tile * low.bits * (low.spread if flow.at_high else 1.0)
+        flow.bits = low.moved * low.bits * (low.spread if flow.at_high else 1.0)
         flow.count = count
-        flow.busy = round_up(flow.bits / port.widest)
+        flow.busy = round_up(flow.bits / port.widest) + flow.setup
         copies = model.levels[index + 1].copies if flow.at_high else low.copies
         flow.words = np.floor(round_up(flow.bits / port.narrowest) * port.narrowest * count * copies / port.widest)
         energy += flow.words * flow.word_energy

@@ -28,11 +28,12 @@ def after_mark(left: Left, which: int) -> Left:
 
 @inner
 def loops_allowed(model: Record, search: Record, phase: Record, left: Left) -> int:
-    """The loops that may come next: none that touches an operand whose cut is due."""
+    """The loops that may come next: none that touches an operand whose cut is due, and none if that stays."""
     allowed: int = search.free_loops[left[0], left[1], left[2]]
     for which in range(3):
         if left[which] > phase.settled[which]:
-            allowed &= ~model.operands[which].touching
+            operand = model.operands[which]
+            allowed &= 0 if model.levels[operand.top - left[which]].stays else ~operand.touching
     return allowed
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from zigzag_plus.cost.jit import inner, widen
-from zigzag_plus.cost.kernels.latency import find_stalls, highest_floor, load_and_store
+from zigzag_plus.cost.kernels.latency import find_stalls, highest_floor, load_and_store, pauses
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place
 from zigzag_plus.search.kernels.backward import Left
@@ -131,4 +131,4 @@ def least_latency(model: Record, search: Record, labels: Array, nodes: Array) ->
     # More stall leaves more spare cycles to hide transfers in, but never gains more than can still be hidden.
     hidable = load_and_store(model, cycles) - load_and_store(model, 1e300)
     exposed = load_and_store(model, cycles + hidable) if hidable > 0 else model.onload + model.offload
-    return max(float(cycles + exposed + model.drain), least_floor(model, search, labels, nodes))
+    return float(max(cycles + exposed + pauses(model), least_floor(model, search, labels, nodes)) + model.overhead)

@@ -5,7 +5,7 @@ import numpy as np
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.latency import window_of
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
-from zigzag_plus.cost.kernels.traffic import has, link_energy, place, round_up
+from zigzag_plus.cost.kernels.traffic import bubbles, has, link_energy, place, round_up
 from zigzag_plus.search.kernels.records import (
     CHANNELS,
     ENDS_A,
@@ -52,8 +52,9 @@ def least_exposed(model: Record, search: Record, index: int) -> float:
     for flow_index in range(low.first_flow, low.end_flow):
         flow = model.flows[flow_index]
         if not flow.returning:
-            keep = round_up(kept_bits / model.ports[flow.port].widest) if flow.count == 1 else flow.busy
-            exposed = max(exposed, min(flow.busy, keep))
+            keep = round_up(kept_bits / model.ports[flow.port].widest) + flow.setup
+            hidable = max(0.0, flow.busy - keep) * flow.overlap if flow.count == 1 and not low.block else 0.0
+            exposed = max(exposed, flow.busy - hidable)
     return exposed
 
 
@@ -64,7 +65,9 @@ def price_link(model: Record, search: Record, index: int, costs: Array) -> float
     for channel in range(CHANNELS):
         costs[channel] = 0.0
     costs[ENERGY] = costs[RENTED] = link_energy(model, index)
-    window, load = window_of(low), 0.0
+    window, load, paused = window_of(low), 0.0, 0.0
+    if index == accumulator(model):
+        paused = bubbles(model, low.row) - model.least_bubbles
     for flow_index in range(low.first_flow, low.end_flow):
         flow = model.flows[flow_index]
         if not flow.active:
@@ -75,15 +78,18 @@ def price_link(model: Record, search: Record, index: int, costs: Array) -> float
             other = model.flows[other_index]
             if other.active and other.port == flow.port:
                 busy += other.busy
-        costs[STALL] = max(costs[STALL], (flow.busy - window) * (flow.count - 1), busy * (flow.count - 1) - model.total)
+        repeats, beside_work = flow.count - 1, flow.busy * flow.overlap
+        costs[STALL] = max(costs[STALL], (beside_work - window) * repeats, busy * flow.overlap * repeats - model.total)
+        paused += (flow.busy - beside_work) * repeats
         load = max(load, busy * flow.count)
         if search.port_channels[flow.port] != NONE:
             costs[search.port_channels[flow.port]] += flow.busy * flow.count
     exposed = 0.0 if low.memory == MULTIPLIER else least_exposed(model, search, index)
-    costs[ENDS_A] = exposed if low.operand != 2 else 0.0
-    costs[ENDS_B] = exposed if low.operand != 1 else 0.0
-    costs[GUIDE] = search.energy_weight * costs[ENERGY] + costs[STALL] + exposed
-    return max(load, float(model.total + model.drain + costs[STALL] + exposed))
+    costs[ENDS_A] = paused + (exposed if low.operand != 2 else 0.0)
+    costs[ENDS_B] = paused + (exposed if low.operand != 1 else 0.0)
+    costs[GUIDE] = search.energy_weight * costs[ENERGY] + costs[STALL] + exposed + paused
+    least = model.total + model.drain + model.least_bubbles + costs[STALL] + exposed + paused
+    return float(max(load, least) + model.overhead)
 
 
 @inner
@@ -126,6 +132,7 @@ def prepare_pricing(model: Record, search: Record) -> None:
     search.base_costs[ENERGY] += model.fixed_energy
     search.base_costs[RENTED] += model.fixed_energy
     search.base_costs[GUIDE] += search.energy_weight * model.fixed_energy + model.total + model.drain
+    search.base_costs[GUIDE] += model.least_bubbles + model.overhead
     for loop in range(model.loop_count):
         model.below[loop] = model.passes[loop]
     for index in range(model.memory_count):

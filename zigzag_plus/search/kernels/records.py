@@ -25,7 +25,8 @@ from zigzag_plus.mapping.schema import MAX_ORDERED_LOOPS
 MINIMIZE_ENERGY, MINIMIZE_LATENCY, MINIMIZE_EDP, MINIMIZE_BLEND = range(4)
 
 # The channels: costs that each have their own shortest path. `STALL` is the largest along a chain, the others are
-# sums. `ENDS_A` and `ENDS_B` are the last store plus one input's first load. `GUIDE` is an estimate, and no bound.
+# sums. `ENDS_A` and `ENDS_B` are the last store plus one input's first load, and the pauses that nothing hides.
+# `GUIDE` is an estimate, and no bound.
 # `RENTED` is the energy plus a rent for each bit taken of a crowded memory, less the rent of all its bits: no more
 # than the energy of any chain that fits, and unlike `ENERGY` it sees what one operand's tile takes from another's.
 ENERGY, RENTED, STALL, ENDS_A, ENDS_B, GUIDE, FIRST_PORT = range(7)
@@ -63,6 +64,7 @@ EDGE = record(target=np.int32, loop=np.int32, factor=np.uint32)
 MARK = record(costs=(float, CHANNELS), held=float, bits=float, least_bits=float, allowed=bool)
 
 # `cut_here` is the set of operands with a mark at `node`: the next loop must touch them all, or their cuts would move.
+# A cut that stays where it is put does not count.
 LABEL = record(
     costs=(float, CHANNELS),
     energy=float,

@@ -9,8 +9,8 @@ the sums leave it with no reuse at all.
 import numpy as np
 
 from zigzag_plus.cost.jit import inner, widen
-from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
-from zigzag_plus.cost.kernels.traffic import has, link_energy, place, positions, unroll
+from zigzag_plus.cost.kernels.records import MULTIPLIER, NO_LOOP, OUTPUT, Record
+from zigzag_plus.cost.kernels.traffic import bubbles, has, link_energy, place, positions, unroll
 from zigzag_plus.search.kernels.objective import value_of
 
 AT_REST, EVERY_CYCLE = 0, 1
@@ -174,6 +174,7 @@ def add_scenario(model: Record, search: Record, cycles: float, restless: int, br
             energy += max(bound.energy[AT_REST], share * bound.energy[EVERY_CYCLE] - word)
             load += max(bound.load[AT_REST], share * bound.load[EVERY_CYCLE])
         latency = max(latency, load)
+    latency += model.overhead
     search.least_energy = min(search.least_energy, energy)
     search.least_latency = min(search.least_latency, latency)
     search.least_value = min(search.least_value, value_of(search, energy, latency))
@@ -201,10 +202,11 @@ def combine_flow_bounds(model: Record, search: Record, cycles: float, possible: 
 def bound_box(model: Record, search: Record) -> None:
     """Bound every spatial mapping between `search.least` and `search.most`."""
     every = ~widen(0)
-    total, possible, certain = 1.0, 0, 0
+    total, rows, possible, certain = 1.0, 1.0, 0, 0
     for loop in range(model.loop_count):
         passes = np.ceil(model.sizes[loop] / loop_ways(model, search, every, loop))
         total *= passes
+        rows *= 1.0 if loop == model.row_loop else passes
         possible |= (model.sizes[loop] > 1) << loop
         certain |= (passes > 1) << loop
     sums_return = certain & ~model.operands[OUTPUT].touching != 0
@@ -217,14 +219,17 @@ def bound_box(model: Record, search: Record) -> None:
             drain += used - 1
     for index in range(model.level_count - 1):
         bound_link_of_box(model, search, index, sums_return)
-    total = max(total, model.macs / ways(model, search, every, every)) * model.cycles_per_mac
+    steps, sums = max(total, model.macs / ways(model, search, every, every)), sums_held(model, 1.0, sums_return)
+    # No row is longer than its loop, or than the first level has sums.
+    longest_row = 1.0 if model.row_loop == NO_LOOP else min(model.sizes[model.row_loop], max(sums, 1.0))
+    total = max(steps * model.cycles_per_mac, max(rows, steps / longest_row) * model.min_row_cycles * (1 - 1e-14))
     macro = model.macro
     if macro.present:
         columns = ways(model, search, 1 << macro.column_axis, every)
         rows = ways(model, search, 1 << macro.row_axis, every)
         least = (macro.always / rows + macro.per_row) / columns + macro.per_column / rows + macro.least_trees
         model.fixed_energy = least * (1 - 1e-14)
-    combine_flow_bounds(model, search, total + drain, possible, certain, sums_held(model, 1.0, sums_return))
+    combine_flow_bounds(model, search, total + drain, possible, certain, sums)
 
 
 @inner
@@ -250,6 +255,7 @@ def bound_unrolling(model: Record, search: Record) -> None:
     bound_links_exactly(model, search)
     if sums >= 2:
         bound_accumulator_unrounded(model, search, sums_return)
-    combine_flow_bounds(model, search, model.total + model.drain, running, running, sums)
+    idle = max(model.least_bubbles, bubbles(model, max(sums, 1.0)))
+    combine_flow_bounds(model, search, model.total + model.drain + idle, running, running, sums)
     if not possible:
         search.least_energy = search.least_latency = search.least_value = np.inf

@@ -45,10 +45,11 @@ NODES_PER_SHARE = 500
 def bounds(model: Record, costs: Array, to_go: Array, state: int) -> tuple[float, float]:
     """The least energy and latency of any chain that has spent `costs` and is in `state`."""
     ends = max(costs[ENDS_A] + to_go[state, ENDS_A], costs[ENDS_B] + to_go[state, ENDS_B])
-    latency = model.total + model.drain + max(costs[STALL], to_go[state, STALL]) + ends
+    latency = model.total + model.drain + model.least_bubbles + max(costs[STALL], to_go[state, STALL]) + ends
     for channel in range(FIRST_PORT, CHANNELS):
         latency = max(latency, costs[channel] + to_go[state, channel])
-    return max(costs[ENERGY] + to_go[state, ENERGY], costs[RENTED] + to_go[state, RENTED]), latency
+    energy = max(costs[ENERGY] + to_go[state, ENERGY], costs[RENTED] + to_go[state, RENTED])
+    return energy, latency + model.overhead
 
 
 @inner
@@ -98,7 +99,9 @@ def add_marks(model: Record, search: Record, lattice: Lattice, labels: Array, pa
         if promising(search, label.energy, label.latency):
             label.guide = label.costs[GUIDE] + lattice.to_go[state, GUIDE]
             label.parent, label.node, label.operand = parent, node_index, which
-            label.cut_here = 1 << which | (start.cut_here if node.period == lattice.nodes[start.node].period else 0)
+            label.cut_here = start.cut_here if node.period == lattice.nodes[start.node].period else 0
+            if not model.levels[index].stays:
+                label.cut_here |= 1 << which
             label.left[0], label.left[1], label.left[2] = rest
             search.label_count += 1
 

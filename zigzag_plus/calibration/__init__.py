@@ -1,0 +1,1 @@
+"""Fits an accelerator's timing keys to measured layers."""
