@@ -12,6 +12,7 @@ class FileKind(StrEnum):
     ACCELERATOR = "accelerator"
     MAPPING = "mapping"
     WORKLOAD = "workload"
+    SWEEP = "sweep"
 
 
 def schema(kind: Annotated[FileKind, Argument(help="The kind of input file.")]) -> None:
@@ -29,6 +30,10 @@ def _schema_of(kind: FileKind) -> dict[str, Any]:
     from zigzag_plus.mapping.entries import VOCABULARY
     from zigzag_plus.workload import schema as workload
 
+    if kind == FileKind.SWEEP:
+        from zigzag_plus.sweep.schema import sweep_schema
+
+        return sweep_schema()
     if kind == FileKind.ACCELERATOR:
         return accelerator_schema()
     if kind == FileKind.MAPPING:

@@ -1,0 +1,88 @@
+"""A sweep's fronts for a person at a terminal."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from heapq import nsmallest
+from pathlib import Path
+from typing import Any, TextIO
+
+from rich.cells import cell_len
+
+from zigzag_plus.core.units import format_energy
+from zigzag_plus.report import text
+from zigzag_plus.sweep.result import Row, SweepResult
+from zigzag_plus.sweep.values import label_of
+
+_MOST_ROWS = 20
+_WIDEST_VALUE = 32
+
+
+def print_sweep(result: SweepResult, folder: Path, file: TextIO) -> None:
+    for line in _lines(result, folder):
+        print(text.printable(line), file=file)
+
+
+def _lines(result: SweepResult, folder: Path) -> Iterator[str]:
+    summary = result.summary()
+    counts, objective = summary["counts"], text.OBJECTIVE_NAMES.get(summary["objective"])
+    yield f"{summary['name']}: {', '.join(summary['models'])} on variants of {summary['accelerator']}" + (
+        f", for least {objective}" if objective else ""
+    )
+    fronts: dict[str, list[Row]] = {model: [] for model in summary["models"]}
+    first_infeasible, is_partial = None, False
+    for point in result.points():
+        fronts[point["model"]] += [point] * point["pareto"]
+        is_partial |= bool(point["partial"])
+        if first_infeasible is None and point["status"] != "ok":
+            first_infeasible = point
+    for model, points in fronts.items():
+        yield from _front(f"Pareto front of {model}", points, summary)
+    if len(fronts) > 1:
+        designs = [design | {"point": design["points"][0]} for design in result.designs() if design["pareto"]]
+        yield from _front("Pareto front over all models, each run once", designs, summary)
+    yield ""
+    yield f"Points: {counts['finished']:,}, of which {counts['infeasible']:,} infeasible"
+    if first_infeasible:
+        yield f"Point {first_infeasible['point']} is infeasible: {first_infeasible['reason'].splitlines()[0]}"
+    if is_partial:
+        yield "The figures are partial: some nodes are not costed."
+    yield f"All points are in {folder / 'points.csv'}, and plotted in {folder / 'report.html'}"
+    yield f"To get the accelerator file of one: zigzag-plus sweep --out {shlex.quote(str(folder))} --export POINT"
+
+
+def _front(title: str, rows: list[Row], summary: dict[str, Any]) -> Iterator[str]:
+    yield ""
+    if not rows:
+        yield f"{title}: no feasible point"
+        return
+    latency = summary["pareto_figures"][1]
+    best = nsmallest(_MOST_ROWS, rows, key=lambda row: row["energy_pj"] * row[latency])
+    yield title + (f": the {len(best)} of {len(rows):,} with the least energy-delay product" * (len(best) < len(rows)))
+    names = [parameter["name"] for parameter in summary["parameters"]]
+    table = [["Point", *_short(names), "Energy", "Cycles", "Time (ms)", "Area (mm²)"]]
+    for row in sorted(best, key=lambda row: (row["area"] or 0, row["energy_pj"], row["point"])):
+        values = (_cut(label_of(row["parameters"][name])) for name in names)
+        seconds, area = row["latency_seconds"], row["area"]
+        figures = [format_energy(row["energy_pj"]), text.cycles(row["latency_cycles"])]
+        figures += ["" if seconds is None else f"{seconds * 1000:.4g}", "" if area is None else f"{area:.4g}"]
+        table.append([str(row["point"]), *values, *figures])
+    yield from _aligned(table)
+
+
+def _short(names: list[str]) -> list[str]:
+    short = [
+        name.removeprefix("memories.").removeprefix("operational_array.").replace(".ports.", ".") for name in names
+    ]
+    return short if len(set(short)) == len(short) else names
+
+
+def _cut(label: str) -> str:
+    return label if len(label) <= _WIDEST_VALUE else f"...{label[3 - _WIDEST_VALUE :]}"
+
+
+def _aligned(table: Iterable[list[str]]) -> Iterator[str]:
+    """Without the columns that have only a heading."""
+    columns = [[text.printable(cell) for cell in column] for column in zip(*table, strict=True) if any(column[1:])]
+    widths = [max(map(cell_len, column)) for column in columns]
+    for row in zip(*columns, strict=True):
+        yield "  ".join(" " * (width - cell_len(cell)) + cell for cell, width in zip(row, widths, strict=True))

@@ -1,0 +1,143 @@
+"""Digests of code and data, equal between processes, by which a stored row is known to be still true."""
+
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache, cached_property
+from hashlib import blake2b
+from pathlib import Path
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_NO_FIGURES = ("cli", "report", "compat", "_examples", "__pycache__")
+_PLAIN = (type(None), bool, int, float, complex, str, type(...))
+_WRAPPED = {staticmethod: "__func__", classmethod: "__func__", property: "fget", cached_property: "func"}
+
+
+@cache
+def code_version() -> str:
+    """Of the sources and tables that figures depend on, as a release's number does not follow an edit."""
+    digest = blake2b(digest_size=16)
+    files = {path.relative_to(_PACKAGE).as_posix(): path for path in _PACKAGE.rglob("*.*")}
+    for name, path in sorted(files.items()):
+        if path.suffix in (".py", ".csv", ".yaml") and name.partition("/")[0] not in _NO_FIGURES:
+            digest.update(name.encode() + path.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
+
+
+def text_digest(*parts: object) -> str:
+    """For plain data and frozen records of it, whose `repr` tells all."""
+    return blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+
+
+def fingerprint(value: object) -> str | None:
+    """Follows a user's classes and functions into their code and the globals that it names.
+
+    None if something that it reaches, such as an open file, has no state that can be read.
+    """
+    try:
+        return _Walk().digest(value).hex()
+    except Exception:  # noqa: BLE001  # a user's `__reduce__` may raise anything
+        return None
+
+
+def is_users(module: ModuleType | None) -> bool:
+    """Whether it is a script, a notebook, or a module that is not installed."""
+    if module is None or module.__name__ == "__main__":
+        return True
+    file = vars(module).get("__file__")
+    return isinstance(file, str) and file.endswith(".py") and not _is_installed(file)
+
+
+@cache
+def _is_installed(file: str) -> bool:
+    homes = (_PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    return any(Path(file).resolve().is_relative_to(Path(home).resolve()) for home in homes)
+
+
+class _Walk:
+    def __init__(self) -> None:
+        # Each object is kept, so that no other gets its id.
+        self._seen: dict[int, tuple[object, bytes]] = {}
+
+    def digest(self, value: Any) -> bytes:
+        if type(value) in _PLAIN:
+            return blake2b(ascii(value).encode(), digest_size=16).digest()
+        if type(value) in (bytes, bytearray):
+            return blake2b(value, digest_size=16, person=b"bytes").digest()
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, f"a cycle to {getattr(value, '__qualname__', '')}".encode()
+            digests = [self.digest(part) for part in _parts(value)]
+            if type(value) in (set, frozenset):
+                digests.sort()
+            whole = type(value).__qualname__.encode() + b"".join(digests)
+            self._seen[id(value)] = value, blake2b(whole, digest_size=16).digest()
+        return self._seen[id(value)][1]
+
+
+def _parts(value: Any) -> Iterator[object]:
+    kind = type(value)
+    if kind in (list, tuple, set, frozenset):
+        yield from value
+    elif kind in (dict, MappingProxyType):
+        yield from value.items()
+    elif kind is CodeType:
+        yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable)
+    elif kind in _WRAPPED:
+        yield getattr(value, _WRAPPED[kind])
+    elif isinstance(value, ModuleType):
+        yield _module_digest(value)
+    elif isinstance(value, type | FunctionType):
+        yield value.__qualname__
+        if not is_users(module := sys.modules.get(value.__module__)):
+            yield module
+        else:
+            yield from _class_parts(value) if isinstance(value, type) else _function_parts(value)
+    elif callable(value) and hasattr(value, "__wrapped__"):
+        yield value.__wrapped__
+    else:
+        reduced = value.__reduce_ex__(4)
+        for part in [reduced] if isinstance(reduced, str) else reduced:
+            yield list(part) if isinstance(part, Iterator) else part
+
+
+def _class_parts(kind: type) -> Iterator[object]:
+    yield kind.__bases__
+    for name, member in vars(kind).items():
+        is_bookkeeping = name == "_abc_impl" or (name.startswith("__") and not isinstance(member, FunctionType))
+        if not is_bookkeeping and not type(member).__name__.endswith(("_descriptor", "_tuplegetter")):
+            yield name, member
+
+
+def _function_parts(function: FunctionType) -> Iterator[object]:
+    yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+    yield [cell.cell_contents for cell in function.__closure__ or ()]
+    names = list(dict.fromkeys(_names_in(function.__code__)))
+    scopes = [function.__globals__]
+    # What a function imports for itself is no global.
+    modules = [sys.modules[name] for name in names if name in sys.modules and is_users(sys.modules[name])]
+    yield modules
+    scopes += [vars(module) for module in modules]
+    for scope in scopes:
+        for name in names:
+            if name in scope:
+                yield name, (found := scope[name])
+                if isinstance(found, ModuleType) and is_users(found) and all(vars(found) is not s for s in scopes):
+                    scopes.append(vars(found))
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _module_digest(module: ModuleType) -> str:
+    top, file = module.__name__.partition(".")[0], vars(module).get("__file__")
+    if top == _PACKAGE.name or top in sys.stdlib_module_names or top == "__main__":
+        return module.__name__
+    version = str(getattr(sys.modules.get(top), "__version__", ""))
+    return text_digest(module.__name__, version, Path(file).read_bytes() if file and file.endswith(".py") else None)

@@ -1,0 +1,162 @@
+"""Reads `parameters` and `together`."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from itertools import combinations, islice
+from typing import Any
+
+from zigzag_plus.core.document import Document
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.spelling import suggest
+from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.sweep import schema
+from zigzag_plus.sweep.design import rewritten
+from zigzag_plus.sweep.inputs import Inputs
+from zigzag_plus.sweep.paths import Target, matching, nearest_path, targets_of
+from zigzag_plus.sweep.plan import Base, Kind, Parameter
+from zigzag_plus.sweep.values import Parser, Value, label_of, parser_of, read_values, typed_value
+
+MAX_PARAMETERS = 200
+_FLAGS = ("memory_plan", "keep_weights", "mixed", "even")
+_OPTIONS: dict[str, Any] = {
+    "objective": schema.Objective,
+    "precision": schema.Precision | None,
+    **{f"precision.{operand}": schema.OperandBits for operand in ("W", "I", "O", "O_final")},
+    **dict.fromkeys(_FLAGS, bool),
+}
+_BINDINGS: dict[str, Any] = {"dims": schema.Size, "input_shapes": schema.Shape, "input_values": schema.InputValue}
+
+
+def read_parameters(
+    document: Document, given: dict[str, Any], bases: list[Base], inputs: Inputs, chooser: Parameter | None
+) -> list[Parameter]:
+    """`chooser` is the parameter `accelerator`, which had to be read first."""
+    if len(given) > MAX_PARAMETERS:
+        document.error(("parameters",), f"{len(given):,} parameters. Sweep at most {MAX_PARAMETERS}.")
+        return []
+    known = [targets_of(base.current, base.written) for base in bases]
+    found = [
+        chooser if name == "accelerator" else _parameter(document, name, values, bases, known, inputs)
+        for name, values in given.items()
+    ]
+    parameters = [parameter for parameter in found if parameter]
+    for first, second in combinations(parameters, 2):
+        if _overlap(first, second):
+            document.error(("parameters", second.name), f"`{first.name}` sets this value too. Keep one of the two.")
+    return parameters
+
+
+def read_groups(document: Document, together: list[list[str]], parameters: list[Parameter]) -> list[tuple[int, ...]]:
+    positions = {parameter.name: position for position, parameter in enumerate(parameters)}
+    groups, taken = [], set()
+    for number, names in enumerate(together):
+        for name in names:
+            if name not in positions:
+                document.error(("together", number), f"`{name}` is not a parameter. {suggest(name, positions)}")
+            elif name in taken:
+                document.error(("together", number), f"`{name}` is listed twice. Put it in one list, once.")
+            taken.add(name)
+        counts = {name: parameters[positions[name]].values.count for name in names if name in positions}
+        if len(set(counts.values())) > 1:
+            lengths = " and ".join(f"`{name}` has {count:,}" for name, count in counts.items())
+            document.error(("together", number), f"these need as many values each, but {lengths}. Even them out.")
+        groups.append(tuple(sorted(positions[name] for name in counts)))
+    document.finish()
+    groups += [(position,) for name, position in positions.items() if name not in taken]
+    for group in groups:
+        _check_distinct(document, [parameters[position] for position in group])
+    return sorted(groups)
+
+
+def _parameter(
+    document: Document, name: str, given: object, bases: list[Base], known: list[list[Target]], inputs: Inputs
+) -> Parameter | None:
+    place: Place = ("parameters", name)
+    argument, _, item = name.partition(".")
+    kind: Kind = "option"
+    targets: list[tuple[Target, ...]] = []
+    parse: Callable[[Any], Value]
+    if name == "mapping":
+        parse = _mapping_parser(inputs)
+    elif name in _OPTIONS:
+        parse = _keeping_units([parser_of(_OPTIONS[name])])
+    elif argument in _BINDINGS and item:
+        kind, parse = "binding", _keeping_units([parser_of(_BINDINGS[argument])])
+    else:
+        kind, argument, item = "hardware", "", ""
+        targets = [tuple(matching(name, each)) for each in known]
+        for base, each, found in zip(bases, known, targets, strict=True):
+            if not found:
+                near = nearest_path(name, each, [*_OPTIONS, "mapping", "accelerator", "dims.NAME"])
+                document.error(place, f"this matches nothing in {base.label}. Did you mean `{near}`?")
+                return None
+        parse = _keeping_units([target.parser() for target in targets[0]])
+    values = read_values(document, place, given, parse)
+    if values is None:
+        return None
+    unit = targets[0][0].unit if targets else "bits" if name.startswith("precision.") else None
+    parameter = Parameter(name, kind, values, unit, tuple(targets), argument, item or None, document.location(place))
+    if targets and _is_ignored(parameter, bases[0]):
+        mend = f"Sweep the ports, as `{'.'.join(name.split('.')[:2])}.ports.*.bandwidth_max`."
+        document.error(place, f"this key has no effect in {bases[0].label}. {mend}")
+    return parameter
+
+
+def _keeping_units(parsers: list[Parser]) -> Callable[[Any], Value]:
+    def parse(typed: object) -> Value:
+        plain, *_ = (each(typed) for each in parsers)
+        return typed_value(typed, plain)
+
+    return parse
+
+
+def _mapping_parser(inputs: Inputs) -> Callable[[Any], Value]:
+    def parse(typed: object) -> Value:
+        choice = inputs.mapping(typed)
+        is_file = isinstance(typed, str | os.PathLike) and choice.source is not None
+        return Value(str(typed) if is_file else choice.entries, choice)
+
+    return parse
+
+
+def _is_ignored(parameter: Parameter, base: Base) -> bool:
+    """An older key may stand in a file and count for nothing, as a width does beside named ports."""
+    targets = parameter.targets[0]
+    if not targets[0].as_written or parameter.values.count < 2:
+        return False
+    try:
+        changes = ([(target, value.plain) for target in targets] for value in islice(parameter.values, 8))
+        return all(rewritten(base, change) == base.current for change in changes)
+    except ZigzagPlusError:
+        return False
+
+
+def _overlap(first: Parameter, second: Parameter) -> bool:
+    if first.argument and first.argument == second.argument:
+        return first.item is None or second.item is None
+    return any(
+        one[: len(other)] == other[: len(one)]
+        for ours, theirs in zip(first.targets, second.targets, strict=False)
+        for one in _places(ours, theirs)
+        for other in _places(theirs, ours)
+    )
+
+
+def _places(targets: tuple[Target, ...], others: tuple[Target, ...]) -> Iterator[Place]:
+    """To a path in the current form, an older key stands for all the ports that are made from it."""
+    for target in targets:
+        is_foreign = target.as_written and not others[0].as_written
+        yield ("memories", target.place[1], "ports") if is_foreign else target.place
+
+
+def _check_distinct(document: Document, group: list[Parameter]) -> None:
+    seen = set()
+    if any(parameter.values.is_stepped for parameter in group):
+        return
+    for index, values in enumerate(zip(*(parameter.values for parameter in group), strict=True)):
+        key = json.dumps([value.plain for value in values], sort_keys=True, default=repr)
+        if key in seen:
+            twice = " with ".join(f"`{label_of(value.shown)[:60]}`" for value in values)
+            document.error(("parameters", group[0].name, index), f"{twice} is listed twice. Keep one.")
+        seen.add(key)

@@ -1,0 +1,179 @@
+"""Reads a sweep file, and all that it names."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import Any, TypeVar
+
+from zigzag_plus.core.document import Document
+from zigzag_plus.core.spelling import suggest
+from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.sweep.grid import MAX_POINTS
+from zigzag_plus.sweep.inputs import Inputs
+from zigzag_plus.sweep.parameters import read_groups, read_parameters
+from zigzag_plus.sweep.plan import Base, MappingChoice, Model, Parameter, Sweep
+from zigzag_plus.sweep.review import review
+from zigzag_plus.sweep.schema import LimitsSection, SweepSection
+from zigzag_plus.sweep.values import Value, label_of, parser_of, read_values
+
+MAX_MODELS = 1000
+_OPTIONS = ("objective", "precision", "memory_plan", "keep_weights", "mixed", "even", "strict")
+_BINDINGS = ("dims", "input_shapes", "input_values", "branch_prob")
+_Found = TypeVar("_Found")
+
+
+def load_sweep(source: object) -> Sweep:
+    """From a file, a bundled example, or what the file would load as."""
+    document = Document.open(source, "sweeps", "sweep")
+    if not isinstance(document.data, dict):
+        document.error((), "not a sweep. Give a file with the keys `models`, `accelerator` and `parameters`.")
+        raise document.refusal()
+    is_file = isinstance(source, str | os.PathLike)
+    inputs = Inputs(Path(document.label).parent if is_file else Path())
+    inputs.files += [Path(document.label)] * is_file
+    for place, line in document.repeats:
+        if place[0] == "parameters":
+            document.error(place, f"given on line {line} too. Put all its values in one list.")
+    _gather_models(document)
+    section = document.parse(SweepSection, document.data)
+    if section is None:
+        raise document.refusal()
+    models = _models(document, section, inputs)
+    bases, chooser = _bases(document, section, inputs)
+    if not bases:
+        raise document.refusal()
+    parameters = read_parameters(document, section.parameters or {}, bases, inputs, chooser)
+    rescaled = _rescaled(document, section.rescale, bases)
+    _check_settings(document, section, parameters)
+    document.finish()
+    groups = read_groups(document, section.together or [], parameters)
+    if (count := prod(parameters[group[0]].values.count for group in groups) * len(models)) > MAX_POINTS:
+        document.error(("parameters",), f"a grid of 10^{len(str(count)) - 1} points. Keep it within 10^15.")
+    sweep = Sweep(
+        name=section.name or Path(document.label).stem,
+        label=document.label,
+        models=tuple(models),
+        bases=tuple(bases),
+        parameters=tuple(parameters),
+        groups=tuple(groups),
+        sample=section.sample,
+        limits=section.limits or LimitsSection(),
+        rescaled=rescaled,
+        files=tuple(inputs.files),
+        diagnostics=(),
+    )
+    review(document, sweep)
+    return replace(sweep, diagnostics=tuple(dict.fromkeys([*inputs.diagnostics, *document.finish()])))
+
+
+def _gather_models(document: Document) -> None:
+    """The models may also be given as `model`, or as that parameter."""
+    data = document.data
+    parameters = data["parameters"] if isinstance(data.get("parameters"), dict) else {}
+    others: list[tuple[dict[str, Any], Place]] = [(data, ("model",))]
+    others += [(parameters, ("parameters", key)) for key in ("model", "models")]
+    for block, place in others:
+        if place[-1] in block and "models" in data:
+            document.error(place, "the models are given twice. List them all under `models`.")
+            del block[str(place[-1])]
+        elif place[-1] in block:
+            data["models"] = block.pop(str(place[-1]))
+            document.moved({("models",): place})
+    if data.get("models") is not None and not isinstance(data["models"], list):
+        data["models"] = [data["models"]]
+
+
+def _attempt(document: Document, place: Place, read: Callable[[Any], _Found], source: object) -> _Found | None:
+    try:
+        return read(source)
+    except ValueError as mistake:
+        document.error(place, str(mistake))
+        return None
+
+
+def _models(document: Document, section: SweepSection, inputs: Inputs) -> list[Model]:
+    if len(section.models) > MAX_MODELS:
+        document.error(("models",), f"{len(section.models):,} models. List at most {MAX_MODELS:,}.")
+        return []
+    shared = {key: getattr(section, key) for key in _OPTIONS}
+    shared["mapping"] = _attempt(document, ("mapping",), inputs.mapping, section.mapping) or MappingChoice()
+    models = []
+    for position, entry in enumerate(section.models):
+        arguments = shared | {key: getattr(entry, key) or {} for key in _BINDINGS}
+        if "precision" in entry.model_fields_set:
+            arguments["precision"] = entry.precision
+        if "mapping" in entry.model_fields_set:
+            arguments["mapping"] = _attempt(document, ("models", position, "mapping"), inputs.mapping, entry.mapping)
+        if found := _attempt(document, ("models", position), inputs.model, entry.model):
+            models.append(Model(entry.name or found[2].name, *found, arguments))
+    return _named_apart(document, section, models) if len(models) == len(section.models) else models
+
+
+def _named_apart(document: Document, section: SweepSection, models: list[Model]) -> list[Model]:
+    """Models of one name are told apart by their sizes, or else by their paths."""
+    tellers: list[Callable[[Model], str]] = [_with_sizes, lambda model: model.origin.label]
+    for tell in tellers:
+        counts = Counter(model.name for model in models)
+        models = [
+            replace(model, name=tell(model)) if counts[model.name] > 1 and not entry.name else model
+            for model, entry in zip(models, section.models, strict=True)
+        ]
+    seen = set()
+    for position, model in enumerate(models):
+        if model.name in seen:
+            document.error(("models", position), f"two models are called `{model.name}`. Give each its own `name`.")
+        seen.add(model.name)
+    return models
+
+
+def _with_sizes(model: Model) -> str:
+    sizes = {name: size for key in _BINDINGS for name, size in model.arguments[key].items()}
+    return f"{model.name}[{label_of(sizes)}]" if sizes else model.name
+
+
+def _bases(document: Document, section: SweepSection, inputs: Inputs) -> tuple[list[Base], Parameter | None]:
+    if "accelerator" not in (section.parameters or {}):
+        if section.accelerator is None:
+            document.error(("accelerator",), "missing. Add it: an accelerator file, or an example such as tpu_like.")
+        elif isinstance(section.accelerator, list):
+            document.error(("accelerator",), "this takes one. To compare several, move this line under `parameters`.")
+        elif base := _attempt(document, ("accelerator",), inputs.base, section.accelerator):
+            return [base], None
+        return [], None
+    bases: list[Base] = []
+
+    def parse(source: object) -> Value:
+        bases.append(inputs.base(source))
+        return Value(bases[-1].label, len(bases) - 1)
+
+    given = (section.parameters or {})["accelerator"]
+    values = read_values(document, ("parameters", "accelerator"), [given] if isinstance(given, dict) else given, parse)
+    return (bases, Parameter("accelerator", "base", values)) if values else ([], None)
+
+
+def _check_settings(document: Document, section: SweepSection, parameters: list[Parameter]) -> None:
+    """What is both set and swept would silently lose one of the two."""
+    swept = {parameter.name for parameter in parameters}
+    for name in sorted(swept & section.model_fields_set - {"name"}):
+        document.error((name,), "this is a parameter too. Remove one of the two.")
+    for position, entry in enumerate(section.models):
+        for name in sorted(swept & entry.model_fields_set & {"precision", "mapping"}):
+            document.error(("models", position, name), "this is a parameter too. Remove one of the two.")
+    by_operand = any(name.startswith("precision.") for name in swept)
+    if by_operand and "model" in (section.precision, *(entry.precision for entry in section.models)):
+        document.error(("precision",), "`model` takes no widths beside it. Sweep `precision` as a whole.")
+    if section.keep_weights and not section.memory_plan:
+        document.error(("keep_weights",), "this needs the memory plan, which is off. Drop one of the two keys.")
+
+
+def _rescaled(document: Document, given: object, bases: list[Base]) -> tuple[str, ...] | None:
+    if not isinstance(given, list):
+        return None if _attempt(document, ("rescale",), parser_of(bool), given) else ()
+    known = list(dict.fromkeys(name for base in bases for name in base.current["memories"]))
+    for name in map(str, given):
+        if name not in known:
+            document.error(("rescale",), f"there is no memory `{name}`. {suggest(name, known)}")
+    return tuple(map(str, given))

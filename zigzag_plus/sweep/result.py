@@ -1,0 +1,210 @@
+"""The rows of a sweep and its fronts, read from a store."""
+
+import json
+import os
+import sqlite3
+import weakref
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import cached_property
+from itertools import groupby
+from math import ceil, fsum, inf
+from pathlib import Path
+from typing import Any
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.units import parse_bits
+from zigzag_plus.sweep.pareto import front
+from zigzag_plus.sweep.store import STORE_NAME, check_version, connect, explaining
+from zigzag_plus.sweep.values import label_of
+
+__all__ = ["STORE_NAME", "SweepResult", "read_sweep"]
+
+SCHEMA_VERSION = 1
+Row = dict[str, Any]
+_FIRST = ("point", "design", "model", "parameters", "status", "energy_pj", "latency_cycles", "area")
+
+
+def read_sweep(folder: str | os.PathLike[str]) -> "SweepResult":
+    """The points that are stored in `folder` now, whether its sweep is finished, running or was killed."""
+    if not isinstance(folder, str | os.PathLike):
+        raise ZigzagPlusError(f"{folder!r} is not a folder. Give the path that the sweep was written to.")
+    path = Path(folder, STORE_NAME)
+    if not os.path.isfile(path):  # noqa: PTH113  # it never raises
+        raise ZigzagPlusError(f"{folder}: there is no {STORE_NAME} here. Give the --out folder of a sweep.")
+    # A private copy, which SQLite keeps on disk, never holds up a sweep that is running.
+    copy = sqlite3.connect("", check_same_thread=False)
+    with explaining(path), closing(connect(path)) as store:
+        if not check_version(store, path):
+            raise ZigzagPlusError(f"{folder}: its sweep has not begun. Run the sweep.")
+        store.backup(copy)
+        return SweepResult(copy)
+
+
+class SweepResult:
+    """Users may rely on `to_dict()`, `points()`, `accelerator()`, `run_arguments()` and `diagnostics`."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        weakref.finalize(self, connection.close)
+        self._header = json.loads(connection.execute("SELECT header FROM sweep").fetchone()[0])
+        self._splitting = [each["name"] for each in self._header["parameters"] if each["splits_fronts"]]
+        self._statuses: Counter[str] = Counter()
+        self._values: list[dict[int, Any]] = [{} for _ in self._header["parameters"]]
+        # By code and severity, the first point that has it, its diagnostic, and how many have one.
+        self._findings: dict[tuple[str, str], list[Any]] = {}
+        self._latency = self._survey()
+
+    def __repr__(self) -> str:
+        return f"SweepResult({self._header['name']!r}, {self._statuses.total()} of {self._header['total']} points)"
+
+    def points(self) -> Iterator[Row]:
+        """The finished points, in order. They are read one at a time."""
+        own, overall = self._own_front, self._overall_front
+        for row in self._rows():
+            fronts = {"pareto": row["point"] in own, "pareto_overall": row["design"] in overall}
+            yield {key: row.pop(key) for key in _FIRST} | fronts | row
+
+    def designs(self) -> Iterator[Row]:
+        return (design | {"pareto": design["design"] in self._overall_front} for design in self._sums())
+
+    def accelerator(self, point: int) -> dict[str, Any]:
+        """The accelerator of a point, as its file would load, with the rescaled costs."""
+        row = json.loads(self._stored("row", point))
+        (packed,) = self._connection.execute(
+            "SELECT accelerator FROM designs WHERE design = ?", (row["design"],)
+        ).fetchone()
+        data: dict[str, Any] | None = json.loads(zlib.decompress(packed))
+        if data is None:
+            raise ZigzagPlusError(f"Point {point} has no accelerator: {row['reason']}")
+        return data
+
+    def run_arguments(self, point: int) -> dict[str, Any]:
+        """With these, `run` gives the point's figures. `model` is left out if it was an object and no file."""
+        arguments = {name: value for name, value in json.loads(self._stored("run", point)).items() if value is not None}
+        return arguments | {"accelerator": self.accelerator(point)}
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """Those of the sweep and its models, and then the first of each kind that its points have."""
+        return (*(Diagnostic(**each) for each in self._header["diagnostics"]), *self.diagnostics_of_points())
+
+    def diagnostics_of_points(self) -> Iterator[Diagnostic]:
+        for point, first, count in self._findings.values():
+            where = f"point {point}" + f" and {count - 1:,} more" * (count > 1)
+            yield Diagnostic(**first | {"location": ": ".join(filter(None, (where, first["location"])))})
+
+    def summary(self) -> dict[str, Any]:
+        """The document without its `points` and `designs`."""
+        header, finished = self._header, self._statuses.total()
+        counts = {status: self._statuses[status] for status in ("ok", "infeasible")}
+        return {
+            "schema_version": SCHEMA_VERSION,
+            **{key: header[key] for key in ("name", "accelerator", "objective", "models")},
+            "parameters": [_described(*pair) for pair in zip(header["parameters"], self._values, strict=True)],
+            "counts": {"total": header["total"], "finished": finished, **counts},
+            "complete": finished == header["total"],
+            "pareto_figures": ["energy_pj", self._latency, "area"],
+            "diagnostics": [vars(diagnostic).copy() for diagnostic in self.diagnostics],
+        }
+
+    def to_dict(self, most_points: int | None = None) -> dict[str, Any]:
+        """What `--json` prints. Past `most_points`, it keeps the designs on a front and an even share of the others."""
+        points, designs = self.points(), self.designs()
+        if most_points is not None and self._statuses.total() > most_points:
+            kept = self._some_designs(max(1, most_points // len(self._header["models"])))
+            points, designs = ((row for row in rows if row["design"] in kept) for rows in (points, designs))
+        return self.summary() | {"points": list(points), "designs": list(designs)}
+
+    def _some_designs(self, most: int) -> set[int]:
+        best = sorted(self._overall_front | {point // len(self._header["models"]) for point in self._own_front})
+        kept = set(best[:: ceil(len(best) / most) or 1])
+        # A plain stride would fall in step with the grid, and show one value of its last parameter.
+        query = "SELECT design FROM designs ORDER BY (design % 2147483647) * 1327217885 % 2147483647"
+        for (design,) in self._connection.execute(query):
+            if len(kept) >= most:
+                break
+            kept.add(design)
+        return kept
+
+    def _stored(self, column: str, point: object) -> str:
+        query = f"SELECT {column} FROM points WHERE point = ?"
+        if (
+            type(point) is int
+            and 0 <= point < 2**63
+            and (found := self._connection.execute(query, (point,)).fetchone())
+        ):
+            return str(found[0])
+        raise ZigzagPlusError(f"The sweep has no finished point {point!r}. Take a number from the column `point`.")
+
+    def _rows(self) -> Iterator[Row]:
+        return (json.loads(row) for (row,) in self._connection.execute("SELECT row FROM points ORDER BY point"))
+
+    def _survey(self) -> str:
+        """Count, and return the figure for latency: cycles compare only at one clock."""
+        slowest, fastest = inf, 0.0
+        for text, indices in self._connection.execute("SELECT row, indices FROM points ORDER BY point"):
+            row = json.loads(text)
+            self._statuses[row["status"]] += 1
+            for values, index, value in zip(self._values, json.loads(indices), row["parameters"].values(), strict=True):
+                values[index] = value
+            for kind, first in {(each["code"], each["severity"]): each for each in row["diagnostics"][::-1]}.items():
+                self._findings.setdefault(kind, [row["point"], first, 0])[2] += 1
+            if row["status"] == "ok":
+                slowest, fastest = min(slowest, row["clock_mhz"] or 0), max(fastest, row["clock_mhz"] or 0)
+        return "latency_seconds" if 0 < slowest < fastest else "latency_cycles"
+
+    def _sums(self) -> Iterator[Row]:
+        for design, group in groupby(self._rows(), key=lambda row: row["design"]):
+            if len(rows := list(group)) == len(self._header["models"]):
+                summed = {"design": design, "points": [row["point"] for row in rows]}
+                summed["parameters"] = rows[0]["parameters"]
+                summed["status"] = "ok" if all(row["status"] == "ok" for row in rows) else "infeasible"
+                for figure in ("energy_pj", "latency_cycles", "latency_seconds"):
+                    summed[figure] = None if any(row[figure] is None for row in rows) else fsum(r[figure] for r in rows)
+                yield summed | {"area": rows[0]["area"]}
+
+    @cached_property
+    def _own_front(self) -> set[int]:
+        return self._front(self._rows(), "point")
+
+    @cached_property
+    def _overall_front(self) -> set[int]:
+        return self._own_front if len(self._header["models"]) == 1 else self._front(self._sums(), "design")
+
+    def _front(self, rows: Iterable[Row], number: str) -> set[int]:
+        """SQLite sorts, as it can do so on disk."""
+
+        def entry(row: Row) -> tuple[object, ...]:
+            rivals = json.dumps([row.get("model"), [row["parameters"][name] for name in self._splitting]])
+            return (
+                rivals,
+                row["energy_pj"],
+                row[self._latency],
+                inf if row["area"] is None else row["area"],
+                row[number],
+            )
+
+        with explaining(Path("the temporary folder")), closing(sqlite3.connect("")) as sorter:
+            sorter.execute("CREATE TABLE entries (rivals TEXT, energy REAL, latency REAL, area REAL, number INTEGER)")
+            entries = (entry(row) for row in rows if row["status"] == "ok")
+            sorter.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", entries)
+            groups = groupby(sorter.execute("SELECT * FROM entries ORDER BY 1, 2, 3, 4"), key=lambda each: each[0])
+            return {found for _, group in groups for found in front((each[1:4], each[4]) for each in group)}
+
+
+def _described(parameter: dict[str, Any], by_index: dict[int, Any]) -> dict[str, Any]:
+    values = list({json.dumps(by_index[index]): by_index[index] for index in sorted(by_index)}.values())
+    numbers = [number_of(value, parameter["unit"]) for value in values]
+    labels = [label_of(value) for value in values]
+    return parameter | {"values": values, "numbers": None if None in numbers else numbers, "labels": labels}
+
+
+def number_of(value: Any, unit: str | None) -> Any:
+    """A parameter's value as a number in its unit, if it is one."""
+    if isinstance(value, str) and unit == "bits":
+        return parse_bits(value)
+    return value if type(value) in (int, float) else None

@@ -1,0 +1,67 @@
+"""What in a sweep would mislead, said before it starts."""
+
+from zigzag_plus.core.document import Document
+from zigzag_plus.hardware.area import area_of
+from zigzag_plus.hardware.reader import load_accelerator
+from zigzag_plus.sweep.plan import Base, Sweep
+from zigzag_plus.sweep.rescaling import kind_of
+
+_WIDTHS = ("ports", "bandwidth", "bandwidth_max", "r_bw", "w_bw")
+_AREAS = ("area", "unit_area", "auto_cost_extraction")
+
+
+def review(document: Document, sweep: Sweep) -> None:
+    for number, base in enumerate(sweep.bases):
+        swept = [
+            (parameter.name, tuple(step[0] for step in target.names))
+            for parameter in sweep.parameters
+            if parameter.targets
+            for target in parameter.targets[number]
+        ]
+        paths = {path for _, path in swept}
+        _review_area(document, sweep, base, is_swept=any(path[-1] in _AREAS for path in paths))
+        resized = {
+            path[1]: name
+            for name, path in swept
+            if path[0] == "memories" and len(path) > 2 and (path[2:] == ("size",) or path[-1] in _WIDTHS)
+        }
+        for memory, name in resized.items():
+            _review_memory(document, sweep, base, memory, name, paths)
+        memories = base.current["memories"].values()
+        if ("technology_nm",) in paths and not all(memory.get("auto_cost_extraction") for memory in memories):
+            message = "only memories with `auto_cost_extraction` follow the node; stated energies and areas do not."
+            document.warn("SWEEP004", ("parameters", "technology_nm"), message)
+
+
+def _review_area(document: Document, sweep: Sweep, base: Base, *, is_swept: bool) -> None:
+    area = area_of(load_accelerator(base.current)[0])
+    if is_swept or not area.caveats:
+        return
+    if area.total_mm2 is not None:
+        message = f"the areas of this sweep are incomplete: in {base.label}, {'; '.join(area.caveats)}."
+        document.warn("SWEEP001", ("accelerator",), message)
+    elif sweep.limits.area:
+        document.error(("limits", "area"), f"{base.label} states no area. Give it `area` and `unit_area` keys.")
+    else:
+        message = f"{base.label} states no area, so the fronts are over energy and latency alone."
+        document.warn("SWEEP001", ("accelerator",), message)
+
+
+def _review_memory(
+    document: Document, sweep: Sweep, base: Base, name: str, parameter: str, paths: set[tuple[str, ...]]
+) -> None:
+    memory, place = base.current["memories"][name], ("parameters", parameter)
+    if memory.get("auto_cost_extraction") or (sweep.rescaled is not None and name not in sweep.rescaled):
+        return
+    stated = [key for key in ("r_cost", "w_cost") if ("memories", name, key) not in paths]
+    if zeros := [f"`{key}`" for key in stated if not memory.get(key)]:
+        message = (
+            f"`{name}` has 0 for {' and '.join(zeros)}, which stays 0 at every size. "
+            "State its costs, or give it `auto_cost_extraction: true`."
+        )
+        document.warn("SWEEP002", place, message)
+    if kind_of(base.current, name) == "dram":
+        message = f"`{name}` is rescaled as DRAM: its energy a bit, and its area, stay as stated."
+        document.note(
+            "SWEEP003", place, message + " If it is not, give it `mem_type: sram`." * ("mem_type" not in memory)
+        )

@@ -1,0 +1,88 @@
+"""Runs a sweep into a folder's store."""
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import asdict
+from itertools import islice
+from typing import Any
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.pipeline.pipeline import Pipeline
+from zigzag_plus.sweep.dispatcher import Dispatcher, Tally
+from zigzag_plus.sweep.executors import Executor, InProcess, Processes, cores
+from zigzag_plus.sweep.fingerprint import code_version, text_digest
+from zigzag_plus.sweep.grid import Grid, changes_search
+from zigzag_plus.sweep.halves import Halves
+from zigzag_plus.sweep.plan import Parameter, Sweep
+from zigzag_plus.sweep.points import unfinished_points
+from zigzag_plus.sweep.progress import SweepProgress
+from zigzag_plus.sweep.store import Store
+
+
+def fill_store(
+    sweep: Sweep,
+    store: Store,
+    pipeline: Pipeline,
+    *,
+    jobs: int | None,
+    scheduler: object,
+    progress: bool,
+    on_start: Callable[[list[Diagnostic]], None],
+) -> Tally:
+    """Run the points that the store lacks. `on_start` gets the findings so far, once the store is this sweep's."""
+    halves = Halves(sweep, pipeline)
+    diagnostics = list(dict.fromkeys([*sweep.diagnostics, *halves.diagnostics]))
+    total = Grid(sweep).count * len(sweep.models)
+    # A scheduler that does not answer must not cost the folder its earlier sweep.
+    with closing(_executor(jobs, scheduler, total)) as executor:
+        tally = Tally(store.begin(_digest(sweep, halves), _header(sweep, total, diagnostics)))
+        on_start(diagnostics)
+        shares = len(sweep.models) > 1 or not all(map(changes_search, sweep.parameters))
+        with closing(SweepProgress(total, tally, shown=progress)) as shown:
+            if tally.finished < total:
+                dispatcher = Dispatcher(store, executor, tally, shown.tick, shares=shares)
+                dispatcher.run(unfinished_points(sweep, halves, store, announces=progress and scheduler is None))
+    return tally
+
+
+def _executor(jobs: int | None, scheduler: object, total: int) -> Executor:
+    if scheduler is not None:
+        from zigzag_plus.sweep.cluster import Cluster
+
+        return Cluster(scheduler)
+    count = min(jobs or cores(), total)
+    return InProcess() if count == 1 else Processes(count)
+
+
+def _digest(sweep: Sweep, halves: Halves) -> str:
+    """Equal only if every point has the same number and the same row."""
+    return text_digest(
+        code_version(),
+        halves.digest,
+        [(model.name, model.given, model.arguments) for model in sweep.models],
+        [(base.label, base.current, base.written) for base in sweep.bases],
+        [(parameter.name, parameter.values.count, _defining_values(parameter)) for parameter in sweep.parameters],
+        (sweep.groups, sweep.sample, sweep.limits, sweep.rescaled),
+    )
+
+
+def _defining_values(parameter: Parameter) -> Iterable[object]:
+    """A range in steps is known by its start."""
+    return list(islice(parameter.values, 2 if parameter.values.is_stepped else None))
+
+
+def _header(sweep: Sweep, total: int, diagnostics: list[Diagnostic]) -> dict[str, Any]:
+    groups = {position: number for number, group in enumerate(sweep.groups) for position in group}
+    is_swept = any(parameter.name == "objective" for parameter in sweep.parameters)
+    return {
+        "name": sweep.name,
+        "accelerator": ", ".join(base.current["name"] for base in sweep.bases),
+        "objective": None if is_swept else sweep.models[0].arguments["objective"],
+        "models": [model.name for model in sweep.models],
+        "parameters": [
+            {"name": each.name, "unit": each.unit, "group": groups[at], "splits_fronts": each.kind == "binding"}
+            for at, each in enumerate(sweep.parameters)
+        ],
+        "total": total,
+        "diagnostics": [asdict(diagnostic) for diagnostic in diagnostics],
+    }

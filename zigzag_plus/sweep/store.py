@@ -1,0 +1,150 @@
+"""The SQLite file of a sweep's folder."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.sweep.lock import locked
+
+STORE_NAME = "sweep.sqlite"
+LOCK_NAME = ".sweep.lock"
+STORE_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"ZZP+")
+_BUSY_SECONDS = 120
+
+# `outcomes` is keyed by a digest of all that figures depend on, and outlives a change to the sweep. The other tables
+# are those of the sweep whose digest `sweep` has.
+_TABLES = (
+    "CREATE TABLE sweep (digest TEXT NOT NULL, header TEXT NOT NULL)",
+    "CREATE TABLE outcomes (key TEXT PRIMARY KEY, figures TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE designs (design INTEGER PRIMARY KEY, accelerator BLOB NOT NULL)",
+    "CREATE TABLE points (point INTEGER PRIMARY KEY, row TEXT NOT NULL, indices TEXT NOT NULL, run TEXT NOT NULL)",
+)
+
+
+class Store:
+    """Only its holder writes to it. What is added becomes lasting at `commit`, all of it or none."""
+
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection, self._path, self._digest = connection, path, ""
+        self._outcomes: dict[str, str] = {}
+        self._designs: dict[int, bytes] = {}
+        self._points: dict[int, tuple[str, str, str]] = {}
+
+    def begin(self, digest: str, header: dict[str, Any]) -> int:
+        """Make this the folder's sweep. Returns how many of its points are finished."""
+        self._digest = digest
+        with self._writing() as execute:
+            if not check_version(self._connection, self._path):
+                for table in _TABLES:
+                    execute(table)
+                execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                execute(f"PRAGMA user_version = {STORE_VERSION}")
+            if not self._is_ours():
+                execute("DELETE FROM points")
+                execute("DELETE FROM designs")
+            execute("DELETE FROM sweep")
+            execute("INSERT INTO sweep VALUES (?, ?)", (digest, json.dumps(header)))
+            return int(execute("SELECT count(*) FROM points").fetchone()[0])
+
+    def finished_among(self, points: range) -> set[int]:
+        with explaining(self._path):
+            query = "SELECT point FROM points WHERE point >= ? AND point < ?"
+            return {point for (point,) in self._connection.execute(query, (points.start, points.stop))}
+
+    def outcome(self, key: str) -> Any:
+        with explaining(self._path):
+            found = self._connection.execute("SELECT figures FROM outcomes WHERE key = ?", (key,)).fetchone()
+        text = found[0] if found else self._outcomes.get(key)
+        return text and json.loads(text)
+
+    def add_outcome(self, key: str, figures: dict[str, Any]) -> None:
+        self._outcomes[key] = json.dumps(figures)
+
+    def add_point(self, row: dict[str, Any], indices: list[int], run: dict[str, Any], accelerator: object) -> None:
+        if row["design"] not in self._designs:
+            self._designs[row["design"]] = zlib.compress(json.dumps(accelerator).encode())
+        self._points[row["point"]] = json.dumps(row), json.dumps(indices), json.dumps(run)
+
+    def commit(self) -> None:
+        if not (self._outcomes or self._points):
+            return
+        with self._writing():
+            if not self._is_ours():
+                raise _in_use(self._path.parent)
+            insert = self._connection.executemany
+            insert("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", self._outcomes.items())
+            insert("INSERT OR REPLACE INTO designs VALUES (?, ?)", self._designs.items())
+            insert(
+                "INSERT OR REPLACE INTO points VALUES (?, ?, ?, ?)", [(at, *row) for at, row in self._points.items()]
+            )
+        self._outcomes, self._designs, self._points = {}, {}, {}
+
+    def _is_ours(self) -> bool:
+        return bool(self._connection.execute("SELECT digest FROM sweep").fetchall() == [(self._digest,)])
+
+    @contextmanager
+    def _writing(self) -> Iterator[Any]:
+        with explaining(self._path):
+            # Ctrl-C can land between the start of a transaction and the block that would end it.
+            self._connection.rollback()
+            self._connection.execute("BEGIN IMMEDIATE")
+            with self._connection:
+                yield self._connection.execute
+
+
+@contextmanager
+def open_store(folder: Path) -> Iterator[Store]:
+    """It has a rollback journal and no write-ahead log, which a network file system would break."""
+    with ExitStack() as held:
+        with explaining(folder / STORE_NAME):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                held.enter_context(locked(folder / LOCK_NAME, patience_seconds=1))
+            except sqlite3.OperationalError as error:
+                raise _in_use(folder) if error.sqlite_errorname == "SQLITE_BUSY" else error from None
+            connection = held.enter_context(closing(connect(folder / STORE_NAME)))
+        yield Store(connection, folder / STORE_NAME)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path.absolute(), timeout=_BUSY_SECONDS, isolation_level=None)
+
+
+def check_version(connection: sqlite3.Connection, path: Path) -> bool:
+    """False for a store that is still empty."""
+    if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+        return False
+    if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise ZigzagPlusError(f"{path}: this is not the store of a sweep. Move it away, or choose another folder.")
+    if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != STORE_VERSION:
+        raise ZigzagPlusError(
+            f"{path}: this store has version {version}, and this zigzag-plus reads version {STORE_VERSION}. "
+            "Use the release that wrote it, or choose another folder."
+        )
+    return True
+
+
+@contextmanager
+def explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise ZigzagPlusError(
+            f"{path}: cannot be used ({cause}). Check that the disk has room and that you may write to the folder. "
+            "Points that were stored are kept, and the same command goes on from them."
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise ZigzagPlusError(
+            f"{path}: damaged, or not the store of a sweep ({error}). Move it away, or choose another folder."
+        ) from None
+
+
+def _in_use(folder: Path) -> ZigzagPlusError:
+    return ZigzagPlusError(f"{folder}: another sweep is running in this folder. Wait for it, or choose another folder.")
