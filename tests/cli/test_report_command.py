@@ -26,7 +26,7 @@ def test_the_page_of_a_run_is_made_again_from_its_json_alone(command):
 def test_the_json_of_a_sweep_is_enough(command):
     Path("sweep.json").write_text(json.dumps(made_up_sweep()))
     assert command("report", ".")[0] == 0
-    assert "Sweep made_up of chip" in Path("report.html").read_text()
+    assert "made_up: a sweep of chip" in Path("report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,5 @@ def branches(run: Run) -> list[Row]:
             taken = [_FIGURE_NAMES[figure] for figure in row.get(f"on_{path}_path", _FIGURE_NAMES)]
             words = "yes" if len(taken) == len(_FIGURE_NAMES) else f"for {' and '.join(taken)}" * bool(taken)
             cells[f"On the {path} path"] = Cell(words)
-        if all(each["probability"] is None for each in plain):
-            del cells["Probability"]
         rows.append(Row(cells))
     return rows

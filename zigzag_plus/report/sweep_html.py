@@ -22,7 +22,7 @@ def sweep_html(document: Plain) -> str:
         "sweep.html",
         [*fronts, *effects],
         {row["key"]: _hover(sweep, row) for row in rows},
-        title=f"Sweep {document['name']} of {document['accelerator']}",
+        title=f"{document['name']}: a sweep of {document['accelerator']}",
         document=document,
         scopes={scope.label: list(_cards(sweep, scope)) for scope in scopes},
         fronts=fronts,
@@ -78,7 +78,7 @@ def _row(sweep: Sweep, row: Plain, cells: dict[str, Cell]) -> Row:
         cells[measure.name] = Cell("") if value is None else Cell(measure.written(value), value)
     if "gap" in row:
         cells["Gap"] = Cell("") if row["gap"] is None else Cell(text.gap(row["gap"]), row["gap"])
-    status = "on the front" if row["pareto"] else "beaten" if row["status"] == "ok" else row["status"]
+    status = "on the front" if row["pareto"] else "dominated" if row["status"] == "ok" else row["status"]
     status += ", partial" * bool(row.get("partial"))
     cells["Status"] = Cell(f"{status}: {row['reason']}" if row.get("reason") else status)
     return Row(cells, row["key"], row["pareto"])

@@ -15,6 +15,13 @@ MEANINGS = {
 _FIGURES = ("macs", "energy_pj", "latency_cycles")
 
 
+def without_idle_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    """A column that is empty throughout, or has the usual value throughout, says nothing."""
+    usual = {"Branch": "0", "Runs": "1"}
+    headings = [heading for heading in rows[0] if any(row[heading] != usual.get(heading, "") for row in rows)]
+    return [{heading: row[heading] for heading in headings} for row in rows]
+
+
 def layer_row(layer: Plain) -> dict[str, str]:
     mapped = layer["kind"] == "mapped"
     return {
@@ -58,7 +65,7 @@ def branches_with_top(run: Run) -> list[Plain]:
 def branch_rows(run: Run) -> list[dict[str, str]]:
     """A row for the top and for each arm, with the figures of its own layers."""
     keys = {"Branch": "id", "In": "parent", "If": "if", "Arm": "arm"}
-    return [
+    rows = [
         {
             **{heading: text.printable(str(row[key])) for heading, key in keys.items()},
             "Probability": "" if row["probability"] is None else f"{row['probability']:.6g}",
@@ -66,6 +73,7 @@ def branch_rows(run: Run) -> list[dict[str, str]]:
         }
         for row in branches_with_top(run)
     ]
+    return without_idle_columns(rows)
 
 
 def _figures(row: Plain) -> dict[str, str]:

@@ -74,15 +74,13 @@ def _print_layers(run: Run, console: Console) -> None:
     if console.is_terminal and len(layers) > _LONG_TABLE:
         costliest = {id(layer) for layer in sorted(layers, key=run.weight_in_objective)[-_COSTLIEST_ROWS:]}
         layers = [layer for layer in layers if id(layer) in costliest]
-    rows = [tables.layer_row(layer) for layer in layers]
-    usual = {"Branch": "0", "Runs": "1", "MACs": None}
-    headings = [heading for heading in rows[0] if any(row[heading] != usual.get(heading, "") for row in rows)]
-    print_table([{heading: row[heading] for heading in headings} for row in rows], "Layer", console)
+    rows = tables.without_idle_columns([tables.layer_row(layer) for layer in layers])
+    print_table(rows, "Layer", console)
     if len(layers) < len(run.costed):
         _say(
             console, f"The {len(layers)} costliest of {len(run.costed):,} layers. For all, pipe this or add --out DIR."
         )
-    for heading in headings:
+    for heading in rows[0]:
         if heading in tables.MEANINGS:
             _say(console, f"{heading}: {tables.MEANINGS[heading]}", "dim")
     if len(run.costed) > _LONG_TABLE:

@@ -99,6 +99,7 @@ def _view(factor: _Factor, at: int, effects: dict[str, Effects]) -> Plot:
         traces,
         300,
         showlegend=True,
+        legend={"itemsizing": "trace"},
         annotations=notes,
         shapes=[
             {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1, "layer": "below", "line": _UNCHANGED}
@@ -119,4 +120,4 @@ def _ratio_axis(low: float, high: float) -> Plot:
         ticks = [float(base**power) for power in range(-20, 21)]
     ticks = [tick for tick in ticks if low <= tick <= high]
     scale = {"tickvals": ticks, "ticktext": [f"{tick:.3g}" for tick in ticks], "range": [log10(low), log10(high)]}
-    return figure.axis("Times that at the first value", type="log", fixedrange=True, **scale)
+    return figure.axis("Relative to the first value", type="log", fixedrange=True, **scale)

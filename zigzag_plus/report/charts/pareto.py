@@ -45,11 +45,15 @@ def _view(rows: Sequence[Plain], across: Measure, up: Measure, shade: Measure, h
             **style,
         }
 
-    front, beaten = ([row for row in rows if row["pareto"] == on_front] for on_front in (True, False))
+    front, dominated = ([row for row in rows if row["pareto"] == on_front] for on_front in (True, False))
     outlined = {"size": 11 if len(front) < 150 else 8, "line": {"color": figure.INK, "width": 1}}
     steps = {"mode": "lines", "hoverinfo": "skip", "showlegend": False}
     traces = [
-        trace(f"beaten ({len(beaten):,})", beaten, marker={"color": figure.FAINT, "size": 7 if len(rows) < 500 else 4}),
+        trace(
+            f"dominated ({len(dominated):,})",
+            dominated,
+            marker={"color": figure.FAINT, "size": 7 if len(rows) < 500 else 4},
+        ),
         trace("", _staircase(front, across, up), line={"shape": "hv", "color": figure.MUTED, "width": 1}, **steps),
         trace(f"on the front ({len(front):,})", front, marker=outlined | _shades(front, shade)),
     ]
