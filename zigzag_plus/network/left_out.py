@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from zigzag_plus.core.diagnostics import Diagnostic
-from zigzag_plus.workload.graph import WorkloadNode
+from zigzag_plus.workload.graph import Workload, WorkloadNode
 
 _MOST_REASONS = 3
 _MOST_NAMED = 8
@@ -46,3 +46,22 @@ def partial_totals_warning(nodes: Sequence[WorkloadNode], label: str) -> Diagnos
         f"({count_by_operator(node.op_type for node in with_macs)}). {examples}"
     )
     return Diagnostic("OP002", "warning", label, message)
+
+
+def short_source_warning(workload: Workload, label: str) -> Diagnostic | None:
+    """For the layers of a workload file that read more than their source writes."""
+    short = [
+        (node.name, access, tensor)
+        for node in workload.nodes
+        for access in node.reads
+        if (tensor := workload.tensors[access.tensor]).stays_on_top and 0 < tensor.elements < access.elements
+    ]
+    if not short:
+        return None
+    (name, access, tensor), more = short[0], f" (and {len(short) - 1} more likewise)" if short[1:] else ""
+    message = (
+        f"`{name}` reads {access.elements:,} elements of `{tensor.name}`, which has {tensor.elements:,}{more}. "
+        "Whatever makes the rest is not costed, so that tensor stays in the top memory. "
+        "Check the `loop_sizes` and the `operand_source`."
+    )
+    return Diagnostic("PLAN004", "info", label, message)

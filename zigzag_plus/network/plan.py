@@ -32,7 +32,7 @@ def plan_network(
 ) -> NetworkPlan:
     """`first` has the solution of each mapped layer on its own. Raises `NoPlacementError` if the pins do not fit."""
     # These import Numba.
-    from zigzag_plus.network.residency.planner import Planner
+    from zigzag_plus.network.residency.planner import plan_residency
     from zigzag_plus.search.solver import search_threads
 
     choices = {}
@@ -42,12 +42,11 @@ def plan_network(
         choices = {name: homes for name, homes in choices.items() if name not in pinned}
         choices |= {name: (home,) for name, home in pinned.items() if home}
     with search_threads(jobs) as spread:
-        planner = Planner(schedule, choices, first, objective, spread)
-        chosen, bound = planner.plan() if enabled else (planner.alone, planner.bound_alone())
+        chosen, alone, bound = plan_residency(schedule, choices, first, objective, spread, enabled=enabled)
     homes = {
         use.tensor: home
         for step, option in zip(schedule.steps, chosen.options, strict=True)
         for use, home in zip(step.uses, option.homes, strict=True)
         if home
     }
-    return NetworkPlan(chosen, planner.alone, homes, bound)
+    return NetworkPlan(chosen, alone, homes, bound)

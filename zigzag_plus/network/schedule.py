@@ -1,7 +1,7 @@
 """The steps of a network in the order in which they run, with the sizes and lifetimes of their tensors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import fsum
 
 from zigzag_plus.core import buffers
@@ -40,9 +40,6 @@ class Step:
     alive: tuple[str, ...]
     overwrites: tuple[tuple[str, str], ...]
 
-    def top_levels(self, homes: Mapping[str, Home]) -> tuple[tuple[str, str], ...]:
-        return tuple((use.operand, home) for use in self.uses if (home := homes.get(use.tensor)))
-
     def taken_over(self, homes: Mapping[str, Home]) -> dict[str, str]:
         """By written tensor, the one whose buffer it takes. Both must be in one memory."""
         taken: dict[str, str] = {}
@@ -64,6 +61,26 @@ class Schedule:
     buffers: buffers.BufferPlan
     branches: tuple[Branch, ...]
     probabilities: Mapping[str, float]
+
+    def problem_alone(self, step: Step, homes: Mapping[str, Home]) -> Problem:
+        """The step's layer with its tensors in these homes, and with no others on chip."""
+        assert step.problem is not None
+        own = {use.tensor: home for use in step.uses if (home := homes.get(use.tensor))}
+        held = {home: sum(self.sizes[name] for name in own if own[name] == home) for home in own.values()}
+        # A tensor that is both factors is there once.
+        shared = tuple((memory, bits) for memory, bits in self.reserved_bits(step, own, held) if bits < 0)
+        tops = tuple((use.operand, own[use.tensor]) for use in step.uses if use.tensor in own)
+        return replace(step.problem, top_levels=tops, reserved_bits=shared)
+
+    def reserved_bits(
+        self, step: Step, homes: Mapping[str, Home], held: Mapping[str, int]
+    ) -> tuple[tuple[str, int], ...]:
+        """The bits `held` in each memory, less the layer's operands, which it counts itself, whole, at their homes."""
+        reserved = dict(held)
+        for use in step.uses:
+            if home := homes.get(use.tensor):
+                reserved[home] -= min(self.sizes[use.tensor], use.elements * use.bits)
+        return tuple(sorted(pair for pair in reserved.items() if pair[1]))
 
     def shares(self, figures: Sequence[float]) -> list[float]:
         """How often each step counts in the total, given its figure for one run."""

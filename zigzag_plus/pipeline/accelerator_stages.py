@@ -1,11 +1,9 @@
 """The accelerator's half: from a workload graph to a result, with no ONNX in sight."""
 
-from dataclasses import replace
-
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.hardware.accelerator import Accelerator
-from zigzag_plus.network.left_out import partial_totals_warning
+from zigzag_plus.network.left_out import partial_totals_warning, short_source_warning
 from zigzag_plus.network.probabilities import review_probabilities
 from zigzag_plus.network.tensor_bits import tensor_bits
 from zigzag_plus.pipeline.inner_keys import (
@@ -91,6 +89,8 @@ class Check(Stage):
             if options.strict:
                 raise ZigzagPlusError(f"{warning} Run without --strict to cost the other nodes.")
             context.report(warning)
+        if warning := short_source_warning(context[WORKLOAD], context[MODEL_ORIGIN].label):
+            context.report(warning)
         layers = [(node.name, node.entry_names, node.nest) for node in nodes if node.nest is not None]
         context.report(*mapping_file.review(layers))
         context[CONSTRAINTS] = {
@@ -108,10 +108,8 @@ class Map(Stage):
 
     def run(self, context: Context) -> None:
         options = context[OPTIONS]
-        steps, homes = context[SCHEDULE].steps, context[PINNED_HOMES]
-        problems = {
-            step.node.name: replace(step.problem, top_levels=step.top_levels(homes)) for step in steps if step.problem
-        }
+        schedule, homes = context[SCHEDULE], context[PINNED_HOMES]
+        problems = {step.node.name: schedule.problem_alone(step, homes) for step in schedule.steps if step.problem}
         if not problems:
             context[SOLUTIONS] = {}
             return

@@ -1,10 +1,12 @@
 """The workload graph of a workload file."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from math import prod
 
 import networkx as nx
 
 from zigzag_plus.workload.graph import Workload, WorkloadNode
+from zigzag_plus.workload.layer import LoopNest, Operand
 from zigzag_plus.workload.reader import WorkloadEntry
 from zigzag_plus.workload.tensors import Access, Role, Tensor
 
@@ -27,6 +29,8 @@ def workload_of(entries: list[WorkloadEntry]) -> Workload:
                 tensors[name] = Tensor(name, elements, role, bits["O_final"], keeps_type=True)
             elif key in entry.sources:
                 name = f"{entries[positions[entry.sources[key]]].name}.O"
+                if _elements_without_border(entry.nest, operand) > tensors[name].elements:
+                    tensors[name] = replace(tensors[name], stays_on_top=True)
             elif bits[key]:
                 tensors[name] = Tensor(name, elements, "input" if key == "I" else "weight", bits[key], keeps_type=True)
             else:
@@ -46,6 +50,13 @@ def workload_of(entries: list[WorkloadEntry]) -> Workload:
         )
     edges = [(positions[source], positions[entry.id]) for entry in entries for source in entry.sources.values()]
     return Workload.build(nodes, edges, tensors=tensors)
+
+
+def _elements_without_border(nest: LoopNest, operand: Operand) -> int:
+    """The fewest that its source must have: many files count a convolution's padding among its inputs."""
+    sizes = nest.sizes
+    along = (min(window.size, sizes[window.outer]) for window in operand.windows)
+    return prod(sizes[loop] for loop in operand.direct_loops) * prod(along)
 
 
 def _producers_first(entries: list[WorkloadEntry]) -> list[WorkloadEntry]:

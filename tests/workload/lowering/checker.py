@@ -72,5 +72,5 @@ def check(workload):
             assert node.kind == "streamed"
             assert writes[written] == reads[read] == tensors[read].elements
             assert tensors[read].role != "weight"
-    assert seen == tensors.keys()
+    assert all(tensors[name].role == "input" for name in tensors.keys() - seen)
     assert b"onnx_ir" not in pickle.dumps(workload)

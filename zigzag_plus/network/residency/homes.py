@@ -11,6 +11,7 @@ from zigzag_plus.core.units import format_bits
 from zigzag_plus.hardware.accelerator import Accelerator, Memory
 from zigzag_plus.network.routes import Home, link_ends, port_for, shared_levels, word_energy
 from zigzag_plus.network.schedule import Schedule, Step, Use
+from zigzag_plus.search.problem import Problem
 
 # By tensor, innermost first. A tensor that is not listed stays on top.
 Choices = Mapping[str, tuple[Home, ...]]
@@ -44,6 +45,11 @@ def haul(accelerator: Accelerator, use: Use, bits: int, start: Home, end: Home) 
             energy += words * word_energy(memory, direction)
             cycles[memory.name, port.name] = cycles.get((memory.name, port.name), 0) + words
     return Haul(energy, cycles)
+
+
+def least_bits(problem: Problem, use: Use) -> int:
+    """Results may travel as sums, which a user can make narrower than the finished outputs."""
+    return min(use.bits, problem.layer.precision.O) if use.operand == "O" else use.bits
 
 
 def uses_by_tensor(schedule: Schedule) -> dict[str, list[tuple[Step, Use]]]:

@@ -9,7 +9,7 @@ from zigzag_plus.network.residency.homes import Choices
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.schedule import Schedule, Step, Use
 from zigzag_plus.network.streaming import StreamCost
-from zigzag_plus.search.problem import Problem, Solution
+from zigzag_plus.search.problem import Objective, Problem, Solution
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class Outcome:
     cost: LayerCost | StreamCost
     solution: Solution | None = None
     network_gap: float | None = None
+
+
+def value_of(objective: Objective, energy: float, latency: float) -> float:
+    return {"energy": energy, "latency": latency, "edp": energy * latency}[objective]
 
 
 @dataclass(frozen=True)
@@ -82,14 +86,7 @@ def held_bits(schedule: Schedule, step: Step, homes: Mapping[str, Home], kept: M
 
 def option_for(schedule: Schedule, step: Step, task: int, homes: Mapping[str, Home], held: Mapping[str, int]) -> Option:
     own = tuple(homes.get(use.tensor) for use in step.uses)
-    if step.problem is None:
-        return Option(task, own)
-    # A layer counts its own operands, whole, in their top levels.
-    reserved = dict(held)
-    for use, home in zip(step.uses, own, strict=True):
-        if home:
-            reserved[home] -= min(schedule.sizes[use.tensor], use.elements * use.bits)
-    return Option(task, own, tuple(sorted(pair for pair in reserved.items() if pair[1])))
+    return Option(task, own, schedule.reserved_bits(step, homes, held) if step.problem else ())
 
 
 def problem_for(task: Task, option: Option) -> Problem:

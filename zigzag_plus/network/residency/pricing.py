@@ -7,7 +7,7 @@ from math import inf
 from zigzag_plus.cost.breakdown import LayerCost
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.mapping import Mapping
-from zigzag_plus.network.residency.homes import haul
+from zigzag_plus.network.residency.homes import haul, least_bits
 from zigzag_plus.network.residency.options import Option, Outcome, Task, problem_for
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.streaming import Stream, StreamCost, stream_cost
@@ -176,8 +176,7 @@ class Pricing:
         assert task.problem is not None
         energy, cycles = 0.0, dict[tuple[str, str], float]()
         for use, nearest, home in zip(task.uses, task.nearest, option.homes, strict=True):
-            bits = min(use.bits, task.problem.layer.precision.O) if use.operand == "O" else use.bits
-            move = haul(self._workshop.accelerator, use, bits, nearest, home)
+            move = haul(self._workshop.accelerator, use, least_bits(task.problem, use), nearest, home)
             energy += move.energy_pj
             cycles |= {port: busy + cycles.get(port, 0) for port, busy in move.cycles.items()}
         rank = bound = price.value(energy, max(cycles.values(), default=0.0))

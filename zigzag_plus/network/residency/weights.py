@@ -1,10 +1,10 @@
 """The sets of weights that are tried for staying on chip for good."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import product
 from math import prod
 
-from zigzag_plus.network.residency.homes import Choices, haul
+from zigzag_plus.network.residency.homes import Choices
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.schedule import Schedule
 
@@ -37,21 +37,3 @@ def weight_placements(
         if placement not in placements:
             placements.append(placement)
     return placements, False
-
-
-def least_weight_energy(schedule: Schedule, choices: Choices, shares: Sequence[float]) -> float:
-    """The pJ that the layers must spend on fetching the weights that no packing gets on chip: a fractional knapsack."""
-    fetches: dict[str, float] = {}
-    for step, share in zip(schedule.steps, shares, strict=True):
-        for use in step.uses if step.problem else ():
-            if use.tensor in choices and schedule.tensors[use.tensor].role == "weight":
-                move = haul(schedule.accelerator, use, use.bits, choices[use.tensor][0], None)
-                fetches[use.tensor] = fetches.get(use.tensor, 0.0) + share * move.energy_pj
-    homes = {home for name in fetches for home in choices[name]}
-    room: float = sum(memory.size for memory in schedule.accelerator.memories if memory.name in homes)
-    left_out = 0.0
-    for name in sorted(fetches, key=lambda name: -fetches[name] / max(schedule.sizes[name], 1)):
-        kept = min(1.0, room / max(schedule.sizes[name], 1))
-        room -= kept * schedule.sizes[name]
-        left_out += (1 - kept) * fetches[name]
-    return left_out

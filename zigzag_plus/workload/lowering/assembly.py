@@ -9,11 +9,14 @@ from zigzag_plus.workload.lowering.steps import Buffer, Step, Use
 from zigzag_plus.workload.tensors import Access, Tensor
 
 
-def assemble(steps: Sequence[Step], branches: Iterable[Branch]) -> Workload:
+def assemble(steps: Sequence[Step], branches: Iterable[Branch], inputs: Iterable[Buffer]) -> Workload:
+    """The `inputs` take room even if no step reads them."""
     order = _order(steps)
     place = {step: number for number, step in enumerate(order)}
     tensors = _Tensors()
     nodes = [_node(step, tensors) for step in order]
+    for buffer in inputs:
+        tensors.name_of(buffer)
     # An edge leads backwards only from what is known before the model runs, such as the shape of a tensor.
     edges = [(place[source], place[step]) for step in order for source in step.after if place[source] < place[step]]
     hosts = {place[step]: place[step.host] for step in order if step.host}

@@ -4,7 +4,7 @@ from functools import cache
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.nodes import fed_inputs
+from zigzag_plus.graph.nodes import fed_inputs, static_shape
 from zigzag_plus.graph.reuse.operators import element_bits, stored_info
 from zigzag_plus.workload.lowering.element_types import quantized_bits
 from zigzag_plus.workload.lowering.sizes import Sizes
@@ -57,5 +57,11 @@ class Buffers:
             if bits := quantized_bits(value):
                 buffer.type_bits, buffer.keeps_type = bits, True
         elif value in self.fed or value.producer() is None:
-            buffer.role, buffer.is_fed_vector = "input", value.shape is not None and len(value.shape) == 1
+            buffer.role, buffer.is_fed_vector = "input", _is_shaped_as_bias(value)
         return buffer
+
+
+def _is_shaped_as_bias(value: ir.Value) -> bool:
+    """`C`, or `Cx1x1` or `1xCx1x1` for an image."""
+    shape = static_shape(value) or ()
+    return len(shape) == 1 or (len(shape) > 2 and 1 in shape[:2] and set(shape[2:]) == {1})

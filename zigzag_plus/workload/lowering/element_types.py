@@ -60,6 +60,19 @@ def quantized_bits(value: ir.Value) -> int | None:
     return width.bits if width and width.quantized else None
 
 
+def has_block_scales(node: ir.Node, product: Product) -> bool:
+    """Whether the weights come with more than a scale for each channel."""
+    if "block_size" in node.attributes:
+        return True
+    value = product.right
+    for _ in range(_MOST_STEPS):
+        if value is None or len(sources := _copied_from(value)) != 1:
+            break
+        value = sources[0]
+    source = None if value is None else value.producer()
+    return source is not None and bool(getattr(source.attributes.get("block_size"), "value", 0))
+
+
 def _width(dtype: ir.DataType | None) -> _Width:
     if dtype is None or not (dtype.is_integer() or dtype.is_floating_point()):
         return _Width(None, False)

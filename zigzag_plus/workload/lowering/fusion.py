@@ -43,13 +43,15 @@ def _fuse_conversions(steps: Sequence[Step], direction: str, *, into: Sequence[s
             continue
         if any(user.form not in into or user.stretch != step.stretch for user in users):
             continue
+        loaded = sum(use.elements * user.node.repeats for user in users for use in user.reads if use.buffer is result)
         for user in users:
             user.reads = [use._replace(buffer=source.buffer) if use.buffer is result else use for use in user.reads]
             if result in user.in_place:
                 user.in_place.add(source.buffer)
         users[0].reads += scales
-        # A reader that runs many times converts a share each time.
-        step.ops = -(-step.ops * step.node.repeats // users[0].node.repeats)
+        # Only what is loaded is converted, and a reader that runs many times converts a share each time.
+        runs = step.node.repeats * source.elements
+        step.ops = -(-step.ops * min(loaded, runs) // max(users[0].node.repeats * source.elements, 1))
         users[0].take(step)
 
 
@@ -79,7 +81,7 @@ def _epilogue(host: Step, made: Buffer, readers: _Users, writers: _Users) -> lis
     """The most elementwise steps that turn `made` into one other tensor, with nothing between needed elsewhere."""
 
     def is_at_hand(buffer: Buffer) -> bool:
-        return _is_setting(buffer, host, writers) or _scale_maker(buffer, host, readers, writers) is not None
+        return _is_setting(buffer, host, readers, writers) or _scale_maker(buffer, host, readers, writers) is not None
 
     unread = {made: len(readers[made])}
     waiting = {step.position: step for step in readers[made]}
@@ -111,10 +113,17 @@ def _epilogue(host: Step, made: Buffer, readers: _Users, writers: _Users) -> lis
     return followers[:count]
 
 
-def _is_setting(buffer: Buffer, host: Step, writers: _Users) -> bool:
-    """As good as a constant: a number found at run time, once it is there, or a bias that is a graph input."""
-    is_small = (buffer.elements == 1 or buffer.is_fed_vector) and buffer.elements < host.writes[0].buffer.elements
-    return buffer.role == "weight" or (is_small and all(step.position < host.position for step in writers[buffer]))
+def _is_setting(buffer: Buffer, host: Step, readers: _Users, writers: _Users) -> bool:
+    """A constant, a bias that is a graph input, or a number found at run time, once it is there.
+
+    A layer does not pay for fetching these, so it takes none that is larger than a bias.
+    """
+    if host.form == "mapped" and buffer.elements > host.channels:
+        return False
+    is_broadcast = buffer.elements < host.writes[0].buffer.elements
+    if buffer.role == "weight" or (buffer.is_fed_vector and (is_broadcast or len(readers[buffer]) == 1)):
+        return True
+    return buffer.elements == 1 and is_broadcast and all(step.position < host.position for step in writers[buffer])
 
 
 def _scale_maker(buffer: Buffer, host: Step, readers: _Users, writers: _Users) -> Step | None:
@@ -124,7 +133,7 @@ def _scale_maker(buffer: Buffer, host: Step, readers: _Users, writers: _Users) -
     (maker,) = writers[buffer]
     is_alike = (maker.form, maker.stretch, maker.node.repeats) == ("elementwise", host.stretch, host.node.repeats)
     is_made = is_alike and not maker.host and len(maker.writes) == 1 and buffer.elements <= host.writes[0].elements
-    return maker if is_made and all(_is_setting(use.buffer, host, writers) for use in maker.reads) else None
+    return maker if is_made and all(_is_setting(use.buffer, host, readers, writers) for use in maker.reads) else None
 
 
 def _requantize(step: Step, result: Buffer) -> None:

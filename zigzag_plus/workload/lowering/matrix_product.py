@@ -44,9 +44,9 @@ def lower_gemm(node: ir.Node, *, right_at: int = 1) -> list[Part]:
 
 
 def _is_residual(addend: ir.Value, results: int) -> bool:
-    """Whether Gemm's third input is a whole tensor, and no initializer: its traffic then counts."""
+    """Whether Gemm's third input is a whole tensor, and not the bias of a single row: its traffic then counts."""
     shape = static_shape(addend) or ()
-    return len(shape) > 1 and prod(shape) == results and not addend.is_initializer()
+    return len(shape) > 1 and prod(shape) == results and not (addend.is_initializer() and max(shape) == results)
 
 
 def lower_matmul(node: ir.Node, *, right_at: int = 1) -> list[Part]:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from zigzag_plus.core.diagnostics import Diagnostic, Severity
 from zigzag_plus.core.fields import MAX_LOOP_SIZE
 from zigzag_plus.graph.branches import MERGE, arms_of, branch_of, branches_of, is_merge, repeats_of
-from zigzag_plus.graph.nodes import is_standard, node_names, values_read
+from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, values_read
 from zigzag_plus.graph.origins import origins_of
 from zigzag_plus.workload.graph import Workload, WorkloadNode
 from zigzag_plus.workload.layer import LoopNest
@@ -18,7 +18,7 @@ from zigzag_plus.workload.lowering.buffers import Buffers
 from zigzag_plus.workload.lowering.builtin import LOWERINGS
 from zigzag_plus.workload.lowering.compound import describe_parts
 from zigzag_plus.workload.lowering.custom import registered_lowering
-from zigzag_plus.workload.lowering.element_types import type_bits
+from zigzag_plus.workload.lowering.element_types import has_block_scales, type_bits
 from zigzag_plus.workload.lowering.fusion import fuse
 from zigzag_plus.workload.lowering.merges import describe_merge
 from zigzag_plus.workload.lowering.operands import LoweringError
@@ -37,6 +37,7 @@ _SWAPPED_OPERANDS = (
     "swap I and W in the mapping entry's `memory_operand_links` to keep it in the weights' memories"
 )
 _NOT_RUN = "no MACs are counted, as the result follows from constants alone, or no output needs it"
+_BLOCK_SCALES = "the weights have a scale for each block, and fetching those is not costed"
 _BOUNDED = "a size depends on the data, and the most that it can be is costed"
 
 
@@ -64,7 +65,8 @@ def lower_model(model: ir.Model, label: str) -> tuple[Workload, list[Diagnostic]
     for value in model.graph.outputs:
         lowerer.buffers.mark_output(value)
     fuse(steps)
-    return assemble(steps, branches_of(model)), list(lowerer.diagnostics())
+    fed = [lowerer.buffers[value] for value in fed_inputs(model.graph)]
+    return assemble(steps, branches_of(model), fed), list(lowerer.diagnostics())
 
 
 def _needed_values(graph: ir.Graph, reads: dict[ir.Node, list[ir.Value]]) -> set[ir.Value]:
@@ -155,6 +157,8 @@ class _Lowerer:
             self._note("OP003", "info", _SWAPPED_OPERANDS, whole.name)
         if part.caveat:
             self._note("OP004", "warning", part.caveat, whole.name)
+        if has_block_scales(node, part):
+            self._note("OP006", "info", _BLOCK_SCALES, whole.name)
         no_weights = all(varies) and not part.weighted
         stated = stated_bits(node, multiplies_activations=no_weights, location=self._place(whole.name))
         typed, quantized = type_bits(node, part)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from math import prod
 from typing import Literal, NamedTuple
 
 from zigzag_plus.workload.graph import WorkloadNode
@@ -15,7 +16,10 @@ Form = Literal["mapped", "elementwise", "rows", "pass", "free", "unsupported"]
 
 @dataclass(eq=False, slots=True)
 class Buffer:
-    """What becomes a `Tensor`. The result of an arm is `merged` into that of its `If`."""
+    """What becomes a `Tensor`. The result of an arm is `merged` into that of its `If`.
+
+    One that `is_fed_vector` is a graph input in the shape of a bias.
+    """
 
     name: str
     elements: int
@@ -62,6 +66,14 @@ class Step:
     def span(self) -> int:
         """The places that it visits."""
         return max((use.elements for use in (*self.reads, *self.writes)), default=0)
+
+    @property
+    def channels(self) -> int:
+        """The most elements that a bias of its layer can have: one for each row of the result, or for each column."""
+        assert self.node.nest is not None
+        result, *factors = self.node.nest.operands
+        sizes = self.node.nest.sizes
+        return max(prod(sizes[loop] for loop in factor.direct_loops if loop in result.loops) for factor in factors)
 
     def take(self, other: "Step") -> None:
         """Fuse `other` into this step. Their accesses are the caller's to sort out."""

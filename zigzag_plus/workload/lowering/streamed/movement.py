@@ -2,10 +2,10 @@
 
 import onnx_ir as ir
 
-from zigzag_plus.workload.lowering.operands import int_attribute, text_attribute
+from zigzag_plus.workload.lowering.operands import int_attribute, optional_input, text_attribute
 from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work
 
-_CACHE_NOTE = "a graph input is extended and handed out again, as a KV cache is, so only the new entries are moved"
+_CACHE_NOTE = "a graph input is updated and handed out again, as a KV cache is, so only the new entries are moved"
 ROTARY_OPS = 3  # two products and their sum
 
 
@@ -29,17 +29,17 @@ def _at_most(call: Call, position: int, elements: int) -> int:
 
 
 def _concat(call: Call) -> Work:
-    if not _extends_cache(call):
+    new = call.node.inputs[1] if len(call.node.inputs) == 2 else None
+    if new is None or new.producer() is None or not _updates_cache(call) or call.axis(0) == 0:
         return Work()
     return Work(taken={0: 0}, written=call.elements(1), appends=True, caveat=_CACHE_NOTE)
 
 
-def _extends_cache(call: Call) -> bool:
-    """The past is fed for this alone, the rest is computed, and the whole is both used and handed out."""
+def _updates_cache(call: Call) -> bool:
+    """The past is fed for this alone, and the whole is both used and handed out."""
     node = call.node
-    if len(node.inputs) != 2 or (past := node.inputs[0]) is None or (new := node.inputs[1]) is None:
-        return False
-    if not past.is_graph_input() or past.is_initializer() or new.producer() is None or len(call.shape()) < 3:
+    past = optional_input(node, 0)
+    if past is None or not past.is_graph_input() or past.is_initializer() or len(call.shape()) < 3:
         return False
     result = node.outputs[0]
     handed_out = result.is_graph_output() or any(
@@ -47,7 +47,7 @@ def _extends_cache(call: Call) -> bool:
         for user in result.consumers()
     )
     is_used = any(user.op_type != "Identity" for user in _data_readers(result))
-    return handed_out and is_used and _data_readers(past) == [node] and call.axis(0) > 0
+    return handed_out and is_used and _data_readers(past) == [node]
 
 
 def _data_readers(value: ir.Value) -> list[ir.Node]:
@@ -59,7 +59,11 @@ def _append(call: Call) -> Work:
 
 
 def _scatter(call: Call) -> Work:
-    return Work(0 if text_attribute(call.node, "reduction", "none") == "none" else call.elements(2))
+    if text_attribute(call.node, "reduction", "none") != "none":
+        return Work(call.elements(2))
+    if _updates_cache(call):
+        return Work(taken={0: 0}, written=min(call.elements(2), call.results), appends=True, caveat=_CACHE_NOTE)
+    return Work()
 
 
 def _make(each: int) -> Rule:
@@ -90,7 +94,7 @@ def _gather_quantized(call: Call) -> Work:
 
 
 MOVEMENT: dict[str, Rule] = {
-    **dict.fromkeys(("Transpose", "DepthToSpace", "SpaceToDepth", "Expand", "Tile", "Split", "SplitToSequence"), _copy),
+    **dict.fromkeys(("Transpose", "DepthToSpace", "SpaceToDepth", "Tile", "Split", "SplitToSequence"), _copy),
     **dict.fromkeys(("ReverseSequence", "SequenceConstruct", "FeatureVectorizer"), lambda _: Work()),
     **dict.fromkeys(("ZipMap", "CastMap", "DictVectorizer"), lambda _: Work()),
     **dict.fromkeys(
@@ -109,6 +113,7 @@ MOVEMENT: dict[str, Rule] = {
     **dict.fromkeys(("Scatter", "ScatterElements", "ScatterND"), _scatter),
     **dict.fromkeys(("TensorScatter", "SequenceInsert"), _append),
     "Concat": _concat,
+    "Expand": lambda _: Work(form="elementwise", data=1),
     "QLinearConcat": lambda call: Work(4 * call.results),
     "ConstantOfShape": _make(0),
     **dict.fromkeys(("Range", "RandomNormal", "RandomUniform"), _make(1)),
