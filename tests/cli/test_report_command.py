@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import onnx
 import pytest
 
 import zigzag_plus
@@ -58,3 +59,22 @@ def test_a_folder_without_results(command, folder, expected):
     Path("file").touch()
     status, _, err = command("report", folder)
     assert (status, expected in err) == (1, True)
+
+
+def test_the_page_of_a_sweep_is_made_again_from_its_store_alone(command):
+    onnx.save(product_chain("ab"), "net.onnx")
+    parameters = {"memories.unified_buffer.size": ["1 bit", "1 MiB", "2 MiB"], "clock_mhz": [100, 200]}
+    Path("mine.yaml").write_text(
+        json.dumps({"models": ["net.onnx"], "accelerator": "tpu_like", "parameters": parameters})
+    )
+    assert command("sweep", "mine.yaml", "--out", "out", "--jobs", "1")[0] == 0
+    page = Path("out/report.html")
+    first = page.read_bytes()
+    assert all(words in first.decode() for words in ("4 feasible, 2 infeasible", "Latency (\\u00b5s)", "effect-2"))
+    page.unlink()
+    Path("out/sweep.json").unlink()
+    assert command("report", "out")[0] == 0
+    assert page.read_bytes() == first
+    Path("out/sweep.sqlite").write_text("not a store" * 100)
+    status, _, err = command("report", "out")
+    assert (status, "sweep.sqlite" in err, "bug" in err) == (1, True, False)

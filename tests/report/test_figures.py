@@ -45,7 +45,8 @@ def test_every_mapped_layer_lies_under_the_roof(document):
         assert peak == pytest.approx(document["hardware"]["array"]["peak_macs_per_cycle"])
         for trace in marks:
             assert all(y <= min(peak, slope * x) * 1.000001 for x, y in zip(trace["x"], trace["y"], strict=True))
-        shown = sum(int(count or 1) for trace in marks for count in trace["text"])
+        hovers = [words for trace in marks for words in trace["hovertext"]]
+        shown = len(hovers) + sum(map(int, re.findall(r"and (\d+) more", " ".join(hovers))))
         assert shown == sum(layer["kind"] == "mapped" for layer in document["layers"])
 
 
@@ -93,7 +94,8 @@ def test_a_thousand_layers_get_numbers_a_short_list_and_pages():
 
 def test_effects_are_the_true_factors_though_some_points_are_infeasible():
     figures = figures_of(sweep_html(made_up_sweep()))
-    found = {(at, trace["name"]): trace["y"] for at in (1, 2, 3) for trace in figures[f"effect-{at}"][0]["data"]}
+    found = {(at, t["name"].split()[0]): t["y"] for at in (1, 2, 3) for t in figures[f"effect-{at}"][0]["data"]}
+    assert [trace["name"] for trace in figures["effect-1"][0]["data"]] == ["energy 1x", "latency 4x", "area 4x"]
     expected = {
         "energy": ([1, 1, 1], [1, 2, 4], [1, 2]),
         "latency": ([1, 0.5, 0.25], [1, 1, 1], [1, 1]),
@@ -125,7 +127,7 @@ def test_each_size_of_a_model_has_its_own_front():
     document["parameters"][0]["splits_fronts"] = True
     page = sweep_html(document)
     assert re.findall("<option>(.*?)</option>", page) == [f"net, rows = {rows}" for rows in (8, 16, 32)]
-    counts = [sum(len(t["x"]) for t in view["data"] if t["mode"] == "markers") for view in figures_of(page)["pareto"]]
+    counts = [sum(len(t["x"]) for t in view["data"] if "markers" in t["mode"]) for view in figures_of(page)["pareto"]]
     assert counts == [6, 6, 4]
 
 

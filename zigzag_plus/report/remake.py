@@ -15,7 +15,6 @@ from zigzag_plus.report.sweep_html import sweep_html
 
 _RUN, _STORE, _SWEEP = "result.json", "sweep.sqlite", "sweep.json"
 _SCHEMA_VERSION = 1
-_MOST_POINTS = 20_000
 # How a document with a field that is missing, or of another type, fails to render.
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, StopIteration, jinja2.UndefinedError)
 
@@ -24,9 +23,8 @@ def remake_report(folder: Path) -> Path:
     """Returns the path of the page."""
     source = _source(folder)
     render: Callable[[Plain], str] = report_html if source.name == _RUN else sweep_html
-    document = _read_store(folder) if source.name == _STORE else _read_json(source)
     try:
-        page = render(document)
+        page = render(_read_store(folder) if source.name == _STORE else _read_json(source))
     except _MISSHAPEN as error:
         _refuse(
             source, f"it lacks {error}" if isinstance(error, KeyError) else "a field is missing or has a wrong value"
@@ -52,9 +50,10 @@ def _source(folder: Path) -> Path:
 
 
 def _read_store(folder: Path) -> Plain:
+    from zigzag_plus.report.sweep_folder import MOST_PLOTTED
     from zigzag_plus.sweep.result import read_sweep
 
-    return read_sweep(folder).to_dict(most_points=_MOST_POINTS)
+    return read_sweep(folder).to_dict(MOST_PLOTTED)
 
 
 def _read_json(path: Path) -> Plain:

@@ -1,6 +1,6 @@
 """A sweep's document as one page."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator, Sequence
 
 from zigzag_plus.report import text
@@ -31,7 +31,7 @@ def sweep_html(document: Plain) -> str:
         designs=[_row(sweep, design, _design_cells(design)) for design in sweep.designs],
         reasons=_reasons(sweep.points),
         partial=sum(bool(point["partial"]) for point in sweep.points),
-        diagnostics=_diagnostics(document),
+        diagnostics=document["diagnostics"],
         text=text,
     )
 
@@ -85,20 +85,18 @@ def _row(sweep: Sweep, row: Plain, cells: dict[str, Cell]) -> Row:
 
 
 def _reasons(points: Sequence[Plain]) -> list[Row]:
-    counts = Counter(point["reason"] for point in points if point["status"] != "ok")
-    return [Row({"Points": Cell(f"{count:,}", count), "Reason": Cell(why)}) for why, count in counts.most_common()]
-
-
-def _diagnostics(document: Plain) -> list[Plain]:
-    """The sweep's own, then for each code that points have, the first of them."""
-    found: dict[str, list[tuple[int, Plain]]] = {}
-    for point in document["points"]:
-        for each in point["diagnostics"]:
-            if each not in document["diagnostics"]:
-                found.setdefault(each["code"], []).append((point["point"], each))
-    listed = list(document["diagnostics"])
-    for (first, each), *others in found.values():
-        more = len({point for point, _ in others} - {first})
-        where = f"point {first}" + (f" and {more:,} more" if more else "")
-        listed.append({**each, "location": ": ".join(filter(None, (where, each["location"])))})
-    return listed
+    """Reasons that differ only in their figures are one."""
+    alike: dict[str, list[Plain]] = {}
+    for point in points:
+        if point["status"] != "ok":
+            alike.setdefault(re.sub(r"\b\d[\d.,]*", "0", point["reason"]), []).append(point)
+    return [
+        Row(
+            {
+                "Points": Cell(f"{len(group):,}", len(group)),
+                "The first": Cell(str(group[0]["point"]), group[0]["point"]),
+                "Its reason": Cell(group[0]["reason"]),
+            }
+        )
+        for group in sorted(alike.values(), key=len, reverse=True)
+    ]

@@ -82,9 +82,9 @@ def named_axis(names: Sequence[str], most: int = 40, **settings: Any) -> Plot:
 def log_axis(title: str, low: float, high: float) -> Plot:
     """With every tick written in full, where plotly would write 200 as a small 2."""
     decades = range(floor(log10(low)), ceil(log10(high)) + 1)
-    steps = (1, 2, 5) if high / low < 2000 else (1,)
+    steps = (1, 1.5, 2, 3, 5, 7) if high / low < 15 else (1, 2, 5) if high / low < 2000 else (1,)
     ticks = [tick for tick in (step * 10.0**power for power in decades for step in steps) if low <= tick <= high]
-    written = [f"{tick:,.0f}" if tick >= 1 else f"{tick:g}" for tick in ticks]
+    written = [f"{tick:,.0f}" if tick >= 10 else f"{tick:g}" for tick in ticks]
     return axis(title, type="log", range=[log10(low), log10(high)], tickvals=ticks, ticktext=written)
 
 

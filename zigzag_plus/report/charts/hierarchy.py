@@ -1,6 +1,6 @@
 """The memories above the array, a column for each operand, with the traffic between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, permutations
 from math import fsum
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from zigzag_plus.core.units import format_bits, format_energy
 from zigzag_plus.report import summary, text
 from zigzag_plus.report.charts import figure
-from zigzag_plus.report.charts.figure import Figure, hover, label, note, plot, tint
+from zigzag_plus.report.charts.figure import Figure, Plot, hover, label, note, plot, tint
 from zigzag_plus.report.run_document import OPERAND_NAMES, OPERANDS, Plain, Run, bytes_of
 
 _HALF_WIDTH, _HALF_HEIGHT = 0.46, 0.27
@@ -23,50 +23,45 @@ class _Box(NamedTuple):
     row: int
 
 
+class _Part(NamedTuple):
+    """The array or a memory. `details` are shown on hover."""
+
+    box: _Box
+    color: str
+    name: str
+    size: str
+    energy_pj: float
+    details: Sequence[str]
+
+
+_ARRAY = _Box(0, len(OPERANDS) - 1, 0)
+
+
 def hierarchy(run: Run) -> Figure:
+    # In this order of columns, the fewest boxes cover one whose operand they do not hold.
     columns = min(permutations(OPERANDS), key=lambda order: sum(len(_span(memory, order)) for memory in run.memories))
-    boxes, array = _boxes(run.memories, columns), _Box(0, 2, 0)
-    colors, whole = figure.memory_colors(run.memories), run.totals["energy_pj"]
-    drawn = [(array, figure.SLATE, summary.array(run), "", fsum(run.compute_energy.values()), [])]
-    for memory in run.memories:
-        size = format_bits(memory["size_bits"]) + (f" x {memory['copies']:,}" if memory["copies"] > 1 else "")
-        details = [f"{port}: {bits} bits" for port, bits in memory["bandwidth_bits"].items()]
-        details.append(f"a word: {memory['r_cost_pj']:.4g} pJ to read, {memory['w_cost_pj']:.4g} pJ to write")
-        drawn.append(
-            (boxes[memory["name"]], colors[memory["name"]], memory["name"], size, run.energy_of(memory), details)
-        )
-    rows = max(box.row for box in boxes.values())
-    shapes, notes, hovers = [], [], []
-    for box, color, name, size, energy, details in drawn:
-        edges = {"x0": box.first - _HALF_WIDTH, "x1": box.last + _HALF_WIDTH}
-        edges |= {"y0": box.row - _HALF_HEIGHT, "y1": box.row + _HALF_HEIGHT}
-        shapes.append({"type": "rect", **edges, "fillcolor": tint(color, 0.14), "line": {"color": color, "width": 1.5}})
-        title = label(name, _LETTERS_IN_A_COLUMN * (box.last - box.first + 1))
-        cost = label(f"{format_energy(energy)} ({text.share(energy, whole)})")
-        words = "<br>".join(filter(None, (f"<b>{title}</b>", size, cost)))
-        notes.append(note(words, (box.first + box.last) / 2, box.row, font={"size": 12, "color": figure.INK}))
-        hovers.append(hover(name, *details))
-    traffic = _traffic(run)
-    for column, operand in enumerate(columns):
-        color = figure.OPERAND_COLORS[operand]
-        notes.append(note(f"<b>{OPERAND_NAMES[operand]}</b>", column, rows + 0.42, font={"size": 12, "color": color}))
-        levels = [memory["name"] for memory in run.levels(operand)]
-        for (low, high), name in zip(pairwise([array, *(boxes[name] for name in levels)]), levels, strict=True):
-            ends = {"x0": column, "x1": column, "y0": low.row + _HALF_HEIGHT, "y1": high.row - _HALF_HEIGHT}
-            shapes.insert(0, {"type": "line", **ends, "line": {"color": color, "width": 2.5}})
-            for direction, arrow, side, shift in (("tl", "↓", "left", 4), ("fl", "↑", "right", -4)):
-                if moved := traffic.get((name, OPERANDS[operand], direction)):
-                    notes.append(
-                        note(f"{arrow} {text.size(moved)}", column, high.row - 0.5, xanchor=side, xshift=shift)
-                    )
-    centres = {"x": [(box.first + box.last) / 2 for box, *_ in drawn], "y": [box.row for box, *_ in drawn]}
-    unseen = {"type": "scatter", "mode": "markers", "marker": {"opacity": 0, "size": 50}, "hoverinfo": "text"}
+    boxes = _boxes(run.memories, columns)
+    parts, rows = list(_parts(run, boxes)), max(box.row for box in boxes.values())
+    lines, amounts = _links(run, boxes, columns)
+    headings = [
+        note(f"<b>{OPERAND_NAMES[operand]}</b>", at, rows + 0.42, font={"color": figure.OPERAND_COLORS[operand]})
+        for at, operand in enumerate(columns)
+    ]
+    unseen = {
+        "type": "scatter",
+        "mode": "markers",
+        "marker": {"opacity": 0, "size": 50},
+        "x": [(part.box.first + part.box.last) / 2 for part in parts],
+        "y": [part.box.row for part in parts],
+        "hoverinfo": "text",
+        "hovertext": [hover(part.name, *part.details) for part in parts],
+    }
     hidden = {"visible": False, "fixedrange": True}
     diagram = plot(
-        [{**unseen, **centres, "hovertext": hovers}],
+        [unseen],
         max(440, 100 * (rows + 1)),
-        shapes=shapes,
-        annotations=notes,
+        shapes=[*lines, *map(_rectangle, parts)],
+        annotations=[*headings, *amounts, *(_inscription(part, run.totals["energy_pj"]) for part in parts)],
         xaxis={**hidden, "range": [-0.5, 2.5]},
         yaxis={**hidden, "range": [-0.32, rows + 0.55]},
         margin={"l": 4, "r": 4, "t": 4, "b": 4},
@@ -76,6 +71,49 @@ def hierarchy(run: Run) -> Figure:
         "below (↓) and write to it from there (↑), in whole words. Streamed work counts at the memory that feeds it."
     )
     return Figure("memory-hierarchy", "Memory hierarchy", {"": diagram}, caption)
+
+
+def _parts(run: Run, boxes: Mapping[str, _Box]) -> Iterator[_Part]:
+    peak = f"at most {text.number(run.hardware['array']['peak_macs_per_cycle'])} MACs a cycle"
+    yield _Part(_ARRAY, figure.SLATE, summary.array(run), "", fsum(run.compute_energy.values()), [peak])
+    colors = figure.memory_colors(run.memories)
+    for memory in run.memories:
+        name, copies = memory["name"], f" x {memory['copies']:,}" if memory["copies"] > 1 else ""
+        details = [f"{port}: {bits} bits" for port, bits in memory["bandwidth_bits"].items()]
+        details.append(f"a word: {memory['r_cost_pj']:.4g} pJ to read, {memory['w_cost_pj']:.4g} pJ to write")
+        yield _Part(
+            boxes[name], colors[name], name, format_bits(memory["size_bits"]) + copies, run.energy_of(memory), details
+        )
+
+
+def _rectangle(part: _Part) -> Plot:
+    first, last, row = part.box
+    edges = {"x0": first - _HALF_WIDTH, "x1": last + _HALF_WIDTH, "y0": row - _HALF_HEIGHT, "y1": row + _HALF_HEIGHT}
+    return {"type": "rect", **edges, "fillcolor": tint(part.color, 0.14), "line": {"color": part.color, "width": 1.5}}
+
+
+def _inscription(part: _Part, whole_pj: float) -> Plot:
+    first, last, row = part.box
+    title = label(part.name, _LETTERS_IN_A_COLUMN * (last - first + 1))
+    cost = label(f"{format_energy(part.energy_pj)} ({text.share(part.energy_pj, whole_pj)})")
+    words = "<br>".join(filter(None, (f"<b>{title}</b>", part.size, cost)))
+    return note(words, (first + last) / 2, row, font={"color": figure.INK})
+
+
+def _links(run: Run, boxes: Mapping[str, _Box], columns: Sequence[str]) -> tuple[list[Plot], list[Plot]]:
+    """The lines between the levels of each operand, and the traffic that is written beside them."""
+    traffic = _traffic(run)
+    lines, amounts = [], []
+    for column, operand in enumerate(columns):
+        levels = [memory["name"] for memory in run.levels(operand)]
+        for (low, high), name in zip(pairwise([_ARRAY, *(boxes[name] for name in levels)]), levels, strict=True):
+            ends = {"x0": column, "x1": column, "y0": low.row + _HALF_HEIGHT, "y1": high.row - _HALF_HEIGHT}
+            lines.append({"type": "line", **ends, "line": {"color": figure.OPERAND_COLORS[operand], "width": 2.5}})
+            for direction, arrow, side, shift in (("tl", "↓", "left", 4), ("fl", "↑", "right", -4)):
+                if moved := traffic.get((name, OPERANDS[operand], direction)):
+                    words = f"{arrow} {text.size(moved)}"
+                    amounts.append(note(words, column, high.row - 0.5, xanchor=side, xshift=shift))
+    return lines, amounts
 
 
 def _span(memory: Plain, columns: Sequence[str]) -> range:

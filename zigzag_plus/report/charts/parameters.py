@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import log10
 from typing import NamedTuple
 
+from zigzag_plus.report import text
 from zigzag_plus.report.charts import figure
 from zigzag_plus.report.charts.figure import Figure, Plot, hover, named_axis, note, plot
 from zigzag_plus.report.effects import Effects, effects_of
@@ -77,7 +78,7 @@ def _view(factor: _Factor, at: int, effects: dict[str, Effects]) -> Plot:
             {
                 "type": "scatter",
                 "mode": "lines+markers",
-                "name": measure.lower(),
+                "name": f"{measure.lower()} {text.number(max(ratios.values()) / min(ratios.values()))}x",
                 "x": list(ratios),
                 "y": list(ratios.values()),
                 "line": {"color": _COLORS[measure], "width": 2, "dash": "solid" if factor.ordered else "dot"},

@@ -10,7 +10,8 @@ from zigzag_plus.report.run_document import Plain
 from zigzag_plus.report.sweep_document import Measure, Scope, Sweep
 
 # A figure that spans more than this factor gets a logarithmic scale.
-_WIDE = 12
+_WIDE = 4
+_MOST_NUMBERED = 25
 
 
 def pareto_figures(sweep: Sweep, scopes: Sequence[Scope]) -> Iterator[Figure]:
@@ -55,10 +56,19 @@ def _view(rows: Sequence[Plain], across: Measure, up: Measure, shade: Measure, h
             marker={"color": figure.FAINT, "size": 7 if len(rows) < 500 else 4},
         ),
         trace("", _staircase(front, across, up), line={"shape": "hv", "color": figure.MUTED, "width": 1}, **steps),
-        trace(f"on the front ({len(front):,})", front, marker=outlined | _shades(front, shade)),
+        trace(f"on the front ({len(front):,})", front, marker=outlined | _shades(front, shade), **_numbers(front)),
     ]
     axes = {"xaxis": _axis(across, x_unit, rows), "yaxis": _axis(up, y_unit, rows)}
     return plot([each for each in traces if each["x"]], height, showlegend=True, **axes)
+
+
+def _numbers(front: Sequence[Plain]) -> Plot:
+    """They lead from a printed figure to the table."""
+    if len(front) > _MOST_NUMBERED:
+        return {}
+    numbers = [f"{row.get('point', row['design']):d}" for row in front]
+    font = {"size": 10, "color": figure.MUTED}
+    return {"mode": "markers+text", "text": numbers, "textposition": "top right", "textfont": font, "cliponaxis": False}
 
 
 def _staircase(rows: Sequence[Plain], across: Measure, up: Measure) -> list[Plain]:

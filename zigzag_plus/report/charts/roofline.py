@@ -27,7 +27,7 @@ def roofline(run: Run) -> Figure:
     """A view for each memory that the whole array shares, the outermost first."""
     memories = [memory for memory in reversed(run.memories) if memory["copies"] == 1 or memory in run.tops]
     caption = (
-        "A mark is a mapped layer, or as many as its number says, and is larger for more cycles. The slope is all "
+        "A mark is a mapped layer, or several that coincide, and is larger for more cycles. The slope is all "
         "ports of the memory together, so one busy port can hold a layer below it. A triangle has no traffic there."
     )
     return Figure("roofline", "Roofline", {memory["name"]: _view(run, memory) for memory in memories}, caption)
@@ -83,13 +83,10 @@ def _view(run: Run, memory: Plain) -> Plot:
 def _trace(run: Run, marks: Sequence[_Mark], color: str, edge: float, longest: float) -> Plot:
     return {
         "type": "scatter",
-        "mode": "markers+text",
+        "mode": "markers",
         "x": [mark.intensity or edge for mark in marks],
         "y": [mark.speed for mark in marks],
         "customdata": [mark.members[0] for mark in marks],
-        "text": [str(len(mark.members)) if len(mark.members) > 1 else "" for mark in marks],
-        "textposition": "bottom right",
-        "textfont": {"size": 10, "color": color},
         "marker": {
             "color": color,
             "opacity": 0.7,
