@@ -25,11 +25,9 @@ def repeated(solution: Solution, times: int, objective: Objective) -> Solution:
 
 
 def repeated_stream(cost: StreamCost, times: int) -> StreamCost:
-    figures = (
-        figure * times for figure in (cost.energy_pj, cost.latency_cycles, cost.op_energy_pj, cost.compute_cycles)
-    )
-    energy, latency, op_energy, compute = figures
-    return StreamCost(energy, latency, op_energy, compute, _traffic(cost.traffic, times), cost.bottleneck)
+    figures = ("energy_pj", "latency_cycles", "op_energy_pj", "compute_cycles", "overhead_cycles")
+    scaled = {name: getattr(cost, name) * times for name in figures}
+    return replace(cost, **scaled, traffic=_traffic(cost.traffic, times))
 
 
 def _traffic(traffic: tuple[Traffic, ...], times: int) -> tuple[Traffic, ...]:

@@ -62,9 +62,9 @@ class Workshop:
         new = [problem for problem in dict.fromkeys(problems) if problem not in self._solved]
         for problem, solution in zip(new, self._spread(_solve_if_possible, new), strict=True):
             self._solved[problem] = solution
-            self.steps += _STEPS_PER_SEARCH + (
-                solution.steps if isinstance(solution, Solution) else problem.most_steps or 0
-            )
+            # That nothing fits is seen at once, but a search that gave up has used all its steps.
+            unsolved = 0 if solution == inf else problem.most_steps or 0
+            self.steps += _STEPS_PER_SEARCH + (solution.steps if isinstance(solution, Solution) else unsolved)
         return [self._solved[problem] for problem in problems]
 
     def remember(self, task: int, mapping: Mapping) -> None:
