@@ -7,6 +7,7 @@ from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
 from zigzag_plus import ZigzagPlusError
+from zigzag_plus.graph import backend_cases
 from zigzag_plus.graph.backend_cases import get_test_case
 from zigzag_plus.graph.builder import GraphBuilder
 from zigzag_plus.graph.compact import compact_text
@@ -106,3 +107,12 @@ def test_compact_text(tmp_path):
     assert compact_text(tmp_path / "net.onnx") == compact_text(g)
     with pytest.raises(ZigzagPlusError, match="not a model"):
         compact_text(3)
+
+
+def test_a_misspelt_name_makes_only_the_cases_that_could_have_it(monkeypatch):
+    imported, import_quietly = [], backend_cases._import_quietly
+    monkeypatch.setattr(backend_cases, "_import_quietly", lambda name: imported.append(name) or import_quietly(name))
+    with pytest.raises(ZigzagPlusError, match="Did you mean `test_resize_upsample_scales_cubic`"):
+        get_test_case("test_rezize_upsample_scales_cubic")
+    assert len(imported) < 5
+    assert get_test_case("test_cast_FLOAT_to_DOUBLE").expected["output"].dtype == np.float64

@@ -2,13 +2,14 @@
 
 import numpy as np
 import onnx
+import onnx_ir
 import onnxruntime
 import pytest
 import sympy
 from onnx import TensorProto, helper
 
 from zigzag_plus import ZigzagPlusError, run
-from zigzag_plus.graph import GraphBuilder, replay
+from zigzag_plus.graph import GraphBuilder, optimize, replay
 
 FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 X = np.arange(-4, 8, dtype=np.float32).reshape(3, 4)
@@ -284,6 +285,11 @@ REFUSALS = {
     "'flaot' is not an element type.*FLOAT": lambda g: g.inp("new", "flaot", []),
     "it has no shape": lambda g: g.inp("new", FLOAT),
     "'' is not a name": lambda g: g.inp("", FLOAT, []),
+    "list of axes is empty": lambda g: g.op.Squeeze("X", []),
+    "axes is empty, which": lambda _: (g := GraphBuilder(11)).op.Squeeze(g.inp("x", FLOAT, [1, 3]), axes=[]),
+    "`perm` is empty": lambda g: g.op.Transpose("X", perm=[]),
+    "are swapped": lambda g: g.init("new", X),
+    r"shapes \[\?, 4\] and": lambda g: g.op.Add("X", [1, 2, 3]),
     "is not fixed": lambda g: g.weight("w", ["n"]),
     "is not a tensor": lambda g: g.init([[1], [2, 3]]),
     "None is not a tensor": lambda g: g.init(None),
@@ -368,3 +374,39 @@ def test_random_models_have_the_inferred_shapes_in_onnx_runtime(seed):
     for n in (1, 4):
         for name, result in zip(values[1:], executed(g, X=rng.normal(size=(n, 2, 6, 7)).astype("f")), strict=True):
             assert result.shape == tuple(sympy.sympify(size).subs("n", n) for size in g.shape(name))
+
+
+@pytest.mark.parametrize("outputs", [2, ["left", "right"]])
+def test_a_split_counts_its_parts_from_its_outputs(outputs):
+    g, x = started()
+    for part in g.op.Split(x, axis=1, outputs=outputs):
+        g.out(part)
+    assert [part.tolist() for part in executed(g, X=X)] == [X[:, :2].tolist(), X[:, 2:].tolist()]
+
+
+@pytest.mark.parametrize(
+    "disputed",
+    [
+        lambda g, x: g.op.MaxPool(x, kernel_shape=[1, 1], strides=[2, 2], ceil_mode=1),
+        lambda g, x: g.op.AveragePool(x, kernel_shape=[2, 2], strides=[11, 11], pads=[1, 1, 1, 1], ceil_mode=1),
+        lambda g, x: g.op.Resize(x, None, [1, 1, 0.7, 0.3]),
+        lambda g, x: g.op.Slice(x, [4], [2**63 - 1], [2], [-1]),
+    ],
+)
+def test_sizes_that_onnx_infers_otherwise_than_runtimes_are_not_stored(disputed):
+    g = GraphBuilder(19)
+    y = g.out(g.op.Neg(g.op.Abs(disputed(g, g.op.Relu(g.inp("x", FLOAT, [1, 1, 10, 10]), outputs="before")))))
+    assert executed(g, x=np.ones((1, 1, 10, 10), np.float32))[0].shape == g.shape(y)
+    from_ir = onnx_ir.to_proto(optimize(onnx_ir.from_proto(g.to_onnx()))[0])
+    for model in (g.to_onnx(), g.optimize()[0], from_ir):
+        onnx.checker.check_model(model, full_check=True)
+        assert [value.name for value in model.graph.value_info if value.name.startswith(("before", "Abs"))][:1] == [
+            "before"
+        ]
+    onnx.checker.check_model(g.to_onnx(shapes=False), full_check=True)
+
+
+def test_a_model_may_have_no_node():
+    g = GraphBuilder()
+    g.out(g.inp("X", FLOAT, [3, 4]))
+    assert (g.optimize()[1], run(g, "tpu_like").totals.macs) == ([], 0)

@@ -156,3 +156,19 @@ def test_the_documented_examples_print_what_they_say(page, capsys):
     for code in examples:
         exec(code, {"__name__": "example"})
         assert [line.strip() for line in capsys.readouterr().out.splitlines()] == re.findall(r"# prints: +(.*)", code)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Softmax(x)",
+        "y = LogSoftmax<axis = 0>(x)",
+        "y = Hardmax<axis = -2>(x)",
+        "s = Constant<value = float {0.1}>() q = QuantizeLinear(x, s) y = DequantizeLinear(q, s)",
+    ],
+)
+def test_old_operators_compute_what_the_runtime_does(nodes):
+    model = parse(f"g (float[2, 3, 4] x) => (float[2, 3, 4] y) {{ {nodes} }}")
+    model.opset_import[0].version = 11
+    feeds = {"x": np.random.default_rng(0).normal(size=(2, 3, 4)).astype(np.float32)}
+    np.testing.assert_allclose(Evaluator(model).run(None, feeds), runtime_session(model).run(None, feeds), rtol=1e-5)

@@ -198,3 +198,11 @@ def test_optimize_is_recorded_and_not_changed_by_it():
         watched, _ = optimize(source)
     assert watched == optimize(source)[0]
     assert [entry.details for entry in journal.filter("remove", "Node")] == ["RemoveIdentity: Identity"]
+
+
+def test_a_filter_takes_a_function_and_a_class():
+    journal, value = Journal(), ir.Value(name="v")
+    journal.record(value, "first")
+    journal.record("text", "second")
+    assert [entry.operation for entry in journal.filter(class_name=ir.Value)] == ["first"]
+    assert [entry.operation for entry in journal.filter(lambda entry: entry.ref is None)] == ["second"]

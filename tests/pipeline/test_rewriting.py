@@ -148,7 +148,7 @@ def test_a_dead_layer_is_left_out_aloud():
     model = parse("g (float[2, 2] x) => (float[2, 2] y) { [unused] d = MatMul(x, x) y = MatMul(x, x) }")
     result = run(model, "tpu_like")
     assert result.totals.macs == 8
-    (note,) = (each for each in result.diagnostics if each.code == "REWRITE001")
+    (note,) = (each for each in result.diagnostics if each.code == "OP008")
     assert (note.severity, "`unused` (MatMul)" in note.message) == ("warning", True)
 
 

@@ -1,5 +1,6 @@
 """The test cases that the `onnx` package provides for runtimes: a model, its inputs and the expected outputs."""
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -16,6 +17,7 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import nearest, suggest
 
 _NODE_CASES = "onnx.backend.test.case.node"
+_CASE_NAME = re.compile(r"""["'](test_\w*)""")
 # ONNX's own runner allows this much for a type with 8 bits of precision.
 _BFLOAT16_RTOL = 2**-6
 
@@ -69,7 +71,7 @@ def get_test_case(name: str) -> BackendCase:
     """A copy of the operator case or simple model of that exact name, such as `test_gemm_all_attributes`.
 
     Nothing is downloaded. ONNX makes its operator cases as their modules are imported, which takes seconds for all, so
-    those that mention the name are tried first.
+    only those whose text can give the name are imported.
     """
     stored = {
         folder.name: folder for folder in (Path(onnx.__file__).parent / "backend/test/data/simple").glob("test_*")
@@ -79,24 +81,34 @@ def get_test_case(name: str) -> BackendCase:
     package = import_module(_NODE_CASES)
     # The only public way to the list makes all cases.
     made = package._NodeTestCases
-    for module in _modules(Path(package.__path__[0]), str(name)):
+    mentioned = _mentioned_names(Path(package.__path__[0]))
+    for module in _modules(mentioned, str(name)):
         _import_quietly(module)
         if case := next((case for case in made if case.name == name), None):
             return _case(case.name, deepcopy(case.model), *deepcopy(case.data_sets[0]), rtol=case.rtol, atol=case.atol)
-    known = [*stored, *(case.name for case in made)]
+    whole = (text for texts in mentioned.values() for text in texts if not text.endswith("_"))
+    known = sorted({*stored, *whole, *(case.name for case in made)} - {name})
     mend = suggest(str(name), known) if nearest(str(name), known) else "Give a name such as `test_relu`."
     raise ZigzagPlusError(f"onnx {onnx.__version__} has no backend test case `{name}`. {mend}")
 
 
-def _modules(folder: Path, name: str) -> Iterator[str]:
-    """The likeliest first. Some compose their cases' names, which then begin like the module's."""
+def _mentioned_names(folder: Path) -> dict[str, set[str]]:
+    """For each module, the names of cases in its text, and the beginnings of those that it composes."""
+    return {
+        ".".join((_NODE_CASES, *path.relative_to(folder).with_suffix("").parts)): set(
+            _CASE_NAME.findall(path.read_text(encoding="utf-8"))
+        )
+        for path in sorted(folder.rglob("[!_]*.py"))
+    }
 
-    def unlikeliness(path: Path) -> tuple[bool, bool, Path]:
-        is_named = f'"{name.partition("_expanded")[0]}"' in path.read_text(encoding="utf-8")
-        return not is_named, not name.replace("_", "").startswith(f"test{path.stem.replace('_', '')}"), path
 
-    for path in sorted(folder.rglob("[!_]*.py"), key=unlikeliness):
-        yield ".".join((_NODE_CASES, *path.relative_to(folder).with_suffix("").parts))
+def _modules(mentioned: Mapping[str, set[str]], name: str) -> list[str]:
+    """Those that mention a beginning of the name, the longest first. One that mentions none could give any."""
+    lengths = {
+        module: max((len(text) for text in texts if name.startswith(text)), default=-1 if texts else 0)
+        for module, texts in mentioned.items()
+    }
+    return sorted((module for module in lengths if lengths[module] >= 0), key=lambda module: -lengths[module])
 
 
 def _import_quietly(module: str) -> None:

@@ -10,11 +10,12 @@ import onnx
 from onnx import TensorProto, helper
 
 from zigzag_plus.graph.building import schemas, tensors, types
-from zigzag_plus.graph.building.draft import Common, Draft
+from zigzag_plus.graph.building.draft import Common, Draft, graphs_in
 from zigzag_plus.graph.building.mistakes import MistakeError, about, checked_name, is_omitted, shown
 from zigzag_plus.graph.building.new_node import NewNode
 from zigzag_plus.graph.building.operators import Operators, Outputs
 from zigzag_plus.graph.building.types import Size
+from zigzag_plus.graph.disputed import withdraw_disputed_shapes
 from zigzag_plus.graph.infos import Info, TensorInfo
 from zigzag_plus.graph.nodes import DEEPEST_NESTING
 from zigzag_plus.graph.scope import plain_domain
@@ -95,8 +96,12 @@ class GraphBuilder:
     def make_initializer(self, name: str | None, value: object) -> str:
         """Store a copy of an array, a `TensorProto`, a number or a list. Without a name, one is generated."""
         draft = self._draft
-        with about(self.name, "initializer" if name is None else f"initializer `{name!s:.80}`"):
-            name = None if name is None else draft.unused(name)
+        with about(self.name, f"initializer `{name:.80}`" if isinstance(name, str) and name else "initializer"):
+            if isinstance(value, str) and not isinstance(name, str | None):
+                raise MistakeError(
+                    "its name and value are swapped. Write init(value, name), but make_initializer(name, value)."
+                )
+            name = None if is_omitted(name) else draft.unused(name)
             tensor = tensors.tensor_of(value)
             tensor.name = name or (draft.unused(tensor.name) if tensor.name else draft.common.fresh_name("constant"))
         draft.add_initializer(tensor)
@@ -161,6 +166,7 @@ class GraphBuilder:
         kind = types.type_of(info, draft.common.spellings)
         if kind.HasField("tensor_type") and stated.tensor_type.HasField("shape"):
             kind.tensor_type.shape.CopyFrom(stated.tensor_type.shape)
+            draft.common.stated_outputs.add(name)
         elif isinstance(elem_type, onnx.TypeProto) and stated.WhichOneof("value") not in (None, "tensor_type"):
             kind = stated
         draft.outputs[name] = onnx.ValueInfoProto(name=name, type=kind if kind.WhichOneof("value") else None)
@@ -210,12 +216,17 @@ class GraphBuilder:
                 raise MistakeError("the graph has no output. Declare one with `out`.")
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         oldest = max(helper.find_min_ir_version_for(opsets, ignore_unknown=True), _OLDEST_IR_VERSION)
-        return helper.make_model(
-            self._draft.to_proto(shapes=shapes),
+        model = helper.make_model(
+            self._draft.to_proto(),
             opset_imports=opsets,
             ir_version=self._ir_version or oldest,
             producer_name="zigzag-plus",
         )
+        withdraw_disputed_shapes(model, self._draft.common.stated_outputs)
+        if not shapes:
+            for graph in graphs_in(model.graph):
+                graph.ClearField("value_info")
+        return model
 
     def optimize(
         self, patterns: "Iterable[Pattern | str] | None" = None
@@ -249,10 +260,10 @@ class GraphBuilder:
         elif value._draft in self._draft.chain():
             raise MistakeError("a graph cannot hold itself. Make its subgraph with `subgraph()`.")
         elif value._draft.outer not in self._draft.chain():
-            value = self._rebuilt(value._draft.to_proto(shapes=True))
+            value = self._rebuilt(value._draft.to_proto())
         if not value._draft.outputs:
             raise MistakeError(f"its subgraph `{value.name}` has no output. Declare one with `out`.")
-        return value._draft.to_proto(shapes=True)
+        return value._draft.to_proto()
 
     def _rebuilt(self, graph: onnx.GraphProto) -> "GraphBuilder":
         """A graph from elsewhere gets the same checks as one that is built here."""

@@ -53,17 +53,11 @@ def evaluate(node: onnx.NodeProto, inputs: Mapping[str, Array], opset: int) -> l
     """The node's outputs, unless they are random or ONNX's reference evaluator cannot compute them."""
     if node.op_type in RANDOM:
         return None
-    from onnx.reference import ReferenceEvaluator  # slow to import, and plain networks have no shape arithmetic
+    from zigzag_plus.graph.reference import evaluator_for  # slow to import, and plain networks need none of it
 
-    # Given a bare node, the evaluator applies the newest opset whatever it is told.
-    graph = onnx.GraphProto(
-        node=[node],
-        input=[onnx.ValueInfoProto(name=name) for name in inputs],
-        output=[onnx.ValueInfoProto(name=name) for name in node.output],
-    )
     try:
         with warnings.catch_warnings(action="ignore"):
-            outputs = ReferenceEvaluator(graph, opsets={"": opset}).run(None, dict(inputs))
-        return [np.asarray(output) for output in outputs]
+            outputs = iter(evaluator_for(node, {"": opset}).run(None, dict(inputs)))
+        return [np.asarray(next(outputs) if name else None) for name in node.output]
     except Exception:  # noqa: BLE001  # it passes on whatever NumPy raises; the value then stays unknown
         return None

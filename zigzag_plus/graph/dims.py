@@ -141,16 +141,17 @@ def is_negative(dim: Dim) -> bool | None:
 
 def is_less(a: Dim, b: Dim) -> bool | None:
     """None where that depends on the sizes. Here a size can be 0: models do test for an empty cache."""
-    return is_negative(_from_zero(as_dim(a - b)))
+    return is_negative(from_zero(as_dim(a - b)))
 
 
 def is_equal(a: Dim, b: Dim) -> bool | None:
-    difference = _from_zero(as_dim(a - b))
+    difference = from_zero(as_dim(a - b))
     return difference == 0 if isinstance(difference, int) else difference.is_zero  # type: ignore[no-any-return, unused-ignore]
 
 
 @lru_cache(_CACHED)
-def _from_zero(dim: Dim) -> Dim:
+def from_zero(dim: Dim) -> Dim:
+    """The same expression, of sizes that can be 0."""
     if isinstance(dim, int):
         return dim
     loose = {part: sympy.Symbol(part.name, integer=True, nonnegative=True) for part in dim.free_symbols}

@@ -53,16 +53,22 @@ class Journal:
 
     def filter(
         self,
-        operation: str | None = None,
-        class_name: str | None = None,
+        operation: str | Callable[[JournalEntry], object] | None = None,
+        class_name: str | type | None = None,
         *,
         stage: str | None = None,
         name: str | None = None,
     ) -> list[JournalEntry]:
-        """The entries that have all of the fields given."""
-        given = {"operation": operation, "class_name": class_name, "stage": stage, "name": name}
+        """The entries that have all of the fields given. In the place of `operation`, a function may test each."""
+        entries = [entry for entry in self._entries if not callable(operation) or operation(entry)]
+        given = {
+            "operation": None if callable(operation) else operation,
+            "class_name": class_name.__name__ if isinstance(class_name, type) else class_name,
+            "stage": stage,
+            "name": name,
+        }
         wanted = [(key, value) for key, value in given.items() if value is not None]
-        return [entry for entry in self._entries if all(getattr(entry, key) == value for key, value in wanted)]
+        return [entry for entry in entries if all(getattr(entry, key) == value for key, value in wanted)]
 
     def add_hook(self, hook: Callable[[JournalEntry], None]) -> None:
         """Call `hook` with each new entry. What a hook itself edits is not recorded."""

@@ -132,7 +132,7 @@ def read_proto(path: Path) -> onnx.ModelProto:
 
 def _check_whole(proto: onnx.ModelProto, label: str) -> None:
     # Protobuf accepts a file that is cut between two fields, and the opsets come after the graph.
-    for part, present in (("nodes", proto.graph.node), ("opset", proto.opset_import)):
+    for part, present in (("nodes", proto.graph.node or proto.graph.output), ("opset", proto.opset_import)):
         if not present:
             raise ZigzagPlusError(
                 f"{label}: not an ONNX model, or a truncated one: it has no {part}. Download or export it again."

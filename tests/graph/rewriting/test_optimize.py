@@ -284,3 +284,36 @@ def test_a_faulty_pattern_is_named(answer, expected):
 def test_wrong_arguments_are_refused(arguments, expected):
     with pytest.raises(ZigzagPlusError, match=expected):
         optimize(*arguments)
+
+
+@pytest.mark.parametrize("operator", ["Softmax", "Softmax<axis = 0>", "LogSoftmax", "Hardmax"])
+def test_an_old_softmax_of_constants_takes_the_trailing_axes_as_one(operator):
+    model = parse(
+        "g (float[2, 1, 2] x) => (float[2, 1, 2] y) <float[2, 1, 2] w = {1, 2, 5, 3}> "
+        f"{{ s = {operator}(w) n = Neg(s) y = Add(n, x) }}"
+    )
+    model.opset_import[0].version = 11
+    optimized, _ = optimize(model)
+    assert types(optimized) == ["Add"]
+    assert_same_outputs(model, optimized, feeds_for(model))
+
+
+@pytest.mark.parametrize(
+    ("weight", "scale", "mean", "variance", "folds"),
+    [(3, 2, 1, 1, True), (300, 2, 0, 0, False), (1, 2, 300, 0, False), (0.01, 0.01, 0, 60000, False)],
+)
+def test_a_batch_norm_stays_if_float16_cannot_hold_the_folded_values(weight, scale, mean, variance, folds):
+    model = parse(
+        "g (float16[1, 1, 2, 2] x) => (float16[1, 1, 2, 2] y) { c = Conv(x, w) y = BatchNormalization(c, s, s, m, v) }"
+    )
+    stored = {"w": [[[[weight]]]], "s": [scale], "m": [mean], "v": [variance]}
+    model.graph.initializer.extend(numpy_helper.from_array(np.float16(each), name) for name, each in stored.items())
+    assert (types(optimize(model)[0]) == ["Conv"]) == folds
+
+
+@pytest.mark.parametrize("size", ["n = Shape(x) k = Min(n, one)", "last = Slice(x, back, end) k = Shape(last)"])
+def test_an_open_size_may_be_zero(size):
+    constants = "int64[1] one = {1}, int64[1] back = {-1}, int64[1] end = {9223372036854775807}"
+    model = parse(f"g (float[N] x) => (int64[1] y) <{constants}> {{ {size} y = Neg(k) }}")
+    for length in (0, 3):
+        assert_same_outputs(model, optimize(model)[0], feeds_for(model, N=length))

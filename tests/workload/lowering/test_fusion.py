@@ -136,8 +136,11 @@ def test_shapes_constants_views_and_dead_nodes_are_free():
 
 
 def test_products_that_do_not_run_are_noted():
-    _, (note,) = lowered(f"net ({X}) => (y) {CONSTANTS} {{ [dead] d = MatMul(x, w) u = MatMul(w, w) y = Relu(x) }}")
-    assert (note.code, note.message[:20]) == ("OP007", "in `dead` and 1 more")
+    _, (constant, dead) = lowered(
+        f"net ({X}) => (y) {CONSTANTS} {{ [dead] d = MatMul(x, w) [square] u = MatMul(w, w) y = MatMul(x, u) }}"
+    )
+    assert (constant.code, "`square`" in constant.message) == ("OP007", True)
+    assert (dead.code, dead.severity, "`dead` (MatMul)," in dead.message) == ("OP008", "warning", True)
 
 
 def test_a_tensor_that_is_both_operands_has_two_accesses():

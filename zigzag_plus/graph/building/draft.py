@@ -23,6 +23,8 @@ class Common:
     # Of all nodes and values, so that a generated name clashes with none.
     names: set[str] = field(default_factory=set)
     first_free: dict[str, int] = field(default_factory=dict)
+    # Those whose shapes the user gave.
+    stated_outputs: set[str] = field(default_factory=set)
 
     def fresh_name(self, stem: str, avoided: Collection[str] = ()) -> str:
         number = self.first_free.get(stem, 0)
@@ -81,7 +83,7 @@ class Draft:
         self.initializers.append(tensor)
         self.add_value(tensor.name, stored_info(tensor))
 
-    def to_proto(self, *, shapes: bool) -> onnx.GraphProto:
+    def to_proto(self) -> onnx.GraphProto:
         graph = onnx.GraphProto(
             name=self.name,
             input=self.inputs,
@@ -89,10 +91,6 @@ class Draft:
             node=self.nodes.values(),
             output=self.outputs.values(),
         )
-        if not shapes:
-            for inner in graphs_in(graph):
-                inner.ClearField("value_info")
-            return graph
         for name in (name for node in graph.node for name in node.output if name and name not in self.outputs):
             if (kind := type_of(self.info(name), self.common.spellings)).WhichOneof("value"):
                 graph.value_info.add(name=name, type=kind)

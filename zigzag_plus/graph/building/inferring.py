@@ -16,6 +16,7 @@ from zigzag_plus.graph.infos import Info, OptionalInfo, TensorInfo, fixed_value
 from zigzag_plus.graph.scope import Scope
 
 _MOST_LISTED = 6
+_OPEN_SIZE = re.compile(r"\bunknown_\d+\b")
 _ONNX_PREAMBLE = re.compile(r"\[\w+Error\] ?|Inference error\(s\): ?|\(op_type:.*?\): ?")
 
 
@@ -34,6 +35,7 @@ def infer_outputs(scope: Scope, node: onnx.NodeProto, spellings: Spellings, *, h
         return _as_the_body_gives(node, outputs) if (node.domain, node.op_type) == ("", "Loop") else outputs
     given = [f"`{name}` {described(read[name], spellings)}" for name in node.input if name]
     listed = ", ".join(given[:_MOST_LISTED]) + ", ..." * (len(given) > _MOST_LISTED)
+    cause = _OPEN_SIZE.sub("?", cause)
     raise MistakeError(f"{cause}. Change its attributes{f', or its inputs: {listed}' if given else ''}.")
 
 

@@ -38,6 +38,7 @@ class NewNode:
         names = self._given_outputs(outputs)
         self._set_inputs(inputs)
         self._set_outputs(self._usual_count() if names is None else names)
+        self._state_parts()
         spellings = self._draft.common.spellings
         self._commit(infer_outputs(self._scope, self._node, spellings, has_schema=self._schema is not None))
         return tuple(self._node.output)
@@ -157,6 +158,14 @@ class NewNode:
         if self._schema is not None:
             schemas.check_outputs_given(self._schema, [bool(name) for name in names])
         self._node.output.extend(names)
+
+    def _state_parts(self) -> None:
+        """From opset 18, a `Split` into equal parts needs their number twice. Its outputs have given it."""
+        node, schema = self._node, self._schema
+        if schema is None or node.op_type != "Split" or "num_outputs" not in schema.attributes or any(node.input[1:]):
+            return
+        if all(attribute.name != "num_outputs" for attribute in node.attribute):
+            node.attribute.append(onnx.helper.make_attribute("num_outputs", len(node.output)))
 
     def _commit(self, outputs: Sequence[Info]) -> None:
         draft = self._draft

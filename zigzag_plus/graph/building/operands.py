@@ -21,7 +21,11 @@ _CHOICES = {
 
 
 def fault_in(node: onnx.NodeProto, inputs: Inputs, output: Info, opset: int) -> str | None:
-    if node.domain or opset < _NUMPY_BROADCASTING_FROM:
+    if node.domain:
+        return None
+    if fault := _empty_list(node, inputs):
+        return fault
+    if opset < _NUMPY_BROADCASTING_FROM:
         return None
     attributes = {
         item.name: item.s.decode(errors="replace") if item.HasField("s") else item.i for item in node.attribute
@@ -31,6 +35,15 @@ def fault_in(node: onnx.NodeProto, inputs: Inputs, output: Info, opset: int) -> 
             return f"its `{name}` is `{value}`, not one of {', '.join(map(str, choices))}"
     check = _CHECKS.get(node.op_type)
     return check(inputs, _shape([output], 0), attributes) if check else None
+
+
+def _empty_list(node: onnx.NodeProto, inputs: Inputs) -> str | None:
+    is_empty = any(item.name in ("axes", "perm") and not item.ints for item in node.attribute)
+    if node.op_type == "Squeeze" and (is_empty or _shape(inputs, 1) == [0]):
+        return "its list of axes is empty, which ONNX reads as no axis, and runtimes as every axis of size 1"
+    if node.op_type == "Transpose" and is_empty and _shape(inputs, 0):
+        return "its `perm` is empty"
+    return None
 
 
 def _shape(inputs: Inputs, position: int) -> list[Dim] | None:

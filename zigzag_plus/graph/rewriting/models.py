@@ -1,6 +1,7 @@
 """`optimize` and `replay`: rewriting a copy of a model, outside a run."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Protocol, overload
 
 import onnx
@@ -8,8 +9,10 @@ import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.context import ShapesContext
+from zigzag_plus.graph.dims import from_zero
+from zigzag_plus.graph.disputed import DISPUTED_OPERATORS, withdraw_disputed_shapes
 from zigzag_plus.graph.hoisting import Names, name_node
-from zigzag_plus.graph.infos import TensorInfo
+from zigzag_plus.graph.infos import Info, TensorInfo, of_type
 from zigzag_plus.graph.loading import graph_name, has_sparse_weights, load_model
 from zigzag_plus.graph.nodes import node_names
 from zigzag_plus.graph.rewriting.context import RewriteContext, initializer
@@ -126,8 +129,8 @@ class _Copy:
         """What the model declares at its edges, in its functions and where nothing can be inferred stays as it is."""
         model, shapes = self.model, ShapesContext()
         for value in model.graph.inputs:
-            if value.const_value is not None and not self.context.is_constant(value):
-                shapes[value] = TensorInfo(value.dtype, None if value.shape is None else list(value.shape))
+            if isinstance(value.type, ir.TensorType) and not self.context.is_constant(value):
+                shapes[value] = _any_input(value)
         graphs = list(model.graphs())
         bodies = [graph for function in model.functions.values() for graph in (function.graph, *function.subgraphs())]
         stated = {
@@ -152,4 +155,23 @@ class _Copy:
                     kind, shape = self.declared[str(value.name)]
                     value.type = kind or value.type
                     value.shape = value.shape if shape is None and not value.is_graph_input() else shape
-        return self.model if self.as_ir else ir.serde.serialize_model(self.model)
+        if self.as_ir and not any(node.op_type in DISPUTED_OPERATORS for node in self.model.graph.all_nodes()):
+            return self.model
+        proto = ir.serde.serialize_model(self.model)
+        disputed = withdraw_disputed_shapes(
+            proto, {name for name, (_, shape) in self.declared.items() if shape is not None}
+        )
+        if not self.as_ir:
+            return proto
+        for value in (value for node in self.model.graph.all_nodes() for value in node.outputs):
+            if value.name in disputed and value.shape is not None:
+                value.shape = ir.Shape([None] * len(value.shape)) if value in self.model.graph.outputs else None
+        return self.model
+
+
+def _any_input(value: ir.Value) -> Info:
+    """A caller may override a default. And an open size may be 0, as that of an empty cache is."""
+    info = of_type(value.type, value.shape)
+    if not isinstance(info, TensorInfo) or info.shape is None:
+        return info
+    return replace(info, shape=[None if dim is None else from_zero(dim) for dim in info.shape])

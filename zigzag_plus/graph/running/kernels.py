@@ -12,6 +12,7 @@ from onnx.reference.op_run import OpRun
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.constants import Array
 from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.reference import evaluator_for
 from zigzag_plus.graph.scope import plain_domain
 
 
@@ -74,17 +75,9 @@ class Kernels:
     def _load(self, node: ir.Node) -> ReferenceEvaluator:
         proto = ir.serde.serialize_node(node)
         proto.domain = plain_domain(proto.domain)
-        opsets = self._opsets
-        if (proto.domain, proto.op_type) == ("", "BatchNormalization") and len(proto.output) == 1 and opsets[""] < 14:
-            # The reference's older kernels take the default `momentum` for a sign of training.
-            opsets = opsets | {"": 15}
-            kept = [attribute for attribute in proto.attribute if attribute.name == "epsilon"]
-            proto = onnx.NodeProto(op_type=proto.op_type, input=proto.input, output=proto.output, attribute=kept)
         if _is_grouped_transpose(node):
             next(attribute for attribute in proto.attribute if attribute.name == "group").i = 1
-        # Given a bare node, it applies the newest opset. With no inputs declared, it takes their types from the data.
-        graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name=name) for name in proto.output if name])
-        return ReferenceEvaluator(graph, opsets=opsets, new_ops=self._new_ops)
+        return evaluator_for(proto, self._opsets, self._new_ops)
 
 
 def _is_grouped_transpose(node: ir.Node) -> bool:

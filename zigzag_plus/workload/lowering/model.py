@@ -10,7 +10,7 @@ from zigzag_plus.core.diagnostics import Diagnostic, Severity
 from zigzag_plus.core.fields import MAX_LOOP_SIZE
 from zigzag_plus.graph.branches import MERGE, arms_of, branch_of, branches_of, is_merge, repeats_of
 from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, values_read
-from zigzag_plus.graph.origins import origins_of
+from zigzag_plus.graph.origins import origins_of, reads_as
 from zigzag_plus.workload.graph import Workload, WorkloadNode
 from zigzag_plus.workload.layer import LoopNest
 from zigzag_plus.workload.lowering.assembly import assemble
@@ -29,14 +29,14 @@ from zigzag_plus.workload.lowering.steps import Buffer, Step
 from zigzag_plus.workload.lowering.streamed.elementwise import ELEMENTWISE
 from zigzag_plus.workload.lowering.streamed.rules import RULES, TYPE_ONLY_AT, known_type
 from zigzag_plus.workload.lowering.streamed.work import Call, one_operation_each
-from zigzag_plus.workload.lowering.uncosted import may_hold_macs, why_uncosted
+from zigzag_plus.workload.lowering.uncosted import may_hold_macs, note_dead_layers, why_uncosted
 from zigzag_plus.workload.schema import MAX_MACS, MAX_STRIDE
 
 _SWAPPED_OPERANDS = (
     "the first input is the constant one. It is still operand I, with I's memories and precision; "
     "swap I and W in the mapping entry's `memory_operand_links` to keep it in the weights' memories"
 )
-_NOT_RUN = "no MACs are counted, as the result follows from constants alone, or no output needs it"
+_NOT_RUN = "no MACs are counted, as the result follows from constants alone"
 _BLOCK_SCALES = "the weights have a scale for each block, and fetching those is not costed"
 _BOUNDED = "a size depends on the data, and the most that it can be is costed"
 
@@ -66,7 +66,7 @@ def lower_model(model: ir.Model, label: str) -> tuple[Workload, list[Diagnostic]
         lowerer.buffers.mark_output(value)
     fuse(steps)
     fed = [lowerer.buffers[value] for value in fed_inputs(model.graph)]
-    return assemble(steps, branches_of(model), fed), list(lowerer.diagnostics())
+    return assemble(steps, branches_of(model), fed), [*lowerer.diagnostics(), *note_dead_layers(lowerer.dead, label)]
 
 
 def _needed_values(graph: ir.Graph, reads: dict[ir.Node, list[ir.Value]]) -> set[ir.Value]:
@@ -83,6 +83,7 @@ class _Lowerer:
         self.label = label
         self.buffers = Buffers(graph)
         self.needed = needed
+        self.dead: list[tuple[str, str]] = []
         self.made_in: dict[int, set[Buffer]] = {}
         self.nodes_by_finding: dict[tuple[str, Severity, str], dict[str, None]] = {}
 
@@ -116,8 +117,10 @@ class _Lowerer:
             made.update(self.buffers[value] for value in results if self.buffers.is_made(value))
         if steps[0].form == "free":
             step.node = plain(free=True)
-            if may_hold_macs(node):
+            if may_hold_macs(node) and results:
                 self._note("OP007", "info", _NOT_RUN, name)
+            elif may_hold_macs(node):
+                self.dead.append((name, reads_as(node)))
         return steps
 
     def _describe(self, node: ir.Node, step: Step, inputs: list[ir.Value], results: list[ir.Value]) -> list[Step]:

@@ -32,8 +32,7 @@ from zigzag_plus.graph.origins import (
 )
 from zigzag_plus.workload.graph import Workload, WorkloadNode
 from zigzag_plus.workload.lowering.builtin import LOWERINGS
-
-_MOST_LISTED = 3
+from zigzag_plus.workload.lowering.uncosted import note_dead_layers
 
 
 class _Place(NamedTuple):
@@ -69,7 +68,8 @@ def lower_with_vanished(
     for name, row in rows.items():
         workload.graph.nodes[name]["node"] = row
     removed = [roster[number] for number, node in stand_ins.items() if hosts[node] is None]
-    return workload, [*notes, *_note_dead_layers(removed, label)]
+    dead = [(each.name, each.op_type) for each in removed if each.op_type in LOWERINGS.get(each.domain, ())]
+    return workload, [*notes, *note_dead_layers(dead, label)]
 
 
 @contextmanager
@@ -150,14 +150,3 @@ def _last_host(roster: list[Original], number: int, present: dict[int, ir.Node])
     while host is not None and host not in present:
         host = roster[host].fused_into
     return None if host is None else present[host]
-
-
-def _note_dead_layers(dead: list[Original], label: str) -> Iterator[Diagnostic]:
-    layers = [f"`{each.name}` ({each.op_type})" for each in dead if each.op_type in LOWERINGS.get(each.domain, ())]
-    if layers:
-        more = f" and {len(layers) - _MOST_LISTED} more" if len(layers) > _MOST_LISTED else ""
-        message = (
-            f"no output of the model depends on {', '.join(layers[:_MOST_LISTED])}{more}, so that work is left out of "
-            "the totals. To have such a layer costed, make its result an output."
-        )
-        yield Diagnostic("REWRITE001", "warning", label, message)

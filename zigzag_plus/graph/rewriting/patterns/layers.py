@@ -1,13 +1,14 @@
 """Neighbours that a convolution or a matrix product can take in. The layer keeps its name and its MACs."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from zigzag_plus.graph.constants import Array
 from zigzag_plus.graph.nodes import static_shape
-from zigzag_plus.graph.rewriting.context import RewriteContext
+from zigzag_plus.graph.rewriting.context import NotComputableError, RewriteContext
 from zigzag_plus.graph.rewriting.pattern import NewNode, Pattern, Replacement
 from zigzag_plus.graph.rewriting.patterns.reading import attribute, input_at, ints, paddings, same_size
 
@@ -42,10 +43,11 @@ class FoldBatchNorm(Pattern):
             return None
         assert weights.dtype is not None
         name, scaled = conv.name or weights.name, partial(_scaled, epsilon, groups if is_transposed else None)
+        shifted = partial(_shifted, epsilon, weights.dtype.numpy())
         inputs = [
             conv.inputs[0],
             context.derive(f"{name}/weights", weights.dtype, shape, [weights, vectors[0], vectors[3]], scaled),
-            context.derive(f"{name}/bias", weights.dtype, channels, vectors, partial(_shifted, epsilon)),
+            context.derive(f"{name}/bias", weights.dtype, channels, vectors, shifted),
         ]
         return Replacement([conv, node], [NewNode(conv.op_type, inputs, node.outputs[:1], conv.attributes)])
 
@@ -63,15 +65,27 @@ def _factor(epsilon: float, scale: Array, variance: Array) -> Array:
 def _scaled(epsilon: float, transposed_groups: int | None, weights: Array, scale: Array, variance: Array) -> Array:
     """ConvTranspose has its input channels first, and then the output channels of one group."""
     factor, wide = _factor(epsilon, scale, variance), weights.astype(np.float64)
-    if transposed_groups is None:
-        return np.reshape(wide.reshape(len(factor), -1) * factor[:, None], weights.shape)
-    by_group = wide.reshape(transposed_groups, len(weights) // transposed_groups, weights.shape[1], -1)
-    return np.reshape(by_group * factor.reshape(transposed_groups, 1, -1, 1), weights.shape)
+    layout = (1, 1, len(factor), -1)
+    if transposed_groups is not None:
+        layout = (transposed_groups, len(weights) // transposed_groups, weights.shape[1], -1)
+    scaled = wide.reshape(layout) * factor.reshape(layout[0], 1, -1, 1)
+    peaks = np.abs(scaled).max(axis=(1, 3))
+    if weights.dtype == np.float16 and np.any((peaks > 0) & (peaks < np.finfo(np.float16).smallest_normal)):
+        raise NotComputableError("a filter would lose its digits in float16")
+    return _finite(scaled.reshape(weights.shape), weights.dtype)
 
 
-def _shifted(epsilon: float, scale: Array, shift: Array, mean: Array, variance: Array, *bias: Array) -> Array:
+def _finite(wide: Array, dtype: np.dtype[Any]) -> Array:
+    if not np.isfinite(narrow := wide.astype(dtype)).all():
+        raise NotComputableError(f"a folded parameter is not finite in {dtype}")
+    return narrow
+
+
+def _shifted(
+    epsilon: float, dtype: np.dtype[Any], scale: Array, shift: Array, mean: Array, variance: Array, *bias: Array
+) -> Array:
     centred = (bias[0].astype(np.float64) if bias else 0) - mean.astype(np.float64)
-    return np.asarray(centred * _factor(epsilon, scale, variance) + shift.astype(np.float64))
+    return _finite(centred * _factor(epsilon, scale, variance) + shift.astype(np.float64), dtype)
 
 
 class FoldPad(Pattern):

@@ -1,0 +1,82 @@
+"""Keeps out of a file the inferred shapes for which ONNX's full checker would reject it.
+
+Our rules give the sizes that runtimes do. For a few operators, ONNX's own rules give others in corner cases.
+"""
+
+from collections.abc import Collection
+
+import onnx
+
+from zigzag_plus.graph.constants import is_small
+
+DISPUTED_OPERATORS = frozenset(("AveragePool", "LpPool", "MaxPool", "Resize", "Slice", "Squeeze", "Upsample"))
+
+
+def withdraw_disputed_shapes(model: onnx.ModelProto, stated: Collection[str]) -> set[str]:
+    """Returns the values that lose their sizes: each disputed one and what follows it, but no `stated` output."""
+    finder = _Finder(model, stated)
+    finder.visit(model.graph, is_main=True)
+    return finder.disputed.difference(stated)
+
+
+class _Finder:
+    def __init__(self, model: onnx.ModelProto, stated: Collection[str]) -> None:
+        self.opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
+        self.inferred_domains = {"", "ai.onnx", "ai.onnx.ml", *(function.domain for function in model.functions)}
+        self.stated = stated
+        self.types: dict[str, onnx.TypeProto] = {}
+        self.tensors: dict[str, onnx.TensorProto] = {}
+        self.disputed: set[str] = set()
+
+    def visit(self, graph: onnx.GraphProto, *, is_main: bool = False) -> bool:
+        """Whether an output of the graph is disputed."""
+        self.types |= {value.name: value.type for value in (*graph.input, *graph.value_info, *graph.output)}
+        self.tensors |= {tensor.name: tensor for tensor in graph.initializer}
+        for node in graph.node:
+            if node.op_type == "Constant" and node.output and node.attribute and node.attribute[0].HasField("t"):
+                self.tensors[node.output[0]] = node.attribute[0].t
+            inside = [self.visit(attribute.g) for attribute in node.attribute if attribute.HasField("g")]
+            follows = any(inside) or not self.disputed.isdisjoint(node.input)
+            if node.domain in self.inferred_domains and (follows or self._disputes(node)):
+                self.disputed.update(filter(None, node.output))
+        if self.disputed:
+            for position in reversed(range(len(graph.value_info))):
+                if graph.value_info[position].name in self.disputed:
+                    del graph.value_info[position]
+            for value in graph.output:
+                if value.name in self.disputed and value.name not in self.stated and value.type.HasField("tensor_type"):
+                    _open(value.type.tensor_type, keeps_rank=is_main)
+        return any(value.name in self.disputed for value in graph.output)
+
+    def _disputes(self, node: onnx.NodeProto) -> bool:
+        if node.op_type not in DISPUTED_OPERATORS or not node.output or node.output[0] not in self.types:
+            return False
+        stored = {name: self.tensors[name] for name in node.input if name in self.tensors}
+        types = {name: self.types.get(name, onnx.TypeProto()) for name in node.input}
+        types |= {name: onnx.helper.make_tensor_type_proto(each.data_type, each.dims) for name, each in stored.items()}
+        contents = {
+            name: each for name, each in stored.items() if is_small(tuple(each.dims)) and not each.data_location
+        }
+        try:
+            schema = onnx.defs.get_schema(node.op_type, self.opset)
+            theirs = onnx.shape_inference.infer_node_outputs(schema, node, types, contents)[node.output[0]]
+        except Exception:  # noqa: BLE001  # of many classes; with no answer from ONNX, there is no dispute
+            return False
+        return _differ(theirs.tensor_type, self.types[node.output[0]].tensor_type)
+
+
+def _differ(a: onnx.TypeProto.Tensor, b: onnx.TypeProto.Tensor) -> bool:
+    if not a.HasField("shape") or not b.HasField("shape"):
+        return False
+    return len(a.shape.dim) != len(b.shape.dim) or any(
+        x.HasField("dim_value") and y.HasField("dim_value") and x.dim_value != y.dim_value
+        for x, y in zip(a.shape.dim, b.shape.dim, strict=True)
+    )
+
+
+def _open(kind: onnx.TypeProto.Tensor, *, keeps_rank: bool) -> None:
+    """An output of the model must have a rank."""
+    for dim in kind.shape.dim:
+        dim.Clear()
+    if not keeps_rank:
+        kind.ClearField("shape")
