@@ -1,10 +1,12 @@
-"""The options that bind a model: its sizes, its input values and the odds of its branches."""
+"""The options that bind a model: its sizes, its input values, its precision and the odds of its branches."""
 
 import re
 from collections.abc import Iterator
 from typing import Annotated
 
 import typer
+
+from zigzag_plus.core.errors import ZigzagPlusError
 
 Dims = Annotated[
     list[str] | None,
@@ -52,6 +54,15 @@ def parse_branch_prob(given: list[str] | None) -> dict[str, float]:
         if not 0 <= probability <= 1:
             raise typer.BadParameter(f"{name!r} is given {probability:g}. Give 0 to 1.", param_hint="--branch-prob")
     return probabilities
+
+
+def parse_precision(text: str | None) -> dict[str, int] | str:
+    from zigzag_plus.pipeline.options import check_precision
+
+    try:
+        return check_precision(text)
+    except ZigzagPlusError as error:
+        raise typer.BadParameter(str(error).removeprefix("precision: "), param_hint="--precision") from None
 
 
 def _number(text: str) -> float:

@@ -11,7 +11,6 @@ import typer
 from typer import Argument, Option
 
 from zigzag_plus.cli import binding_options as binding
-from zigzag_plus.cli.run import _parse_precision
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import bundled, resolve
 
@@ -61,7 +60,7 @@ def lint(
     if model is None and not list_rules and explain is None:
         raise typer.BadParameter("give a model to check, or --list, or --explain RULE.", param_hint="M")
     sizes, shapes = binding.parse_dims(dims), binding.parse_input_shapes(input_shapes)
-    values, bits = binding.parse_input_values(input_values), _parse_precision(precision)
+    values, bits = binding.parse_input_values(input_values), binding.parse_precision(precision)
     # Imported here, so that --help and wrong usage answer at once.
     from zigzag_plus.lint import linter, text
     from zigzag_plus.lint.plugins import providers_in

@@ -10,7 +10,6 @@ from typer import Option
 
 from zigzag_plus.cli import binding_options as binding
 from zigzag_plus.cli.messages import tell_findings
-from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import resolve
 
 
@@ -86,7 +85,7 @@ def run(
     # Imported here, so that --help and wrong usage answer at once.
     from zigzag_plus.pipeline import pipeline
 
-    bits = _parse_precision(precision)
+    bits = binding.parse_precision(precision)
     if out is not None:
         from zigzag_plus.report import folder
 
@@ -125,12 +124,3 @@ def run(
         print_result(result, result.mapped if show_all_mappings else named or None, sys.stdout)
     # A closed pipe must show here, where Typer handles it, and not as Python exits.
     sys.stdout.flush()
-
-
-def _parse_precision(text: str | None) -> dict[str, int] | str:
-    from zigzag_plus.pipeline.options import check_precision
-
-    try:
-        return check_precision(text)
-    except ZigzagPlusError as error:
-        raise typer.BadParameter(str(error).removeprefix("precision: "), param_hint="--precision") from None
