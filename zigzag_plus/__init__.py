@@ -11,8 +11,24 @@ if TYPE_CHECKING:
     from zigzag_plus.pipeline import keys
     from zigzag_plus.pipeline.pipeline import Pipeline, run
     from zigzag_plus.pipeline.stage import Context, Key, Stage
+    from zigzag_plus.report.sweep_folder import run_sweep
+    from zigzag_plus.sweep.result import SweepResult, read_sweep
 
-__all__ = ["Context", "Diagnostic", "Key", "Pipeline", "Result", "Stage", "ZigzagPlusError", "describe", "keys", "run"]
+__all__ = [
+    "Context",
+    "Diagnostic",
+    "Key",
+    "Pipeline",
+    "Result",
+    "Stage",
+    "SweepResult",
+    "ZigzagPlusError",
+    "describe",
+    "keys",
+    "read_sweep",
+    "run",
+    "run_sweep",
+]
 
 # Imported on first use, so that `zigzag-plus --help` pays for none of them.
 _HOMES = {
@@ -22,9 +38,12 @@ _HOMES = {
     "Pipeline": "pipeline.pipeline",
     "Result": "network.result",
     "Stage": "pipeline.stage",
+    "SweepResult": "sweep.result",
     "ZigzagPlusError": "core.errors",
     "describe": "hardware.description",
+    "read_sweep": "sweep.result",
     "run": "pipeline.pipeline",
+    "run_sweep": "report.sweep_folder",
 }
 
 if not TYPE_CHECKING:
