@@ -109,7 +109,7 @@ def _check_folder(folder: Path, inputs: Iterable[Path]) -> None:
                 raise ZigzagPlusError(f"--out {folder}: {target} is a folder. Remove it, or choose another path.")
             if target.exists() and any(target.samefile(path) for path in inputs):
                 raise ZigzagPlusError(
-                    f"--out {folder}: this would overwrite {target.name}, an input of this sweep. Choose another folder."
+                    f"--out {folder}: this would overwrite the input {target.name}. Choose another folder."
                 )
         if (folder / "result.json").exists() and not (folder / STORE_NAME).exists():
             raise ZigzagPlusError(

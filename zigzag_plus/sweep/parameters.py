@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from itertools import combinations, islice
 from typing import Any
@@ -18,6 +19,8 @@ from zigzag_plus.sweep.plan import Base, Kind, Parameter
 from zigzag_plus.sweep.values import Parser, Value, label_of, parser_of, read_values, typed_value
 
 MAX_PARAMETERS = 200
+_SIZES = ("operational_array", "sizes")
+_SETS_AXES = re.compile(r"\.dimensions$", re.IGNORECASE)
 _FLAGS = ("memory_plan", "keep_weights", "mixed", "even")
 _OPTIONS: dict[str, Any] = {
     "objective": schema.Objective,
@@ -97,6 +100,8 @@ def _parameter(
         return None
     unit = targets[0][0].unit if targets else "bits" if name.startswith("precision.") else None
     parameter = Parameter(name, kind, values, unit, tuple(targets), argument, item or None, document.location(place))
+    if targets and targets[0][0].place == _SIZES and not any(map(_SETS_AXES.search, document.data["parameters"])):
+        _check_axis_count(document, parameter, bases)
     if targets and _is_ignored(parameter, bases[0]):
         mend = f"Sweep the ports, as `{'.'.join(name.split('.')[:2])}.ports.*.bandwidth_max`."
         document.error(place, f"this key has no effect in {bases[0].label}. {mend}")
@@ -118,6 +123,18 @@ def _mapping_parser(inputs: Inputs) -> Callable[[Any], Value]:
         return Value(str(typed) if is_file else choice.entries, choice)
 
     return parse
+
+
+def _check_axis_count(document: Document, parameter: Parameter, bases: list[Base]) -> None:
+    """`[16, 32]` is an easy slip for `[[16, 32]]`, and would make every point infeasible."""
+    counts = {len(base.current["operational_array"]["dimensions"]) for base in bases}
+    for index, value in enumerate(parameter.values):
+        if (count := len(value.plain)) not in counts:
+            message = (
+                f"{count} value{'s' * (count != 1)} for the {min(counts)} axes of the array. Give a list for each "
+                f"design, as in [[16, 16], [32, 32]], or sweep `{parameter.name}.*` to set all axes alike."
+            )
+            document.error(("parameters", parameter.name, index), message)
 
 
 def _is_ignored(parameter: Parameter, base: Base) -> bool:

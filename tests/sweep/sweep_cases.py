@@ -1,0 +1,76 @@
+"""Small sweeps, and stages that tell what ran."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import yaml
+
+import zigzag_plus
+from zigzag_plus import Pipeline, Stage, keys
+from zigzag_plus.report.sweep_folder import run_sweep
+
+SIZE = "memories.unified_buffer.size"
+ARRAY = "operational_array.sizes"
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(zigzag_plus.__file__).parents[1])}
+
+
+def gemm(rows=8, name="gemm"):
+    return {
+        "id": 0,
+        "name": name,
+        "operator_type": "Gemm",
+        "equation": "O[d][k] += I[d][c] * W[c][k]",
+        "loop_dims": ["D", "C", "K"],
+        "loop_sizes": [rows, 16, 8],
+        "operand_precision": {"W": 8, "I": 8, "O": 16, "O_final": 8},
+    }
+
+
+def small(parameters, **others):
+    return {"models": [{"model": [gemm()]}], "accelerator": "tpu_like", "parameters": parameters} | others
+
+
+def points_of(sweep, out=None, **options):
+    return list(run_sweep(sweep, out, **{"jobs": 1} | options).points())
+
+
+def written(folder, sweep):
+    """As files, with a workload beside the sweep."""
+    (folder / "net.yaml").write_text(yaml.safe_dump([gemm()]))
+    (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep | {"models": ["net.yaml"]}, sort_keys=False))
+    return folder / "sweep.yaml"
+
+
+class Log(Stage):
+    """Adds a line to a file for each point that is computed."""
+
+    needs = (keys.RESULT,)
+
+    def __init__(self, path, pause=0.0):
+        self.path, self.pause = str(path), pause
+
+    def run(self, context):
+        time.sleep(self.pause)
+        with Path(self.path).open("a") as file:
+            print(os.getpid(), context[keys.RESULT].totals.energy_pj, file=file)
+
+    def lines(self):
+        return Path(self.path).read_text().splitlines() if Path(self.path).exists() else []
+
+    def pipeline(self):
+        return Pipeline.default().insert_after("total", self)
+
+
+def start(*arguments, **options):
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=ENVIRONMENT, text=True, **options)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
