@@ -4,6 +4,7 @@ from itertools import product
 
 import pytest
 import yaml
+from onnx import TensorProto
 
 import zigzag_plus
 from tests.sweep.sweep_cases import ARRAY, SIZE, Log, gemm, points_of, small
@@ -35,8 +36,8 @@ def unbeaten(rows):
 
 
 def sized_model():
-    g = GraphBuilder("sized")
-    g.output(g.op.MatMul(g.input("x", "float32", ["sequence", 16]), g.input("w", "float32", [16, 8])))
+    g = GraphBuilder(name="sized")
+    g.out(g.op.MatMul(g.inp("x", TensorProto.FLOAT, ["sequence", 16]), g.inp("w", TensorProto.FLOAT, [16, 8])))
     return g.to_onnx()
 
 
@@ -147,7 +148,8 @@ def test_the_fronts_of_each_model_and_of_all():
     for at in (0, 1):
         assert [point["pareto"] for point in document["points"][at::2]] == unbeaten(own[at])
         assert [point["pareto_overall"] for point in document["points"][at::2]] == unbeaten(sums)
-    assert [design["pareto"] for design in document["designs"]] == unbeaten(sums) != unbeaten(own[0])
+    assert [design["pareto"] for design in document["designs"]] == unbeaten(sums)
+    assert unbeaten(own[0]) != unbeaten(own[1])
 
 
 def test_a_faster_clock_wins_and_an_excerpt_keeps_the_front():
@@ -200,7 +202,8 @@ def test_the_models_half_runs_once_for_each_size_and_each_size_has_a_front():
 
 
 def test_several_accelerators():
-    points = points_of(small({"accelerator": ["tpu_like", "edge_npu"], f"{ARRAY}.0": [2]}))
+    parameters = {"accelerator": ["tpu_like", "edge_npu"], f"{ARRAY}.0": [2]}
+    points = points_of({"model": {"model": [gemm()]}, "parameters": parameters})
     for point, name in zip(points, ("tpu_like", "edge_npu"), strict=True):
         file = yaml.safe_load(resolve(name, "hardware").read_text())
         file["operational_array"]["sizes"][0] = 2

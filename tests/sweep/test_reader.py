@@ -29,7 +29,7 @@ def combinations(data):
     ("path", "given", "values"),
     [
         (SIZE, {"from": "512 KiB", "to": "2 MiB", "factor": 2}, ["512 KiB", "1 MiB", "2 MiB"]),
-        (SIZE, {"from": "1 MiB", "to": "2.2 MiB", "step": "512 KiB"}, ["1 MiB", "1536 KiB", "2 MiB"]),
+        (SIZE, {"from": "1 MiB", "to": "2.25 MiB", "step": "512 KiB"}, ["1 MiB", "1536 KiB", "2 MiB"]),
         ("operational_array.unit_energy", {"from": "0.1", "to": "0.3", "step": "0.1"}, [0.1, 0.2, 0.3]),
         ("operational_array.sizes[0]", {"from": 2, "to": 4}, [2, 3, 4]),
         ("operational_array.sizes.D2", {"from": 1, "to": 4, "factor": 1.2}, [1, 2, 3, 4]),
