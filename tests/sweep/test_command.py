@@ -8,7 +8,7 @@ import pytest
 
 from tests.cli.conftest import command  # noqa: F401
 from tests.sweep.sweep_cases import SIZE, small, written
-from zigzag_plus import read_sweep
+from zigzag_plus.sweep.result import read_sweep
 
 pytestmark = pytest.mark.filterwarnings("error")
 PAGE = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()

@@ -18,6 +18,7 @@ from zigzag_plus.search import solver
 from zigzag_plus.sweep.design import build_design
 from zigzag_plus.sweep.pareto import front
 from zigzag_plus.sweep.reader import load_sweep
+from zigzag_plus.sweep.result import read_sweep
 
 FIGURES = ("energy_pj", "latency_cycles", "area")
 TPU = yaml.safe_load(resolve("tpu_like", "hardware").read_text())
@@ -140,8 +141,8 @@ def test_the_front_against_all_pairs():
 
 
 def test_the_fronts_of_each_model_and_of_all():
-    models = [{"model": [gemm(rows)], "name": f"rows {rows}"} for rows in (1, 64)]
-    parameters = {ARRAY: [[2, 2], [8, 2], [8, 16], [32, 32]], SIZE: ["16 B", "4 KiB", "1 MiB"]}
+    models = [{"model": [gemm(1)]}, "small_cnn"]
+    parameters = {ARRAY: [[2, 2], [8, 16], [32, 32]], SIZE: ["16 B", "4 KiB", "32 KiB"]}
     document = run_sweep(small(parameters, models=models), jobs=1).to_dict()
     own = [[tuple(point[name] for name in FIGURES) for point in document["points"][at::2]] for at in (0, 1)]
     sums = [(one[0] + other[0], one[1] + other[1], one[2]) for one, other in zip(*own, strict=True)]
@@ -219,4 +220,4 @@ def test_a_fault_in_a_stage_is_no_infeasible_row_and_the_other_points_finish(tmp
 
     with pytest.raises(ZigzagPlusError, match=r"point 0 .*ZeroDivisionError.*test_points\.py"):
         points_of(small({"clock_mhz": [1, 2]}), tmp_path, pipeline=Pipeline.default().insert_after("total", Faulty()))
-    assert [point["point"] for point in zigzag_plus.read_sweep(tmp_path).points()] == [1]
+    assert [point["point"] for point in read_sweep(tmp_path).points()] == [1]

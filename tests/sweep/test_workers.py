@@ -22,6 +22,7 @@ FEASIBLE = 18
 # It has no `if __name__ == "__main__"`, as users' scripts often do not.
 SCRIPT = """
 import sys, time, zigzag_plus
+from zigzag_plus.report.sweep_folder import run_sweep
 
 class Slow(zigzag_plus.Stage):
     needs = (zigzag_plus.keys.RESULT,)
@@ -32,7 +33,7 @@ class Slow(zigzag_plus.Stage):
             print("point", file=file)
 
 pipeline = zigzag_plus.Pipeline.default().insert_after("total", Slow())
-zigzag_plus.run_sweep("sweep.yaml", "out", pipeline=pipeline, jobs=int(sys.argv[1]))
+run_sweep("sweep.yaml", "out", pipeline=pipeline, jobs=int(sys.argv[1]))
 """
 
 

@@ -53,7 +53,7 @@ def is_users(module: ModuleType | None) -> bool:
 
 @cache
 def _is_installed(file: str) -> bool:
-    homes = (_PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    homes = (str(_PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     return any(Path(file).resolve().is_relative_to(Path(home).resolve()) for home in homes)
 
 

@@ -95,7 +95,8 @@ def run_packed(version: str, packed: bytes) -> bytes | str:
 def _figures(job: Job) -> dict[str, Any]:
     try:
         mapping_file, diagnostics = load_mapping_file(job.mapping, job.accelerator)
-        values = {key: _own(key, value) for key, value in job.values.content.items()} | {
+        values = {key: _own(key, value) for key, value in job.values.content.items()}
+        values |= {
             inner.OPTIONS: job.options,
             inner.ACCELERATOR: job.accelerator,
             inner.ACCELERATOR_ORIGIN: Origin(job.accelerator.name, job.label),

@@ -60,7 +60,7 @@ def load_sweep(source: object) -> Sweep:
         parameters=tuple(parameters),
         groups=tuple(groups),
         sample=section.sample,
-        limits=section.limits or LimitsSection(),
+        limits=section.limits or LimitsSection.model_validate({}),
         rescaled=rescaled,
         files=tuple(inputs.files),
         diagnostics=(),
