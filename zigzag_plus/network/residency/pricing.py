@@ -115,8 +115,8 @@ class Pricing:
             return rank, bound
         if (outcome := self.settled[option]) is None:
             return inf, bound
-        cost = outcome.cost
-        return self.price.rank(cost), min(bound, self.price.value(cost.energy_pj, cost.latency_cycles))
+        found = outcome.cost
+        return self.price.rank(found), min(bound, self.price.value(found.energy_pj, found.latency_cycles))
 
     def least(self, task: int) -> float:
         """A bound on the value of all of a task's options, in the trellis or not."""
