@@ -12,9 +12,9 @@ COMMANDS = {"run": "run --model resnet18 --accelerator tpu_like", "sweep": "swee
 # What a picture leaves out to stay small, and the part that it ends with.
 LEFT_OUT = {
     "run": "h2, #latency + .pair, [data-figure=latency-by-layer], #energy + .pair",
-    "sweep": "h2, .pair",
+    "sweep": "h2, [data-figure=pareto] + .pair",
 }
-LAST = {"run": "[data-figure=roofline]", "sweep": ".many"}
+LAST = {"run": "[data-figure=roofline]", "sweep": "[data-figure=effect-2]"}
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 WIDTH = 1240
 

@@ -40,6 +40,7 @@ def test_the_json_of_a_sweep_is_enough(command):
         (lambda text: text.replace('"schema_version": 1', '"schema_version": 2'), "Upgrade zigzag-plus"),
         (lambda text: text.replace('"hardware"', '"other"'), "lacks 'hardware'"),
         (lambda text: text.replace('"branch": 0', '"branch": []'), "wrong value"),
+        (lambda text: text.replace('"mapped"', '"free"', 1), "do not add up"),
         (lambda text: text.replace('"ops": 0', '"ops": NaN'), "holds NaN"),
     ],
 )

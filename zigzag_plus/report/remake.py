@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from math import fsum, isclose
 from pathlib import Path
 from typing import NoReturn
 
@@ -10,7 +11,7 @@ import jinja2
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.files import write_atomically
 from zigzag_plus.report.html import report_html
-from zigzag_plus.report.run_document import Plain
+from zigzag_plus.report.run_document import Plain, Run
 from zigzag_plus.report.sweep_html import sweep_html
 
 _RUN, _STORE, _SWEEP = "result.json", "sweep.sqlite", "sweep.json"
@@ -24,13 +25,24 @@ def remake_report(folder: Path) -> Path:
     source = _source(folder)
     render: Callable[[Plain], str] = report_html if source.name == _RUN else sweep_html
     try:
-        page = render(_read_store(folder) if source.name == _STORE else _read_json(source))
+        document = _read_store(folder) if source.name == _STORE else _read_json(source)
+        if source.name == _RUN and not _adds_up(Run(document)):
+            _refuse(source, "its layers do not add up to its totals")
+        page = render(document)
     except _MISSHAPEN as error:
         _refuse(
             source, f"it lacks {error}" if isinstance(error, KeyError) else "a field is missing or has a wrong value"
         )
     write_atomically(folder / "report.html", page)
     return folder / "report.html"
+
+
+def _adds_up(run: Run) -> bool:
+    sums = {
+        "energy_pj": fsum([*run.memory_energy.values(), *run.compute_energy.values()]),
+        "latency_cycles": fsum(run.cycles_by_cause.values()),
+    }
+    return all(isclose(value, run.totals[figure], rel_tol=1e-6) for figure, value in sums.items())
 
 
 def _source(folder: Path) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from math import ceil, floor, log10
+from math import log10
 from typing import Any, NamedTuple
 
 from zigzag_plus.report.text import printable
@@ -76,16 +76,13 @@ def axis(title: str, **settings: Any) -> Plot:
 def named_axis(names: Sequence[str], most: int = 40, **settings: Any) -> Plot:
     """Names at 0, 1, 2...: as categories, plotly would merge equal ones and read some as dates."""
     ticks = {"tickvals": list(range(len(names))), "ticktext": [label(name, most) for name in names]}
-    return {**ticks, "showgrid": False, "ticks": "", "ticklabelstandoff": 5, **settings}
+    return {**ticks, "showgrid": False, "ticks": "", "ticklabelstandoff": 5, "ticklabeloverflow": "allow", **settings}
 
 
 def log_axis(title: str, low: float, high: float) -> Plot:
     """With every tick written in full, where plotly would write 200 as a small 2."""
-    decades = range(floor(log10(low)), ceil(log10(high)) + 1)
-    steps = (1, 1.5, 2, 3, 5, 7) if high / low < 15 else (1, 2, 5) if high / low < 2000 else (1,)
-    ticks = [tick for tick in (step * 10.0**power for power in decades for step in steps) if low <= tick <= high]
-    written = [f"{tick:,.0f}" if tick >= 10 else f"{tick:g}" for tick in ticks]
-    return axis(title, type="log", range=[log10(low), log10(high)], tickvals=ticks, ticktext=written)
+    written = {"minorloglabels": "complete", "exponentformat": "none", "separatethousands": True}
+    return axis(title, type="log", range=[log10(low), log10(high)], nticks=5, **written)
 
 
 def note(words: str, x: float, y: float, **settings: Any) -> Plot:

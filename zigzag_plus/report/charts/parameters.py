@@ -16,6 +16,7 @@ _SYMBOLS = {"Energy": "circle", "Latency": "square", "Area": "diamond"}
 _UNCHANGED = {"color": figure.MUTED, "width": 1}
 # A number with more values than this is taken in ranges, as a sample may have each value only once.
 _MOST_VALUES, _RANGES = 16, 8
+_LETTERS_ACROSS = 60
 
 
 class _Factor(NamedTuple):
@@ -95,17 +96,18 @@ def _view(factor: _Factor, at: int, effects: dict[str, Effects]) -> Plot:
     if not all(effect.separated for effect in effects.values()):
         warning = "Plain means: too few points to tell effects apart"
         notes.append(note(warning, 0.5, 1, xref="paper", yref="paper", yanchor="top"))
-    title = {"text": figure.label(factor.name, 50)}
+    crowded = len(factor.labels) * max(map(len, factor.labels)) > _LETTERS_ACROSS
+    across = {"title": {"text": figure.label(factor.name, 70)}, "tickangle": -35 if crowded else 0, "fixedrange": True}
     return plot(
         traces,
-        300,
+        360 if crowded else 300,
         showlegend=True,
         legend={"itemsizing": "trace"},
         annotations=notes,
         shapes=[
             {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1, "layer": "below", "line": _UNCHANGED}
         ],
-        xaxis=named_axis(factor.labels, 22, title=title, range=[-0.4, len(factor.labels) - 0.6], fixedrange=True),
+        xaxis=named_axis(factor.labels, 22, range=[-0.4, len(factor.labels) - 0.6], **across),
         yaxis=_ratio_axis(min(every), max(every)),
     )
 
