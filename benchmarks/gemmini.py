@@ -1,7 +1,7 @@
-"""hardware/gemmini.yaml beside cycles measured on its RTL: python benchmarks/gemmini.py CASES.jsonl [OUT.jsonl]
+"""hardware/gemmini.yaml beside cycles measured on its RTL: python benchmarks/gemmini.py CASES.jsonl
 
 Each line of CASES.jsonl has a `layer`, its whole `mapping`, `accumulator_bits` (per column), `scratchpad_bits`,
-`rtl_cycles` and the `analytical_cycles` of the data's authors. OUT.jsonl gets the cases as `calibrate` reads them.
+`rtl_cycles` and the `analytical_cycles` of the data's authors.
 """
 
 import json
@@ -40,13 +40,8 @@ def modelled(case: dict, *, blocks: bool = True, rows: bool = True, memory_plan:
     return result.to_dict()["totals"]["latency_cycles"]
 
 
-def as_measurement(case: dict) -> dict:
-    sizes = {f"memories.{memory}.size": case[f"{memory}_bits"] for memory in SIZED}
-    return {"layer": case["layer"], "mapping": case["mapping"], "accelerator": sizes, "cycles": case["rtl_cycles"]}
-
-
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3):
+    if len(sys.argv) != 2:
         sys.exit(__doc__)
     cases = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
     rows = {"the authors' analytical model": [case["analytical_cycles"] for case in cases]}
@@ -56,6 +51,3 @@ if __name__ == "__main__":
         errors = errors_of(cycles, [case["rtl_cycles"] for case in cases])
         shares = f"{errors.mean:.1%} | {errors.median:.1%} | {errors.worst:.0%} | {errors.bias:+.0%}"
         print(f"| {title} | {shares} | {errors.rank_correlation:.3f} |")
-    for out in sys.argv[2:]:
-        with Path(out).open("x") as file:
-            file.writelines(json.dumps(as_measurement(case)) + "\n" for case in cases)

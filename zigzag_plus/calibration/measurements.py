@@ -1,0 +1,100 @@
+"""Reads a file of measured layers: YAML, or JSON Lines."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from zigzag_plus.core.document import Document
+from zigzag_plus.core.errors import unreadable
+from zigzag_plus.core.fields import Cost, Section, Text
+from zigzag_plus.core.spelling import nearest, suggest
+from zigzag_plus.core.yaml_tree import MAX_BYTES, Tree, copy_tree, read_tree
+
+MAX_CASES = 2000
+_OTHER_NAMES_OF_CYCLES = ("rtl_cycles", "measured_cycles", "latency_cycles")
+
+
+def _at_least_one(cycles: float) -> float:
+    if cycles < 1:
+        raise ValueError(f"`{cycles:g}` is less than a cycle. Give clock cycles, not seconds.")
+    return cycles
+
+
+class Measurement(Section):
+    name: Text | None = Field(None, description="a name for the report")
+    layer: dict[str, Any] = Field(description="an entry of a workload file")
+    mapping: dict[str, Any] | None = Field(None, description="an entry of a mapping file, or a result's `mapping`")
+    accelerator: dict[str, Any] | None = Field(None, description="values by their paths in the accelerator file")
+    cycles: Annotated[Cost, AfterValidator(_at_least_one)] = Field(description="the clock cycles that were measured")
+
+
+def read_measurements(path: Path, memories: Iterable[str]) -> tuple[Document, dict[int, Measurement]]:
+    """The well-formed cases by position. The mistakes in the others are recorded in the document."""
+    document = Document(
+        _json_lines(path) if path.suffix.lower() in (".jsonl", ".ndjson") else read_tree(path), str(path)
+    )
+    if not isinstance(document.data, list) or not document.data:
+        document.error((), "no measurements. Give a list of cases, each with `layer` and `cycles`.")
+    elif len(document.data) > MAX_CASES:
+        document.error((), f"more than {MAX_CASES:,} cases. A sample of them is enough for these few keys.")
+    document.finish()
+    sizes, ignored = {f"{memory}_bits": f"memories.{memory}.size" for memory in memories}, set[str]()
+    cases = {}
+    for position, case in enumerate(document.data):
+        if isinstance(case, dict):
+            _sort_keys(document, position, case, sizes, ignored)
+        if parsed := document.parse(Measurement, case, (position,)):
+            cases[position] = parsed
+    return document, cases
+
+
+def _sort_keys(
+    document: Document, position: int, case: dict[str, Any], sizes: dict[str, str], ignored: set[str]
+) -> None:
+    """Rewrite the short forms, and drop the other columns that a log of measurements may have."""
+    for key in [key for key in case if key not in Measurement.model_fields]:
+        value, place = case.pop(key), (position, key)
+        if key in _OTHER_NAMES_OF_CYCLES:
+            if "cycles" in case:
+                document.error(place, "the measured cycles are given twice. Keep one.")
+            case["cycles"] = value
+            document.moved({(position, "cycles"): place})
+        elif key in sizes:
+            changes = case["accelerator"] = case.get("accelerator") or {}
+            if isinstance(changes, dict) and changes.setdefault(sizes[key], value) != value:
+                document.error(place, "`accelerator` gives this size too. Keep one.")
+        elif key.endswith("_bits") or key.startswith(("memories", "operational_array")):
+            document.error(place, f"unknown key. {suggest(key, [*sizes, 'accelerator'])}")
+        elif nearest(key, Measurement.model_fields.keys() - case.keys()):
+            case[key] = value  # refused as a misspelling
+        elif key not in ignored:
+            ignored.add(key)
+            document.note("FILE004", place, "unknown key, ignored in every case.")
+
+
+def _json_lines(path: Path) -> Tree:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise unreadable(path, f"cannot be read ({error.strerror}). Check its permissions.") from None
+    if len(content) > MAX_BYTES:
+        raise unreadable(path, f"larger than {MAX_BYTES // 2**20} MiB. Give a sample of the measurements.")
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise unreadable(path, f"not text ({error.reason}). Save it as plain UTF-8.") from None
+    tree = Tree([])
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        if line.strip():
+            try:
+                case = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", "too large or too deep")
+                raise unreadable(f"{path}:{number}", f"not JSON ({cause}). Write one whole case a line.") from None
+            tree.lines[len(tree.data),] = number
+            tree.data.append(copy_tree(case, f"{path}:{number}").data)
+    return tree
