@@ -28,5 +28,5 @@
   equation: O[d][k] += I[d][c] * W[c][k]
   loop_dims: [D, C, K]
   loop_sizes: [1, 4096, 10]
-  operand_precision: {W: 4, I: 8, O: 24, O_final: 8}
+  operand_precision: {W: 4, I: 8, O: 16, O_final: 8}
   operand_source: {I: 1}

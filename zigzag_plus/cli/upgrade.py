@@ -30,14 +30,15 @@ def upgrade(
 
 def _is_mapping(path: Path) -> bool:
     from zigzag_plus.core.document import Document
+    from zigzag_plus.core.file_kinds import is_accelerator, is_workload
     from zigzag_plus.mapping.schema import EntrySection
 
     data = Document.open(path, "hardware", "accelerator").data
     if isinstance(data, dict):
         keys = {key.lower() for key in data}
-        return "memories" not in keys and bool(
+        return not is_accelerator(data) and bool(
             keys & {"layers", *EntrySection.model_fields} - {"name", "operand_precision"}
         )
-    if isinstance(data, list) and any(isinstance(entry, dict) and "equation" in entry for entry in data):
+    if is_workload(data):
         raise ZigzagPlusError(f"{path}: this is a workload, which needs no upgrade. Give it to `run` as it is.")
     return isinstance(data, list)

@@ -39,8 +39,11 @@ class Document:
         self._lines = tree.lines
         self._errors: dict[Diagnostic, int] = {}
         self._warnings: list[Diagnostic] = []
+        self._repeat_warnings: dict[Diagnostic, Place] = {}
+        self._refused: set[Place] = set()
         for place, line in tree.repeats[:MAX_MISTAKES]:
             self.warn("YAML001", place, f"given twice, so the value on line {line} is ignored. Remove one of them.")
+            self._repeat_warnings[self._warnings[-1]] = place
 
     @classmethod
     def open(cls, source: object, kind: Kind, noun: str) -> "Document":
@@ -67,6 +70,9 @@ class Document:
         """The mistake at `place` is reported, and what is found there from now on would only follow from it."""
         self._settled.add(self.origin(place))
 
+    def is_settled(self, place: Place) -> bool:
+        return self.origin(place) in self._settled
+
     def location(self, place: Place) -> str:
         """`file:line`, or for Python data the keys that lead to the value."""
         if self._lines:
@@ -74,10 +80,11 @@ class Document:
         return self.label + "".join(f"[{step!r}]" for step in self.origin(place))
 
     def error(self, place: Place, message: str, code: str = "FILE002") -> None:
-        if self.origin(place) in self._settled:
+        if self.is_settled(place):
             return
         mistake = Diagnostic(code, "error", self.location(place), self._subject(place) + message)
         self._errors[mistake] = self._line(place)
+        self._refused.add(self.origin(place))
         if len(self._errors) >= MAX_MISTAKES:
             raise self.refusal()
 
@@ -93,7 +100,9 @@ class Document:
         if (more := len(mistakes) - _MOST_REPORTED) > 0:
             count = f"at least {more}" if len(mistakes) >= MAX_MISTAKES else more
             mistakes[_MOST_REPORTED:] = [Diagnostic("FILE002", "error", self.label, f"and {count} more mistakes.")]
-        return refusal([*mistakes, *self._warnings])
+        # A repeat that is refused is not also ignored.
+        warnings = [each for each in self._warnings if self._repeat_warnings.get(each) not in self._refused]
+        return refusal([*mistakes, *warnings])
 
     def finish(self) -> list[Diagnostic]:
         """Raise if there was any mistake, else return the warnings."""

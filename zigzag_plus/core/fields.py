@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from zigzag_plus.core.spelling import suggest
-from zigzag_plus.core.units import parse_bits
+from zigzag_plus.core.units import SIZE_MEND, parse_bits
 
 MAX_LOOP_SIZE = 2**31
 _MAX_BITS = 2**60
@@ -64,7 +64,15 @@ def whole(least: int, most: int) -> BeforeValidator:
 
 def _bits(value: object) -> int:
     has_unit = isinstance(value, str) and value[-1:].isalpha() and not value.lower().startswith("0x")
-    return parse_whole(parse_bits(str(value)) if has_unit else value, 1, _MAX_BITS)
+    try:
+        bits = parse_bits(str(value)) if has_unit else _number(value)
+    except ValueError:
+        if has_unit:
+            raise
+        raise ValueError(f"{shown(value)} is not a size. {SIZE_MEND}") from None
+    if bits < 1:
+        raise ValueError(f"{shown(value)} is out of range. Write at least 1 bit.")
+    return parse_whole(bits if has_unit else value, 1, _MAX_BITS)
 
 
 def _cost(value: object) -> float:
@@ -114,7 +122,8 @@ def split_pair(value: object, example: str) -> tuple[object, object]:
     elif isinstance(value, dict) and len(value) == 1:
         parts = list(*value.items())
     if not isinstance(parts, list) or len(parts) != 2:
-        raise ValueError(f"{shown(value)} is not a pair. Write it like `{example}`.")
+        typed = value[0] if isinstance(value, list) and len(value) == 1 else value
+        raise ValueError(f"{shown(typed)} is not a pair. Write it like `{example}`.")
     return parts[0], parts[1]
 
 

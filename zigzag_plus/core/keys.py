@@ -83,15 +83,21 @@ class KeySorter:
             elif others.closed:
                 self._document.error(at, f"unknown key. {suggest(key, model.model_fields)}")
             elif homes := self._homes_of(_plain(key), value):
-                where = " or ".join(f"in `{home}`" if home else "further out" for home in homes)
-                self._document.error(at, f"this belongs {where}. Check its indentation, or move it.")
+                self._document.error(at, f"this belongs {_where(homes)}. Check its indentation, or move it.")
             elif _plain(key) not in self._noted:
-                hint = "".join(f" Did you mean `{near}`?" for near in nearest(key, read)[:1])
+                hint = self._hint(key, read)
                 self._note("FILE004", at, f"unknown key, perhaps of another tool, so it is ignored.{hint}")
         self._document.moved({(*place, name): (*place, key) for name, key in kept.items() if name != key})
         values = {name: block[key] for name, key in kept.items()}
         block.clear()
         block.update(values)
+
+    def _hint(self, key: str, read: list[str]) -> str:
+        if near := nearest(key, read):
+            return f" Did you mean `{near[0]}`?"
+        if near := nearest(key, self._homes.keys() - _COMMON_WORDS):
+            return f" Did you mean `{near[0]}`, {_where(self._homes[near[0]])}?"
+        return ""
 
     def _holds_anchors(self, place: Place, value: object) -> bool:
         """Whether the key only gives its value, or each of its values, a place to be aliased from."""
@@ -117,6 +123,10 @@ class KeySorter:
         if len(self._noted) > MAX_MISTAKES:
             self._document.error(place, f"more than {MAX_MISTAKES:,} keys are unknown. Check that this is the file.")
             raise self._document.refusal()
+
+
+def _where(homes: list[str]) -> str:
+    return " or ".join(f"in `{home}`" if home else "further out" for home in homes)
 
 
 def _plain(key: str) -> str:

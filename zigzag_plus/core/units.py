@@ -11,6 +11,7 @@ _BITS_IN = {"": 1, "b": 1, "bit": 1, "bits": 1, "B": 8, "byte": 8, "bytes": 8} |
     for power, prefix in enumerate("KMGT", start=1)
     for unit, bits in (("B", 8), ("bit", 1))
 }
+SIZE_MEND = "Write a number of bits, or a size such as `64 B` or `2 MiB`."
 _SIZE = re.compile(r"\s*([0-9]{1,30}(?:\.[0-9]{1,30})?(?:[eE]\+?[0-9]{1,2})?)\s*([A-Za-z]*)\s*")
 
 
@@ -35,7 +36,7 @@ def parse_bits(text: str) -> int:
     """The bits in a size such as `2 MiB` or `64 B`; a bare number is bits. Raises `ValueError` with the mend."""
     match = _SIZE.fullmatch(re.sub("(?<=[0-9])_(?=[0-9])", "", text))
     if not match:
-        raise ValueError(f"`{text[:60]}` is not a size. Write a number of bits, or a size such as `64 B` or `2 MiB`.")
+        raise ValueError(f"`{text[:60]}` is not a size. {SIZE_MEND}")
     number, unit = match.groups()
     # Letter case is free, except where it tells bits from bytes: b and B, Mib and MiB.
     if len(unit) > 2 and not re.fullmatch("[KMGT]ib", unit):

@@ -6,11 +6,11 @@ from zigzag_plus.core.document import Document
 from zigzag_plus.core.fields import shown
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.core.yaml_tree import Place
-from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.hardware.macro_section import check_macro
 from zigzag_plus.hardware.memory_costs import KINDS
 from zigzag_plus.hardware.schema import MAX_LEVELS, MEMORY_OPERANDS, ArraySection, MemorySection
 
+_PLAINLY_LARGER = 16
 _READS = ("tl", "th")
 _MEANINGS = {
     "tl": "reads to the level below",
@@ -111,20 +111,34 @@ def check_hierarchy(document: Document, memories: dict[str, MemorySection], arra
             continue
         if len(levels) > MAX_LEVELS:
             document.error(("memories",), f"{len(levels)} memories hold {operand}. Use at most {MAX_LEVELS}.")
-        _check_levels(document, {name: memories[name] for name in levels}, operand, array)
+        if _is_in_order(document, memories, levels, operand):
+            _check_levels(document, {name: memories[name] for name in levels}, operand, array)
+
+
+def _is_in_order(document: Document, memories: dict[str, MemorySection], levels: list[str], operand: str) -> bool:
+    """False if a lower level is plainly meant as the top: to ask for its missing flows would lead the wrong way."""
+    if any(document.is_settled(("memories", name, "size")) for name in levels):
+        return True
+    name = max(reversed(levels), key=lambda level: memories[level].size)
+    if name == levels[-1]:
+        return True
+    largest, top = memories[name], memories[levels[-1]]
+    message = f"the top level of {operand} is smaller than a level below it, {name}. List memories innermost first."
+    is_sorted = list(memories) == sorted(memories) and largest.size >= _PLAINLY_LARGER * top.size
+    if is_sorted:
+        message += " They are in alphabetical order, as `yaml.dump` writes them without `sort_keys=False`."
+    is_filled = any((operand, "fh") in port.allocation for port in largest.ports)
+    if is_sorted or not is_filled or set(top.served_dimensions) < set(largest.served_dimensions):
+        document.error(("memories", levels[-1]), message, "HW003")
+        return False
+    document.warn("HW003", ("memories", levels[-1]), message)
+    return True
 
 
 def _check_levels(
     document: Document, levels: dict[str, MemorySection], operand: str, array: ArraySection | None
 ) -> None:
-    first, top = next(iter(levels)), next(reversed(levels))
-    if levels[top].size < levels[first].size:
-        message = f"the top level of {operand} is smaller than its first, {first}. List memories innermost first."
-        if all((operand, "fh") not in port.allocation for port in levels[first].ports):
-            # Written as a top level: to ask for its missing flows would lead the wrong way.
-            document.error(("memories", top), message, "HW003")
-            return
-        document.warn("HW003", ("memories", top), message)
+    top = next(reversed(levels))
     for name, memory in levels.items():
         _check_flows(document, name, memory, operand, is_top=name == top)
     spanned = {axis for memory in levels.values() for axis in memory.served_dimensions}
@@ -151,14 +165,16 @@ def _check_flows(document: Document, name: str, memory: MemorySection, operand: 
             )
 
 
-def check_transfers(document: Document, accelerator: Accelerator) -> None:
+def check_transfers(document: Document, memories: dict[str, MemorySection]) -> None:
     """Refuse a key about transfers where there are none, since it would change nothing."""
-    for memory in accelerator.memories:
+    held_below: set[str] = set()
+    for name, memory in memories.items():
         used = {"block_transfers": memory.block_transfers, "setup_cycles": memory.setup_cycles}
         for key, value in (used | {"overlap": memory.overlap < 1}).items():
-            if value and not accelerator.feeds_memories(memory):
+            if value and held_below.isdisjoint(memory.operands):
                 document.error(
-                    ("memories", memory.name, key),
-                    f"this describes transfers to the memories below, and `{memory.name}` has none below it. "
+                    ("memories", name, key),
+                    f"this describes transfers to the memories below, and `{name}` has none below it. "
                     "Move it to the memory above, or remove it.",
                 )
+        held_below.update(memory.operands)

@@ -67,8 +67,9 @@ def _report(document: Document, name: str, memory: MemorySection, estimate: Esti
     if estimate.extrapolated:
         message = f"the estimate is extrapolated: {subject} lies outside the table, which covers {TABLE_RANGE}."
         if memory.mem_type is None and memory.size > SIZES_BITS[-1]:
-            message += " It is costed as SRAM; if it is DRAM, add `mem_type: dram`."
-        document.note("HW061", place, message)
+            document.warn("HW061", place, f"{message} It is costed as SRAM: add `mem_type: dram`, or `sram` if it is.")
+        else:
+            document.note("HW061", place, message)
 
 
 def _shape(size: int, width: int) -> str:

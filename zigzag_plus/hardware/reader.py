@@ -12,7 +12,9 @@ from zigzag_plus.hardware.legacy import modernize
 from zigzag_plus.hardware.macro import Macro
 from zigzag_plus.hardware.macro_section import cells_of, check_cells, check_chip, macro_of
 from zigzag_plus.hardware.memory_costs import estimated, estimated_cells
+from zigzag_plus.hardware.peak import peak_of
 from zigzag_plus.hardware.schema import AcceleratorSection, ArraySection, MemorySection
+from zigzag_plus.hardware.stand_ins import drop_other_faults, sound_array, sound_memory
 
 
 def load_accelerator(source: object, *, macro_alone: bool = False) -> tuple[Accelerator, list[Diagnostic]]:
@@ -25,14 +27,17 @@ def load_accelerator(source: object, *, macro_alone: bool = False) -> tuple[Acce
         document.error((), "not an accelerator. Give a file with the keys `memories` and `operational_array`.")
         raise document.refusal()
     modernize(document)
+    array = _check_parts(document, document.data)
+    drop_other_faults(document)
+    dataflows = document.data.get("dataflows")
+    if array and isinstance(dataflows, dict):
+        check_axes(document, ("dataflows",), [axis.strip().upper() for axis in dataflows], array.dimensions)
     section = document.parse(AcceleratorSection, document.data)
-    array = _check_parts(document, document.data, macro_alone=macro_alone)
     if section is None or array is None:
         raise document.refusal()
-    dataflows = section.dataflows or {}
-    check_axes(document, ("dataflows",), dataflows, array.dimensions)
     # What follows computes with the keys, so they must be sound.
     document.finish()
+    dataflows = section.dataflows or {}
     cells = cells_of(section.memories) if array.is_imc else None
     macro = None if cells is None else macro_of(array, section.memories[cells])
     if macro:
@@ -55,42 +60,50 @@ def load_accelerator(source: object, *, macro_alone: bool = False) -> tuple[Acce
         leakage_mw=section.leakage_mw,
         layer_overhead_cycles=section.layer_overhead_cycles,
     )
-    check_transfers(document, accelerator)
+    if macro and len(memories) == 1 and not macro_alone:
+        _refuse_macro_alone(document, accelerator)
     return accelerator, document.finish()
 
 
-def _check_parts(document: Document, data: dict[str, Any], *, macro_alone: bool) -> ArraySection | None:
-    """Check each part that is well formed, so that a mistake in one does not hide those in another."""
+def _check_parts(document: Document, data: dict[str, Any]) -> ArraySection | None:
+    """Check all that can be made out, so that a mistake in one part does not hide those in another."""
     for place, line in document.repeats:
         if len(place) == 2 and place[0] == "memories":
             document.error(place, f"the memory on line {line} has this name too. Rename one of them.")
-    array = None
-    if "operational_array" in data:
-        array = document.parse(ArraySection, data["operational_array"], ("operational_array",))
+    array = sound_array(document, data["operational_array"]) if "operational_array" in data else None
     if array:
         check_array(document, array)
     if not isinstance(data.get("memories"), dict):
         return array
     memories = {}
     for name, value in data["memories"].items():
-        if memory := document.parse(MemorySection, value, ("memories", name)):
+        if memory := sound_memory(document, name, value, array):
             check_memory(document, name, memory, array)
             memories[name] = memory
-    if len(memories) < len(data["memories"]):
-        return array
-    cells = cells_of(memories) if array and array.is_imc else None
-    if array and cells is not None:
+    is_whole = len(memories) == len(data["memories"])
+    cells = cells_of(memories) if array and array.is_imc and is_whole else None
+    if array and cells is not None and not document.is_settled(("memories",)):
         check_cells(document, cells, memories[cells], array)
+    if is_whole:
+        check_transfers(document, memories)
+    else:
+        # A memory that cannot be made out may hold any operand.
+        document.settle(("memories",))
     if list(memories) != [cells] or memories[str(cells)].operands != ["I2"]:
         check_hierarchy(document, memories, array)
-    elif not macro_alone:
-        message = (
-            "this is a macro alone: no memory holds the inputs (I1) and outputs (O) of a layer, so none can run. "
-            "`zigzag-plus describe` gives its peak figures. To run a network, add memories as the example "
-            "`analog_imc` does."
-        )
-        document.error(("memories",), message, "HW066")
     return array
+
+
+def _refuse_macro_alone(document: Document, accelerator: Accelerator) -> None:
+    peak = peak_of(accelerator)
+    figures = {"TOP/s": peak.tops, "TOP/s/W": peak.tops_per_w, "TOP/s/mm²": peak.tops_per_mm2}
+    message = (
+        "this is a macro alone: no memory holds the inputs (I1) and outputs (O) of a layer, so none can run. "
+        f"Its peak is {', '.join(f'{value:.4g} {unit}' for unit, value in figures.items() if value)}; "
+        "`zigzag-plus describe` gives these by component. To run a network, add memories as the example "
+        "`analog_imc` does."
+    )
+    document.error(("memories",), message, "HW066")
 
 
 def _array(array: ArraySection, macro: Macro | None) -> OperationalArray:

@@ -1,6 +1,7 @@
 """The entries of a mapping file of any generation, before they meet an accelerator."""
 
 from zigzag_plus.core.document import Document
+from zigzag_plus.core.file_kinds import is_accelerator, is_workload
 from zigzag_plus.core.keys import KeySorter, OtherKeys, Vocabulary
 from zigzag_plus.mapping.schema import CutsSection, EntrySection, LinksSection, PrecisionSection
 
@@ -27,11 +28,14 @@ _DISPENSABLE = dict.fromkeys(key for key, info in EntrySection.model_fields.item
 
 def read_entries(document: Document) -> dict[int, EntrySection]:
     """The entries by position. Mistakes are recorded in `document`."""
+    if is_accelerator(document.data):
+        document.error((), "this is an accelerator, not a mapping file. Give it as the accelerator.")
+        raise document.refusal()
     _unwrap(document)
     if not isinstance(document.data, list):
         document.error((), "not a mapping file. Give a list of entries, each starting with `- name:`.")
         raise document.refusal()
-    if any(isinstance(value, dict) and {"equation", "loop_dims"} <= value.keys() for value in document.data):
+    if is_workload(document.data):
         document.error((), "this is a workload, not a mapping file. Give it as the model.")
         raise document.refusal()
     sorter = KeySorter(document, EntrySection, VOCABULARY)
@@ -64,7 +68,7 @@ def _unwrap(document: Document) -> None:
             document.note("FILE003", (key,), "not modelled, so it is ignored. Only the entries of `layers` are read.")
         document.data = data["layers"]
         document.moved({(): ("layers",)})
-    elif "name" in data and data.keys() & _DISPENSABLE.keys() and not data.keys() & {"memories", "equation"}:
+    elif "name" in data and data.keys() & _DISPENSABLE.keys() and not is_workload([data]):
         if any(place == ("name",) for place, _ in document.repeats):
             return
         document.data = [data]

@@ -8,6 +8,7 @@ from zigzag_plus.core.spelling import nearest
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.mapping.entry import MappingEntry, narrow, report_absent_loops
+from zigzag_plus.workload.graph import Workload
 from zigzag_plus.workload.layer import LoopNest
 
 
@@ -21,6 +22,21 @@ class MappingFile:
     entries: dict[str, MappingEntry]
     accelerator: Accelerator
     residency: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+    def spelt_for(self, workload: Workload) -> "MappingFile":
+        """With each entry that differs only in letter case from one layer or operator type under that name.
+
+        This takes the whole workload: `conv` is for all of `Conv` only if no layer is called so.
+        """
+        names = {name for node in workload.nodes for name in (node.name, *node.entry_names)}
+        spellings: dict[str, list[str]] = {}
+        for name in names - self.entries.keys():
+            spellings.setdefault(name.lower(), []).append(name)
+        entries = {}
+        for name, entry in self.entries.items():
+            meant = [] if name in names or name == "default" else spellings.pop(name.lower(), [])
+            entries[meant[0] if len(meant) == 1 else name] = entry
+        return replace(self, entries=entries)
 
     def constraints_for(
         self, name: str, op_types: Sequence[str], nest: LoopNest, *, mixed: bool, even: bool

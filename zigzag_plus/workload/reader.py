@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.document import Document
 from zigzag_plus.core.fields import parse_whole
+from zigzag_plus.core.file_kinds import is_accelerator
 from zigzag_plus.core.keys import KeySorter
 from zigzag_plus.workload.entry import build_layer
 from zigzag_plus.workload.layer import LoopNest, Precision
@@ -37,6 +38,13 @@ class WorkloadEntry:
 def load_workload_entries(source: object) -> tuple[list[WorkloadEntry], list[Diagnostic]]:
     """The entries of a file, a bundled example or a list, in their order there, and the warnings about them."""
     document = Document.open(source, "inputs", "workload")
+    if is_accelerator(document.data):
+        message = (
+            "this is an accelerator, not a model. Give it as the accelerator; "
+            "`zigzag-plus describe` checks it by itself, and gives its peak figures."
+        )
+        document.error((), message)
+        raise document.refusal()
     if not isinstance(document.data, list) or not document.data:
         document.error((), "not a workload. Give a list of layers, each starting with `- id:`.")
         raise document.refusal()
