@@ -35,9 +35,10 @@ class ChoosePrecision(Stage):
 
     name = "precision"
     needs = (WORKLOAD, ACCELERATOR, ACCELERATOR_ORIGIN, MAPPING_FILE, MODEL_ORIGIN, OPTIONS)
-    provides = (LAYERS, TENSOR_BITS)
+    provides = (LAYERS, TENSOR_BITS, MAPPING_FILE)
 
     def run(self, context: Context) -> None:
+        context[MAPPING_FILE] = context[MAPPING_FILE].spelt_for(context[WORKLOAD])
         of_accelerator = self._usable_bits(context[ACCELERATOR], context)
         layers = {}
         layers_by_note: dict[str, list[str]] = {}
