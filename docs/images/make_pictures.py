@@ -28,6 +28,7 @@ def main():
             arguments = [sys.executable, "-m", "zigzag_plus", *command.split(), "--out", folder]
             subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL)
             page = browser.new_page(viewport={"width": WIDTH, "height": 900})
+            page.set_default_timeout(120_000)
             page.goto((folder / "report.html").as_uri())
             page.wait_for_selector("body[data-drawn]")
             page.add_style_tag(content=f"{LEFT_OUT[name]} {{ display: none }}")

@@ -62,9 +62,12 @@ def test_a_folder_without_results(command, folder, expected):
     assert (status, expected in err) == (1, True)
 
 
-def test_the_page_of_a_sweep_is_made_again_from_its_store_alone(command):
+def test_the_page_of_a_sweep_is_made_again_from_its_store_alone(command, document):
     onnx.save(product_chain("ab"), "net.onnx")
-    parameters = {"memories.unified_buffer.size": ["1 bit", "1 MiB", "2 MiB"], "clock_mhz": [100, 200]}
+    parameters = {
+        f"memories.{document['hardware']['memories'][-2]['name']}.size": ["1 bit", "1 MiB", "2 MiB"],
+        "clock_mhz": [100, 200],
+    }
     Path("mine.yaml").write_text(
         json.dumps({"models": ["net.onnx"], "accelerator": "tpu_like", "parameters": parameters})
     )

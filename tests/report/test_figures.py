@@ -25,7 +25,7 @@ def sum_of_bars(plot):
     return UNITS[unit] * sum(sum(trace["x"]) for trace in plot["data"])
 
 
-@pytest.fixture(scope="module", params=["tpu_like", "edge_npu", "analog_imc"])
+@pytest.fixture(scope="module", params=["tpu_like", "gemmini", "analog_imc"])
 def document(request):
     return run("early_exit", request.param, branch_prob={"exit1": 0.25}).to_dict()
 

@@ -61,7 +61,9 @@ def point_at(page, mark):
 def test_the_page_of_a_run(tmp_path):
     hardware = yaml.safe_load(resolve("tpu_like", "hardware").read_text())
     hardware["name"] = NAMES[0]
-    hardware["memories"] = {name.replace("unified_", "<i>"): each for name, each in hardware["memories"].items()}
+    names = [*hardware["memories"]]
+    names[-2] = "<i>buffer"
+    hardware["memories"] = dict(zip(names, hardware["memories"].values(), strict=True))
     document = run(product_chain(NAMES), hardware).to_dict()
     with opened(report_html(document), tmp_path) as page:
         assert page.title() == page.inner_text("h1") == f"chain on {NAMES[0]}"

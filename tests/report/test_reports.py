@@ -1,7 +1,7 @@
 import csv
 import io
 import re
-from dataclasses import replace
+from dataclasses import fields, replace
 from math import prod
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from tests.onnx_models import product_chain
 from zigzag_plus import run
 from zigzag_plus.core.examples import resolve
 from zigzag_plus.core.units import format_energy
+from zigzag_plus.cost.breakdown import Latency
 from zigzag_plus.report import text
 from zigzag_plus.report.html import report_html
 from zigzag_plus.report.layers_csv import layers_csv
 from zigzag_plus.report.loop_nest import loop_nest
-from zigzag_plus.report.run_document import Run
+from zigzag_plus.report.run_document import CAUSES, Run
 from zigzag_plus.report.terminal import print_result
 
 NAMES = ["[bold red]x[/]", "\x1b[2Ja\nb", "<script>alert(1)</script>", "=1+1", "/encoder/layer.0/attention" * 4]
@@ -70,7 +71,7 @@ def documented(page, language):
 
 def test_the_documented_loop_nest_is_what_is_printed():
     (entries,), (nest,) = documented("results.md", "yaml"), documented("results.md", "text")
-    result = run("resnet18", "tpu_like", yaml.safe_load(entries), memory_plan=False)
+    result = run("resnet18", "tpu_like", yaml.safe_load(entries))
     assert loop_nest(result.mapped[-1].to_dict(), result.to_dict()["hardware"]) == nest.splitlines()
 
 
@@ -155,7 +156,7 @@ def test_streamed_layers_are_rows_and_the_summary_has_the_results_figures():
             for total, parts in (("energy_pj", "_energy_pj"), ("latency_cycles", "_cycles")):
                 found = [float(value) for column, value in row.items() if column.endswith(parts) and column != total]
                 assert sum(found) == pytest.approx(layer[total])
-    assert f"Kept on chip: {len(result.memory_plan.on_chip)} tensors in unified_buffer" in output
+    assert f"Kept on chip: {len(result.memory_plan.on_chip)} tensors in {result.hardware.memories[-2].name}" in output
     assert f"DRAM traffic: {text.size(result.memory_plan.dram_traffic_bytes)}; the plan saves" in output
     assert f"{sum(layer.kind == 'fused' for layer in result.layers)} fused" in output
     assert f"{result.physical.tops_per_w:.3g} TOP/s/W" in output
@@ -177,3 +178,14 @@ def test_a_long_table_is_cut_on_a_screen_only(result):
     assert [len(re.findall(r"^layer\d+ ", each, re.MULTILINE)) for each in (on_screen, piped)] == [30, 100]
     assert ("The 30 costliest of 100 layers" in on_screen, "layer99 " in on_screen) == (True, True)
     assert re.search(r"^MatMul +100 .* 100% +100%$", piped, re.MULTILINE)
+
+
+def test_every_cause_of_latency_is_known_and_a_large_overhead_is_blamed():
+    assert set(CAUSES) == {field.name for field in fields(Latency)}
+    hardware = yaml.safe_load(resolve("tpu_like", "hardware").read_text()) | {"layer_overhead_cycles": 10**8}
+    result = run("early_exit", hardware)
+    assert "fixed overhead takes >99% of the cycles" in printed(result, io.StringIO())
+    for row in csv.DictReader(io.StringIO(layers_csv(result.to_dict()))):
+        if row["kind"] in ("mapped", "streamed"):
+            assert float(row["overhead_cycles"]) == 10**8
+            assert sum(float(row[cause]) for cause in CAUSES) == float(row["latency_cycles"])

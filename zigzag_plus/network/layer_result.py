@@ -110,11 +110,15 @@ class StreamedLayer(_Node):
 
     def to_dict(self) -> dict[str, Any]:
         cost = self.cost
-        waiting = cost.latency_cycles - cost.compute_cycles
+        waiting = max(0.0, cost.latency_cycles - cost.overhead_cycles - cost.compute_cycles)
         return {
             **self._fields(0, self.ops, cost.energy_pj, cost.latency_cycles),
             "energy": {"op_pj": cost.op_energy_pj, "memory_pj": _energy_by_memory(cost)},
-            "latency": {"compute_cycles": cost.compute_cycles, "bandwidth_wait_cycles": waiting},
+            "latency": {
+                "compute_cycles": cost.compute_cycles,
+                "bandwidth_wait_cycles": waiting,
+                "overhead_cycles": cost.overhead_cycles,
+            },
             "bottleneck": cost.bottleneck,
             "traffic": [asdict(flow) for flow in cost.traffic],
             "tensors": [asdict(use) for use in self.tensors],

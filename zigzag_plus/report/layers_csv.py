@@ -3,11 +3,10 @@
 import csv
 import io
 
-from zigzag_plus.report.run_document import Plain, memory_energy_of
+from zigzag_plus.report.run_document import CAUSES, Plain, memory_energy_of
 from zigzag_plus.report.text import printable
 
-_CAUSES = ("compute", "stall", "first_load", "last_store", "drain", "bandwidth_wait")
-_NO_CYCLES = {f"{cause}_cycles": 0.0 for cause in _CAUSES}
+_NO_CYCLES = dict.fromkeys(CAUSES, 0.0)
 _NAMING = ("name", "op_type", "kind", "branch", "repeats")
 _COLUMNS = (
     *(*_NAMING, "macs", "ops", "energy_pj", "latency_cycles", "lower_bound", "gap", "network_gap", "bottleneck"),

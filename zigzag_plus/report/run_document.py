@@ -22,6 +22,8 @@ CAUSES = {
     "first_load_cycles": "first load",
     "last_store_cycles": "last store",
     "drain_cycles": "drain",
+    "short_row_cycles": "short rows",
+    "overhead_cycles": "overhead",
 }
 
 

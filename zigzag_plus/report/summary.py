@@ -61,6 +61,8 @@ def bottleneck(run: Run) -> str:
 
 
 def _slowest(run: Run) -> str:
+    if (overhead := run.cycles_by_cause.get("overhead_cycles", 0)) > run.totals["latency_cycles"] / 2:
+        return f"the layers' fixed overhead takes {text.share(overhead, run.totals['latency_cycles'])} of the cycles"
     limits = run.cycles_by_bottleneck
     parts = [("the array", [ARRAY]), ("the vector unit", [VECTOR_UNIT])]
     for memory in run.memories:

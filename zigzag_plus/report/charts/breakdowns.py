@@ -9,9 +9,15 @@ from zigzag_plus.report.charts import figure
 from zigzag_plus.report.charts.figure import Figure, Plot, axis, hover, named_axis, note, plot, unit_for
 from zigzag_plus.report.run_document import ARRAY, CAUSES, OPERAND_NAMES, OPERANDS, VECTOR_UNIT, Run, compute_energy_of
 
-CAUSE_COLORS = dict(
-    zip(CAUSES, (figure.SLATE, figure.RED, figure.ORANGE, figure.BLUE, figure.GREEN, figure.PURPLE), strict=True)
-)
+_COLORS = (figure.SLATE, figure.RED, figure.ORANGE, figure.BLUE, figure.GREEN, figure.PURPLE, figure.SKY, figure.FAINT)
+CAUSE_COLORS = dict(zip(CAUSES, _COLORS, strict=True))
+_MEANINGS = {
+    "stall_cycles": "Stall: a tile is late.",
+    "bandwidth_wait_cycles": "Bandwidth wait: a port needs longer for its traffic than all the rest takes.",
+    "drain_cycles": "Drain: a systolic array empties.",
+    "short_row_cycles": "Short rows: a row of outputs is done before the next can start.",
+    "overhead_cycles": "Overhead: the fixed cost of each layer.",
+}
 _MOST_OPERATORS = 8
 # Each series has its name, its colour, and a value for each row.
 _Series = tuple[str, str, Sequence[float]]
@@ -53,12 +59,10 @@ def energy_by_operator(run: Run) -> Figure:
 
 
 def latency_by_cause(run: Run) -> Figure:
-    cycles = [run.cycles_by_cause.get(cause, 0.0) for cause in CAUSES]
-    views = _cycle_bars(run, list(CAUSES.values()), cycles, list(CAUSE_COLORS.values()))
-    caption = (
-        "Stall: a tile is late. Bandwidth wait: a port needs longer for its traffic than all the rest takes. "
-        "Drain: a systolic array empties."
-    )
+    causes = [cause for cause in CAUSES if run.cycles_by_cause.get(cause) or cause == "compute_cycles"]
+    cycles = [run.cycles_by_cause[cause] for cause in causes]
+    views = _cycle_bars(run, [CAUSES[cause] for cause in causes], cycles, [CAUSE_COLORS[cause] for cause in causes])
+    caption = " ".join(_MEANINGS[cause] for cause in causes if cause in _MEANINGS)
     return Figure("latency-by-cause", "Latency by cause", views, caption)
 
 
