@@ -60,7 +60,9 @@ def test_a_refused_file_makes_no_folder(sweep, tmp_path):
     assert f"Did you mean `{SIZE}`?" in err
 
 
-@pytest.mark.parametrize("code", [code for code in re.findall(r"```python\n(.*?)```", PAGE, re.S) if "prints" in code])
+@pytest.mark.parametrize(
+    "code", [code for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if "prints" in code]
+)
 def test_the_documented_example(code, capsys):
     exec(code, {"__name__": "example"})
     assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)

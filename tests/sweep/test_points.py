@@ -53,7 +53,7 @@ def searches(monkeypatch):
 @pytest.mark.parametrize(
     ("accelerator", "parameters"),
     [
-        ("tpu_like", {ARRAY: [[4, 8]], SIZE: ["2 KiB", "1 MiB"], "clock_mhz": [100, 200], "leakage_mw": [3]}),
+        ("tpu_like", {ARRAY: [[4, 8]], SIZE: ["256 KiB", "1 MiB"], "clock_mhz": [100, 200], "leakage_mw": [3]}),
         ("tpu_like", {"mapping": ["weight_stationary"], "objective": ["latency"], "precision.W": [2, 4]}),
         ("digital_imc", {f"{ARRAY}.D1": [8, 16], "memory_plan": [False]}),
     ],

@@ -70,8 +70,8 @@ def test_a_vast_grid_is_never_written_out():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"parameters": {"memories.unified_bufer.size": [8]}}, f":4: .*matches nothing in tpu_like.*`{SIZE}`"),
-        ({"parameters": {"unified_buffer.size": [8]}}, f"`{SIZE}`"),
+        ({"parameters": {SIZE.replace(".size", "s.size"): [8]}}, f":4: .*matches nothing in tpu_like.*`{SIZE}`"),
+        ({"parameters": {SIZE.removeprefix("memories."): [8]}}, f"`{SIZE}`"),
         ({"parameters": {"memories.dram.bandwidth_max": [8]}}, f"`{PORT}`"),
         ({"parameters": {"operational_array.sizes.2": [8]}}, "matches nothing"),
         ({"parameters": {"vector_unit.lanes": [8]}}, "matches nothing"),

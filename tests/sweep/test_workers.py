@@ -22,7 +22,6 @@ FEASIBLE = 18
 # It has no `if __name__ == "__main__"`, as users' scripts often do not.
 SCRIPT = """
 import sys, time, zigzag_plus
-from zigzag_plus.report.sweep_folder import run_sweep
 
 class Slow(zigzag_plus.Stage):
     needs = (zigzag_plus.keys.RESULT,)
@@ -33,7 +32,7 @@ class Slow(zigzag_plus.Stage):
             print("point", file=file)
 
 pipeline = zigzag_plus.Pipeline.default().insert_after("total", Slow())
-run_sweep("sweep.yaml", "out", pipeline=pipeline, jobs=int(sys.argv[1]))
+zigzag_plus.run_sweep("sweep.yaml", "out", pipeline=pipeline, jobs=int(sys.argv[1]))
 """
 
 
@@ -68,7 +67,8 @@ def test_ctrl_c_and_kill_lose_and_repeat_nothing_that_was_stored(tmp_path):
             workers = psutil.Process(sweep.pid).children()
             sweep.send_signal(stop)
         wait_for(lambda workers=workers: all(map(has_ended, workers)))
-        assert kept + 2 <= (kept := stored(out)) < FEASIBLE
+        assert kept + 2 <= stored(out) < FEASIBLE
+        kept = stored(out)
     log.unlink()
     assert start("script.py", 1, cwd=tmp_path).wait() == 0
     assert len(log.read_text().split()) == FEASIBLE - kept
@@ -115,6 +115,6 @@ def test_a_dask_cluster_gives_the_same_rows_though_a_worker_is_killed(tmp_path):
         slow = Log(tmp_path / "slow", pause=0.5)
         lost = pool.submit(run_sweep, small(PARAMETERS), pipeline=slow.pipeline(), scheduler=address)
         wait_for(lambda: slow.lines() or lost.done())
-        scheduler.terminate()
+        scheduler.kill()
         with pytest.raises(ZigzagPlusError, match="the same command then goes on"):
             lost.result()

@@ -92,7 +92,7 @@ def _parts(value: Any) -> Iterator[object]:
     elif isinstance(value, type | FunctionType):
         yield value.__qualname__
         if not is_users(module := sys.modules.get(value.__module__)):
-            yield module
+            yield module, [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
         else:
             yield from _class_parts(value) if isinstance(value, type) else _function_parts(value)
     elif callable(value) and hasattr(value, "__wrapped__"):
@@ -112,7 +112,7 @@ def _class_parts(kind: type) -> Iterator[object]:
 
 
 def _function_parts(function: FunctionType) -> Iterator[object]:
-    yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+    yield from (function.__code__, function.__defaults__, function.__kwdefaults__, vars(function))
     yield [cell.cell_contents for cell in function.__closure__ or ()]
     names = list(dict.fromkeys(_names_in(function.__code__)))
     scopes = [function.__globals__]
