@@ -59,11 +59,12 @@ def searches(monkeypatch):
     ],
 )
 def test_run_gives_the_figures_of_each_point(accelerator, parameters):
-    result = run_sweep(small(parameters, models=["small_cnn"], accelerator=accelerator), jobs=1)
+    layers = [gemm(), gemm(name="next") | {"id": 1, "loop_sizes": [8, 8, 32], "operand_source": {"I": 0}}]
+    result = run_sweep(small(parameters, models=[{"model": layers}], accelerator=accelerator), jobs=1)
     points = list(result.points())
     assert len({(point["energy_pj"], point["latency_seconds"]) for point in points}) == len(points) > 1
     for point in points:
-        totals = zigzag_plus.run(**result.run_arguments(point["point"]), jobs=1).to_dict()["totals"]
+        totals = zigzag_plus.run(**result.run_arguments(point["point"]), model=layers, jobs=1).to_dict()["totals"]
         names = ("energy_pj", "latency_cycles", "latency_seconds", "total_energy_pj", "power_w")
         assert [point["area"], *map(point.get, names)] == [totals["area_mm2"], *map(totals.get, names)]
 
@@ -141,7 +142,7 @@ def test_the_front_against_all_pairs():
 
 
 def test_the_fronts_of_each_model_and_of_all():
-    models = [{"model": [gemm(1)]}, "small_cnn"]
+    models = [{"model": [gemm() | {"loop_sizes": sizes}], "name": str(sizes)} for sizes in ([1, 2, 2], [32, 16, 8])]
     parameters = {ARRAY: [[2, 2], [8, 16], [32, 32]], SIZE: ["16 B", "4 KiB", "32 KiB"]}
     document = run_sweep(small(parameters, models=models), jobs=1).to_dict()
     own = [[tuple(point[name] for name in FIGURES) for point in document["points"][at::2]] for at in (0, 1)]

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -13,7 +14,7 @@ import pytest
 from tests.sweep.sweep_cases import ARRAY, SIZE, Log, points_of, small, start, wait_for, written
 from zigzag_plus import ZigzagPlusError
 from zigzag_plus.report.sweep_folder import run_sweep
-from zigzag_plus.sweep import executors, job
+from zigzag_plus.sweep import executors, job, kernels
 from zigzag_plus.sweep.result import read_sweep
 
 PARAMETERS = {SIZE: [8, "1 KiB", "2 KiB", "4 KiB"], ARRAY: [[2, 2], [4, 4], [8, 8]], "precision.W": [4, 8]}
@@ -73,6 +74,22 @@ def test_ctrl_c_and_kill_lose_and_repeat_nothing_that_was_stored(tmp_path):
     assert start("script.py", 1, cwd=tmp_path).wait() == 0
     assert len(log.read_text().split()) == FEASIBLE - kept
     assert json.loads((out / "sweep.json").read_text())["points"] == points_of(file)
+
+
+def test_one_worker_compiles_while_the_others_wait(tmp_path, monkeypatch):
+    cached, compilations = [], []
+
+    def load_kernels(on_compile):
+        if not cached:
+            compilations.append(1)
+            time.sleep(0.1)
+            cached.append(1)
+
+    monkeypatch.setattr(kernels, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(kernels, "load_kernels", load_kernels)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: kernels.ensure_kernels.__wrapped__(announces=False), range(4)))
+    assert compilations == [1]
 
 
 def test_a_worker_of_another_version_gives_no_figures():
