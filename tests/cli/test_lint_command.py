@@ -110,3 +110,11 @@ def test_refusals(command, arguments, status, words):
     result = command("lint", *arguments)
     assert result[:2] == (status, "")
     assert words in " ".join(result[2].split())
+
+
+def test_the_rules_of_a_provider_are_found_beside_it(command, tmp_path):
+    (folder := tmp_path / "lab").mkdir()
+    (folder / "own.yaml").write_text("- {code: LAB002, name: own, severity: error, message: found.}")
+    (folder / "own.py").write_text("from zigzag_plus.lint import Provider\nclass Own(Provider): rules = 'own.yaml'")
+    status, out, _ = command("lint", "--list", "--select", "LAB", "--provider", str(folder / "own.py"))
+    assert (status, out.split()[:2]) == (0, ["LAB002", "own"])

@@ -8,6 +8,7 @@ import pytest
 from onnx_ir import journaling
 
 from tests.onnx_models import parse
+from zigzag_plus import ZigzagPlusError
 from zigzag_plus.graph import Journal, optimize
 
 
@@ -206,3 +207,15 @@ def test_a_filter_takes_a_function_and_a_class():
     journal.record("text", "second")
     assert [entry.operation for entry in journal.filter(class_name=ir.Value)] == ["first"]
     assert [entry.operation for entry in journal.filter(lambda entry: entry.ref is None)] == ["second"]
+
+
+@pytest.mark.parametrize("weights", [bytes(16), b"\xcd\xcc\x8c\x3f"])
+def test_a_journal_replaces_text_and_no_weights(weights, tmp_path):
+    journal, path = Journal(), tmp_path / "file"
+    path.write_bytes(weights)
+    with pytest.raises(ZigzagPlusError, match="not text"):
+        journal.save(path)
+    assert path.read_bytes() == weights
+    path.write_text("old")
+    journal.save(path)
+    assert not path.read_text()

@@ -10,7 +10,7 @@ import yaml
 
 import zigzag_plus
 from tests import lint_cases
-from tests.onnx_models import one_node
+from tests.onnx_models import one_node, parse
 from zigzag_plus.core.examples import bundled
 from zigzag_plus.hardware.accelerator import OperationalArray
 from zigzag_plus.lint import RULES, lint
@@ -224,3 +224,16 @@ def test_zigzags_own_files_have_no_error(zigzag_inputs):
         report = lint(CONV, *files)
         assert report.ok
         assert not any("whenever their operand changes" in finding.message for finding in report.findings)
+
+
+def test_one_unknown_shape_is_one_finding():
+    model = parse("""g (float[2, 2] x) => (float[?, ?] y) {
+        a = custom.Mystery(x) b = Softmax(a) c = MatMul(b, x) y = Exp(c) }""")
+    own, following = (each.message for each in lint(model, "tpu_like", select=["HW015"]).findings)
+    assert own.startswith("Mystery has no cost")
+    assert following.startswith("MatMul and other operators have no cost in layers `Op1`, `Op2`")
+
+
+def test_an_entry_applies_in_any_letter_case():
+    mapping = [{"name": "conv", "spatial_mapping": {"D1": ["KK, 32"]}}]
+    assert [each.code for each in lint(CONV, mapping=mapping, select=["MAP"]).findings] == ["MAP011"]

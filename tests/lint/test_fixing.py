@@ -170,3 +170,14 @@ def test_random_graphs_compute_the_same_once_fixed(seed):
     assert {finding.code for finding in report.findings} <= {"SIM005"}
     onnx.checker.check_model(report.model, full_check=True)
     np.testing.assert_array_equal(run(report.model), [*expected, expected[0]])
+
+
+def test_the_weights_of_a_loaded_ir_model_follow_it_to_another_folder(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+        g (float[1, 32] x) => (float[1, 32] y) { y = Relu(h) h = MatMul(x, w) }""")
+    weights = np.arange(1024, dtype=np.float32).reshape(32, 32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
+    lint(ir.load(tmp_path / "m.onnx"), fix=True).save(tmp_path / "fixed" / "m.onnx")
+    (saved,) = onnx.load(tmp_path / "fixed" / "m.onnx").graph.initializer
+    np.testing.assert_array_equal(onnx.numpy_helper.to_array(saved), weights)

@@ -132,12 +132,13 @@ def test_nodes_of_one_name_keep_their_numbers():
 
 
 def test_origins_survive_inlining_and_unrolling():
-    model = parse("""g (float[2, 2] x, bool go) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}> {
+    model = parse("""g (float[2, 2] x, bool go) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}, float b = {1}> {
         [exit] y = If (go) <
-            then_branch = a () => (float[2, 2] t) { [call] t = custom.Dense(x, w) },
+            then_branch = a () => (float[2, 2] t) { [call] t = custom.Dense(x, w, b) },
             else_branch = b () => (float[2, 2] e) { [exit] e = Relu(x) }>
     }
-    <domain: "custom", opset_import: ["": 21]> Dense (x, w) => (y) { [product] p = MatMul(x, w) y = Add(p, w) }""")
+    <domain: "custom", opset_import: ["": 21]>
+    Dense (x, w, b) => (y) { [product] p = MatMul(x, w) y = Add(p, b) }""")
     rows = rows_of(model)
     assert (rows["call/product"].origins, rows["call/product"].branch) == (("call", "call/product", "call/Op1"), 1)
     assert (rows["call/Op1"].fused_into, rows["call/Op1"].branch) == ("call/product", 1)

@@ -9,8 +9,11 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, Self, TextIO
 
+from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.files import write_atomically
 from zigzag_plus.graph.journal_entry import JournalEntry, new_entry
+
+_SAMPLED_CHARACTERS = 4096
 
 
 class Journal:
@@ -85,7 +88,9 @@ class Journal:
             print("" if full else entry, file=file)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the entries as JSON Lines, in one step."""
+        """Write the entries as JSON Lines, in one step. Only a file of text is replaced, and so no model or weights."""
+        if _is_binary(Path(path)):
+            raise ZigzagPlusError(f"{path}: the journal would overwrite a file that is not text. Give another file.")
         write_atomically(Path(path), "".join(json.dumps(entry.to_dict()) + "\n" for entry in self._entries))
 
     def _add(self, entry: JournalEntry) -> None:
@@ -94,6 +99,18 @@ class Journal:
             with _scoped(_scope.get()._replace(records_edits=False)):
                 for hook in tuple(self._hooks):
                     hook(entry)
+
+
+def _is_binary(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open(encoding="utf-8") as file:
+            return "\0" in file.read(_SAMPLED_CHARACTERS)
+    except UnicodeDecodeError:
+        return True
+    except OSError:
+        return False  # writing says what is wrong
 
 
 class _Scope(NamedTuple):

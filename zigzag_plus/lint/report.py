@@ -51,9 +51,9 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model in one step. The files of its weights are copied if it goes to another folder."""
-        from zigzag_plus.lint.model.output import save_fixed
+        from zigzag_plus.lint.model.output import folder_of, save_fixed
 
-        save_fixed(self._proto(), self._folder, Path(path))
+        save_fixed(self._proto(), self._folder or folder_of(self.model), Path(path))
 
     def _proto(self) -> "onnx.ModelProto":
         import onnx

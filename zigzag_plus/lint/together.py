@@ -45,6 +45,7 @@ def check_together(
     mapping_file, said = read(lambda: load_mapping_file(inputs.mapping, stand_in), FILE002="MAP001", HW006="MAP006")
     found += said
     if workload is not None and mapping_file is not None:
+        mapping_file = mapping_file.spelt_for(workload)
         layers = [(node.name, node.entry_names, node.nest) for node in workload.nodes if node.nest is not None]
         found += map(finding_of, mapping_file.review(layers))
     if workload is not None and inputs.accelerator is not None:

@@ -317,3 +317,8 @@ def test_an_open_size_may_be_zero(size):
     model = parse(f"g (float[N] x) => (int64[1] y) <{constants}> {{ {size} y = Neg(k) }}")
     for length in (0, 3):
         assert_same_outputs(model, optimize(model)[0], feeds_for(model, N=length))
+
+
+def test_a_shape_without_a_type_is_no_cause_for_a_log_line(caplog):
+    model = parse("g (float[4] x) => (y) <int64[2] s = {2, 2}> { a = custom.Op(x) b = Reshape(a, s) y = Neg(b) }")
+    assert (types(optimize(model)[0]), caplog.records) == (["Op", "Reshape", "Neg"], [])

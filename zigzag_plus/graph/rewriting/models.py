@@ -13,7 +13,7 @@ from zigzag_plus.graph.dims import from_zero
 from zigzag_plus.graph.disputed import DISPUTED_OPERATORS, withdraw_disputed_shapes
 from zigzag_plus.graph.hoisting import Names, name_node
 from zigzag_plus.graph.infos import Info, TensorInfo, of_type
-from zigzag_plus.graph.loading import graph_name, has_sparse_weights, load_model
+from zigzag_plus.graph.loading import graph_name, has_sparse_weights, load_model, quiet_ir
 from zigzag_plus.graph.nodes import node_names
 from zigzag_plus.graph.rewriting.context import RewriteContext, initializer
 from zigzag_plus.graph.rewriting.editor import Editor
@@ -157,7 +157,8 @@ class _Copy:
                     value.shape = value.shape if shape is None and not value.is_graph_input() else shape
         if self.as_ir and not any(node.op_type in DISPUTED_OPERATORS for node in self.model.graph.all_nodes()):
             return self.model
-        proto = ir.serde.serialize_model(self.model)
+        with quiet_ir():
+            proto = ir.serde.serialize_model(self.model)
         disputed = withdraw_disputed_shapes(
             proto, {name for name, (_, shape) in self.declared.items() if shape is not None}
         )

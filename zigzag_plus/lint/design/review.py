@@ -52,11 +52,15 @@ def place_layers(
 
 
 def check_uncosted(workload: Workload, label: str) -> Iterator[Finding]:
-    groups: dict[tuple[str, bool], list[WorkloadNode]] = {}
+    """A finding for each operator and reason. Those that lack a shape for one cause share one."""
+    groups: dict[tuple[str, str | None], list[WorkloadNode]] = {}
     for node in workload.nodes:
         if node.kind == "unsupported":
-            groups.setdefault((node.op_type, node.holds_macs), []).append(node)
-    for (op_type, holds_macs), nodes in groups.items():
-        effect = ", and may hold MACs" if holds_macs else ""
-        message = f"{op_type} has no cost in {some_layers([node.name for node in nodes])}{effect}: {nodes[0].reason}."
+            is_shared = (node.reason or "").startswith("its shapes are unknown")
+            groups.setdefault(("" if is_shared else node.op_type, node.reason), []).append(node)
+    for (_, reason), nodes in groups.items():
+        op_types = list(dict.fromkeys(node.op_type for node in sorted(nodes, key=lambda node: not node.holds_macs)))
+        subject = f"{op_types[0]} and other operators have" if op_types[1:] else f"{op_types[0]} has"
+        effect = ", and may hold MACs" if any(node.holds_macs for node in nodes) else ""
+        message = f"{subject} no cost in {some_layers([node.name for node in nodes])}{effect}: {reason}."
         yield Finding("HW015", None, message, location=label)

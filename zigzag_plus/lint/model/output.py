@@ -6,12 +6,20 @@ import shutil
 from pathlib import Path
 
 import onnx
+import onnx_ir as ir
 from google.protobuf.message import EncodeError  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.saving import replacing
 from zigzag_plus.lint.model.tensor_protos import dense_parts, is_external, stored_tensors
 from zigzag_plus.lint.model.weights import stays_in_folder
+
+
+def folder_of(model: object) -> Path | None:
+    """Where the weights of a model from `onnx_ir.load` lie. A `ModelProto` does not know."""
+    graphs = model.graphs() if isinstance(model, ir.Model) else ()
+    tensors = (value.const_value for graph in graphs for value in graph.initializers.values())
+    return next((Path(tensor.base_dir) for tensor in tensors if isinstance(tensor, ir.ExternalTensor)), None)
 
 
 def save_fixed(model: onnx.ModelProto, folder: Path | None, target: Path) -> None:

@@ -120,7 +120,7 @@ def _fills_zeros(pad: ir.Node, context: RewriteContext) -> bool:
 
 
 class FuseMatMulAdd(Pattern):
-    """The product of two matrices, and the Add of what broadcasts to it, become Gemm. In a run, only of a weight."""
+    """The product of two matrices, and the Add of what broadcasts to it, become Gemm. In a run, only of a bias."""
 
     op_types = ("Add",)
 
@@ -132,9 +132,14 @@ class FuseMatMulAdd(Pattern):
             if matmul is None or product is None or bias is None or product.dtype not in _FLOATS:
                 continue
             ranks = [None if value is None or value.shape is None else len(value.shape) for value in matmul.inputs]
-            if ranks == [2, 2] and _broadcasts(bias, product) and (bias.is_initializer() or not context.costing):
+            if ranks == [2, 2] and _broadcasts(bias, product) and (_is_stored_vector(bias) or not context.costing):
                 return Replacement([matmul, node], [NewNode("Gemm", [*matmul.inputs, bias], node.outputs)])
         return None
+
+
+def _is_stored_vector(addend: ir.Value) -> bool:
+    """Adding a whole matrix is a pass of its own, which would get a second row beside that of the Add."""
+    return addend.is_initializer() and sum(size > 1 for size in static_shape(addend) or ()) <= 1
 
 
 def _broadcasts(bias: ir.Value, product: ir.Value) -> bool:
