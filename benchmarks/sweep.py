@@ -2,7 +2,7 @@
 
     python benchmarks/sweep.py [--quick]
 
-The whole takes some minutes on two idle cores. `--quick` runs a tenth of the points, and judges no target.
+The whole takes some minutes on two idle cores. `--quick` runs only a few points, and judges no target.
 """
 
 import argparse
@@ -73,9 +73,9 @@ def feasible(folder: Path) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="run a tenth of the points")
+    parser.add_argument("--quick", action="store_true", help="run only a few points")
     quick = parser.parse_args().quick
-    few, many = (10, 100) if quick else (100, 1000)
+    few, many = (6, 30) if quick else (100, 1000)
     missed = []
 
     def report(line: str, target: str, *, met: bool) -> None:

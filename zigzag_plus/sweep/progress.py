@@ -8,6 +8,7 @@ from tqdm import tqdm
 from zigzag_plus.sweep.dispatcher import Tally
 
 _LOG_SECONDS = 10
+_ENOUGH_UNSEARCHED = 100
 _BAR = "{percentage:3.0f}%|{bar:24}| {desc}"
 
 
@@ -53,6 +54,9 @@ class SweepProgress:
     def _seconds_left(self, now: float) -> float | None:
         finished = self._tally.finished
         since, before = self._started, self._at_start
+        # A few points that needed no search tell nothing of the others.
+        if not self._tally.computed and finished < before + _ENOUGH_UNSEARCHED:
+            return None
         if self._paced_from and now > self._paced_from[0] + _LOG_SECONDS and finished > self._paced_from[1]:
             since, before = self._paced_from
         return (self._total - finished) * (now - since) / (finished - before) if finished > before else None

@@ -93,6 +93,7 @@ class SweepResult:
         return (*(Diagnostic(**each) for each in self._header["diagnostics"]), *self.diagnostics_of_points())
 
     def diagnostics_of_points(self) -> Iterator[Diagnostic]:
+        """The first of each kind, with how many points have one."""
         for point, first, count in self._findings.values():
             where = f"point {point}" + f" and {count - 1:,} more" * (count > 1)
             yield Diagnostic(**first | {"location": ": ".join(filter(None, (where, first["location"])))})
