@@ -123,7 +123,9 @@ def open_cycles(flows, limit):
     """How many of the first `limit` cycles lie in a window."""
     if not flows:
         return 0
-    *inner, outer = sorted(flows, key=lambda flow: flow.period)
+    # Of the windows with one period, the widest covers the others.
+    outer = max(flows, key=lambda flow: (flow.period, flow.window))
+    inner = [flow for flow in flows if flow.period < outer.period]
     rounds, rest = divmod(limit, outer.period)
 
     def within(cycles):
