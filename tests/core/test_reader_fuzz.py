@@ -15,7 +15,7 @@ from zigzag_plus.workload.reader import load_workload_entries
 
 ROUNDS = 150
 ODD_VALUES = [
-    *(None, True, 0, -1, 3, 0.5, 10**400, float("nan"), float("inf"), b"x", {1, 2}, [], {}, [[]], [None], {1: None}),
+    *(None, True, 0, -1, 3, 0.5, 10**5000, float("nan"), float("inf"), b"x", {1, 2}, [], {}, [[]], [None], {1: None}),
     np.array([1, 2]),
     *("", "*", "K", "D1", "D9", "O", "K, 2", "O, tl", "1e999999999", "sNaN", "9" * 5000, "\ud800", ["K", 2], [1, 2, 3]),
 ]

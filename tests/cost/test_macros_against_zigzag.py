@@ -162,3 +162,17 @@ def test_a_last_pass_on_few_rows_converts_like_any_other(zigzag, zigzag_inputs):
     theirs = zigzag.macro_cost(layer, zigzag.accelerator(data), mapping).mac_energy_breakdown
     assert ours["adcs"] == pytest.approx(2 * 4 * describe(data)["array"]["energy_per_cycle_pj"]["adcs"])
     assert ours["adcs"] == pytest.approx(theirs["adcs"] * 2 / 1.5)
+
+
+@pytest.mark.parametrize("name", ["aimc", "dimc"])
+def test_factors_that_do_not_divide_differ_in_latency_only_by_the_truncation(zigzag, zigzag_inputs, name):
+    data = shipped(zigzag_inputs, name)
+    operands = Operand("O", ("D", "K")), Operand("W", ("C", "K")), Operand("I", ("D", "C"))
+    layer = Layer(LoopNest((("D", 8), ("C", 64), ("K", 128)), operands), Precision(O_final=16))
+    cuts = ("O", (0, 2, 2)), ("W", (1, 2)), ("I", (0, 2, 2))
+    mapping = Mapping((("D1", (("K", 128),)), ("D2", (("C", 13),))), (("D", 8), ("C", 5)), cuts)
+    cost = evaluate(Encoding(layer, load_accelerator(data)[0], DEFAULT_LINKS), mapping)
+    ours = cost.latency_cycles - cost.latency.bandwidth_wait_cycles
+    truncated, kept = (zigzag.macro_cost(layer, zigzag.accelerator(data), mapping, each) for each in (True, False))
+    assert ours == pytest.approx(kept.latency_total2, rel=0.001)
+    assert ours > 1.01 * truncated.latency_total2

@@ -1,5 +1,6 @@
 import pytest
 
+from zigzag_plus import run
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.reader import load_mapping_file
 from zigzag_plus.workload.from_entries import workload_of
@@ -34,3 +35,9 @@ def test_letter_case_counts_only_where_it_tells_names_apart(layers, entries, tak
     file = load_mapping_file(mapping, load_accelerator("tpu_like")[0])[0].spelt_for(workload)
     widths = [file.precision_for(node.name, node.entry_names).get("W") for node in workload.nodes]
     assert [width and entries[width - 1] for width in widths] == taken
+
+
+def test_a_run_takes_an_operator_type_in_any_case():
+    result = run([PRODUCT | {"id": 0}], "tpu_like", [{"name": "GEMM", "spatial_mapping": {"D1": ["K, 2"]}}])
+    assert result.to_dict()["layers"][0]["mapping"]["spatial"]["D1"] == {"K": 2}
+    assert "MAP012" not in [found.code for found in result.diagnostics]

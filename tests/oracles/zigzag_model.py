@@ -24,15 +24,16 @@ def accelerator(data):
     return AcceleratorFactory(validator.normalized_data).create()
 
 
-def macro_cost(layer, hardware, mapping):
-    """ZigZag's evaluation of exactly this mapping."""
+def macro_cost(layer, hardware, mapping, truncated=True):
+    """ZigZag's evaluation of exactly this mapping. Unless `truncated`, its latency takes the average unrollings."""
     unrolled = {axis: [f"{loop}, {ways}" for loop, ways in loops] for axis, loops in mapping.spatial if loops}
     entries = MappingValidator([{"name": "default", "spatial_mapping": unrolled}]).normalized_data
     entry = {"id": 1, "name": "layer", "dimension_relations": [], "operand_source": {"W": 1, "I": 0}}
     node = LayerNodeFactory(entry | layer_to_entry(layer, "Conv"), entries).create()
     node.spatial_mapping.initialize_oa_dims(hardware.operational_array.dimension_sizes)
     conversion = SpatialMappingConversionStage([CostModelStage], accelerator=hardware, layer=node)
-    spatial = conversion.convert_user_spatial_mapping(node.spatial_mapping)
+    average, whole = conversion.convert_user_spatial_mapping(node.spatial_mapping)
+    spatial = average, whole if truncated else average
     by_level = {
         LayerOperand(operand): [
             [(LayerDim(loop), size) for loop, size in mapping.temporal[start:end]]

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from zigzag_plus.compat.errors import BadValueError
@@ -60,18 +59,7 @@ class Dump:
             write_atomically(self.folder / "loop_ordering.txt", "\n".join(map(mapping_text, layers)))
             write_folder(total.result, self.folder / _OUR_FOLDER)
         if pickle_file := self.pickle_file or (self.folder and self.folder / "list_of_cmes.pickle"):
-            _write_pickle(pickle_file, layers)
-
-
-def _write_pickle(path: Path, layers: list[CostModelEvaluation]) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(pickle.dumps(layers))
-            draft.replace(path)
-    except OSError as error:
-        raise BadValueError(f"{path}: cannot be written ({error.strerror}). Give another `pickle_filename`.") from None
+            write_atomically(pickle_file, pickle.dumps(layers))
 
 
 def _path(argument: str, value: object) -> Path | None:

@@ -8,8 +8,6 @@ from zigzag_plus.hardware.area import area_of, leakage_mw_of
 from zigzag_plus.hardware.peak import peak_of
 from zigzag_plus.hardware.reader import load_accelerator
 
-__all__ = ["describe", "peak_of"]
-
 
 def describe(accelerator: object) -> dict[str, Any]:
     """What `zigzag-plus describe --json` prints, for a path, an example's name or what a YAML file would load as."""

@@ -83,5 +83,11 @@ def _dispensable(model: type[BaseModel]) -> dict[str, object]:
 
 
 def _operands_in(value: object) -> list[str]:
-    words = set(re.findall(r"\w+", str(value).upper()))
+    words = _words(value)
     return [operand for operand in MEMORY_OPERANDS if operand in words]
+
+
+def _words(value: object) -> set[str]:
+    if isinstance(value, list | dict):
+        return {word for item in value for word in _words(item)}
+    return set(re.findall(r"\w+", value.upper())) if isinstance(value, str) else set()

@@ -8,7 +8,7 @@ from typing import Any
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.hardware.accelerator import Accelerator
-from zigzag_plus.hardware.description import peak_of
+from zigzag_plus.hardware.peak import peak_of
 from zigzag_plus.network import paths
 from zigzag_plus.network.layer_result import CostedLayer, LayerResult, MappedLayer, StreamedLayer, UnsupportedNode
 from zigzag_plus.network.memory_plan import MemoryPlan

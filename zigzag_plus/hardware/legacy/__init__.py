@@ -7,24 +7,12 @@ from zigzag_plus.core.keys import KeySorter
 from zigzag_plus.hardware.legacy.keys import VOCABULARY
 from zigzag_plus.hardware.legacy.ports import name_ports
 from zigzag_plus.hardware.legacy.stream import refuse_other_stream_files
-from zigzag_plus.hardware.schema import (
-    MAX_LEVELS,
-    MEMORY_OPERANDS,
-    AcceleratorSection,
-    ArraySection,
-    MemorySection,
-    PortSection,
-)
+from zigzag_plus.hardware.schema import MAX_LEVELS, MEMORY_OPERANDS, AcceleratorSection
 
 __all__ = ["modernize"]
 
 MAX_MEMORIES = 256
 MAX_PORTS = 256
-
-# With these in place of values at fault, the checks that join keys still run, and their findings come at once too.
-_ARRAY_STAND_INS = {"unit_energy": 1, "unit_area": None, "systolic_dimensions": None}
-_MEMORY_STAND_INS = {"r_cost": 1, "w_cost": 1, "area": None, "latency": None, "mem_type": None, "leakage_mw": None}
-_PORT_STAND_INS = {"type": "read_write", "bandwidth_min": 1, "bandwidth_max": 2**60}
 
 
 def modernize(document: Document) -> None:
@@ -34,9 +22,6 @@ def modernize(document: Document) -> None:
     _check_limits(document)
     KeySorter(document, AcceleratorSection, VOCABULARY).sort(data)
     document.repeats = [((str(place[0]).lower(), *place[1:]), line) for place, line in document.repeats]
-    if isinstance(array := data.get("operational_array"), dict):
-        sizes = {"sizes": [1] * len(array["dimensions"])} if isinstance(array.get("dimensions"), list) else {}
-        document.salvage(ArraySection, array, ("operational_array",), _ARRAY_STAND_INS | sizes)
     if not isinstance(data.get("memories"), dict):
         return
     memories = {name: memory for name, memory in data["memories"].items() if isinstance(memory, dict)}
@@ -44,10 +29,6 @@ def modernize(document: Document) -> None:
     for name, memory in memories.items():
         place = ("memories", name)
         name_ports(document, place, memory, {operand: tops[operand] == name for operand in _operands(memory)})
-        for number, port in enumerate(memory["ports"] if isinstance(memory["ports"], list) else ()):
-            document.salvage(PortSection, port, (*place, "ports", number), _PORT_STAND_INS)
-        size = 2**40 if name in tops.values() else 64
-        document.salvage(MemorySection, memory, place, _MEMORY_STAND_INS | {"size": size})
 
 
 def _check_limits(document: Document) -> None:
