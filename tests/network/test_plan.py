@@ -103,7 +103,7 @@ def test_pins_that_cannot_hold_are_refused_or_pointed_out(inner):
 
 def test_pins_that_crowd_a_step_are_refused():
     roomy = run("resnet18", "tpu_like")
-    residency = {name: "unified_buffer" for name in roomy.memory_plan.on_chip}
+    residency = dict.fromkeys(roomy.memory_plan.on_chip, "unified_buffer")
     with pytest.raises(ZigzagPlusError, match="`residency` leaves no room for `maxpool`"):
         run("resnet18", chip("tpu_like", "unified_buffer", "800 KiB"), pinned(**residency))
 

@@ -145,3 +145,28 @@ def test_the_bound_knows_that_not_all_tensors_fit(monkeypatch):
     result = costed(source, 5 * SQUARE)
     assert (len(result.memory_plan.on_chip), result.search["gap"]) == (5, 0)
     assert result.lower_bound == pytest.approx(result.totals.energy_pj)
+
+
+@pytest.mark.parametrize(
+    ("body", "held", "too_long"),
+    [
+        ("y = Softmax(x)", 2 * SQUARE, 3 * SQUARE),
+        ("e = Exp(x) s = ReduceSum(e, last) r = Reciprocal(s) y = Mul(e, r)", 2 * SQUARE, 3 * SQUARE),
+        ("e = Exp(x) y = ReduceSum(e, last)", SQUARE + 8, SQUARE + 8),
+        ("s = ReduceSum(x, last) y = Div(other, s)", 3 * SQUARE, 3 * SQUARE),
+    ],
+)
+def test_a_row_that_cannot_be_held_is_read_again(body, held, too_long):
+    source = model(body, "float[8,8] x, float[8,8] other")
+    assert [dram(costed(source, size)) for size in (8, 7)] == [held, too_long]
+
+
+@pytest.mark.parametrize("made", ["c = Expand(row, square)", "c = ConstantOfShape(square)"])
+def test_an_expanded_constant_is_no_table(made):
+    result = costed(model(f"{made} p = MatMul(x, w) y = Add(p, c)"))
+    assert (dram(result), len(result.costed)) == (3 * SQUARE, 1)
+
+
+def test_a_fused_cast_sets_the_type_of_the_result():
+    result = costed(model("p = MatMul(x, w) y = Cast<to = 10>(p)"), precision="model")
+    assert dram(result) == (4 + 4 + 2) * SQUARE

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import fsum
+from math import fsum, inf
 
 from zigzag_plus.core import buffers
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.network import paths
-from zigzag_plus.network.routes import Home
+from zigzag_plus.network.routes import Home, shared_levels
 from zigzag_plus.network.streaming import STREAM_LINKS
 from zigzag_plus.network.tensor_bits import operand_bits
 from zigzag_plus.search.problem import Problem
@@ -121,7 +121,7 @@ def make_schedule(
         ]
         overwrites.sort(key=lambda pair: sizes[pair[1]])
         problem = problems.get(node.name)
-        uses = tuple(_layer_uses(node, problem) if problem else _stream_uses(node, tensors, bits))
+        uses = tuple(_layer_uses(node, problem) if problem else _stream_uses(node, tensors, bits, accelerator))
         steps.append(Step(node, problem, uses, tuple(sorted(alive)), tuple(overwrites)))
     return Schedule(accelerator, tuple(steps), tensors, bits, sizes, plan, workload.branches, probabilities)
 
@@ -140,10 +140,20 @@ def _layer_uses(node: WorkloadNode, problem: Problem) -> Iterator[Use]:
             yield Use(behind[operand.name], operand.name, links[operand.name], nest.elements(operand), bits)
 
 
-def _stream_uses(node: WorkloadNode, tensors: Mapping[str, Tensor], bits: Mapping[str, int]) -> Iterator[Use]:
+def _stream_uses(
+    node: WorkloadNode, tensors: Mapping[str, Tensor], bits: Mapping[str, int], accelerator: Accelerator
+) -> Iterator[Use]:
     if node.kind != "streamed":
         return
     accesses = [(access, "W" if tensors[access.tensor].role == "weight" else "I") for access in node.reads]
+    span = max((access.elements for access in node.reads), default=0)
+    room = max((memory.size for memory in shared_levels(accelerator, "I1")[:-1]), default=inf)
+    # A row that no memory on chip can hold is read again once it is reduced.
+    accesses += [
+        (access, operand)
+        for access, operand in accesses
+        if operand == "I" and access.elements == span and node.held_elements * bits[access.tensor] > room
+    ]
     for access, operand in (*accesses, *((access, "O") for access in node.writes)):
         if access.elements:
             yield Use(access.tensor, operand, STREAM_LINKS[operand], access.elements, bits[access.tensor])

@@ -42,7 +42,8 @@ class WorkloadNode:
 
     The `reads`, `writes` and `ops` of a node include those of the nodes that are fused into it, which have none.
     `may_overwrite` pairs a written tensor with a read one whose buffer it can take, should that die here and be large
-    enough. `origins` names the nodes of the user's model that this one came from.
+    enough. `origins` names the nodes of the user's model that this one came from. A norm or a softmax keeps a row of
+    `held_elements` until it has reduced it.
 
     `stated_bits` pairs those of `W`, `I`, `O` and `O_final` that the model states with their precision. `typed_bits`
     has the widths of the model's tensor types, and `quantized_bits` those of its quantized types alone.
@@ -69,6 +70,7 @@ class WorkloadNode:
     writes: tuple[Access, ...] = ()
     may_overwrite: tuple[tuple[str, str], ...] = ()
     origins: tuple[str, ...] = ()
+    held_elements: int = 0
 
     @property
     def kind(self) -> Kind:

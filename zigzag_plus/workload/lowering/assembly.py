@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from math import prod
 
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.workload.graph import Workload, WorkloadNode
@@ -67,6 +68,7 @@ def _node(step: Step, tensors: _Tensors) -> WorkloadNode:
         step.node,
         streamed=step.form in ("elementwise", "rows", "pass"),
         ops=step.ops,
+        held_elements=prod(length for length, _ in step.row) if step.row and step.revisits else 0,
         reads=tuple(dict.fromkeys(reads)) if step.form == "free" else reads,
         writes=tensors.accesses(step.writes),
         may_overwrite=tuple(

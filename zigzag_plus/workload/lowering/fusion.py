@@ -2,10 +2,10 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from zigzag_plus.workload.lowering.steps import WIDEST_QUANTIZED, Buffer, Step, Use
+from zigzag_plus.workload.lowering.steps import WIDEST_QUANTIZED, Buffer, Row, Step, Use
 
 _COSTED = ("mapped", "elementwise", "rows", "pass")
 _Users = defaultdict[Buffer, list[Step]]
@@ -137,12 +137,17 @@ def _scale_maker(buffer: Buffer, host: Step, readers: _Users, writers: _Users) -
 
 
 def _requantize(step: Step, result: Buffer) -> None:
-    """A layer whose results are quantized before they are stored has their width."""
+    """A layer whose results are cast or quantized before they are stored has their width."""
     node = step.node
-    if node.nest is not None and result.keeps_type and result.type_bits <= WIDEST_QUANTIZED:
-        typed = dict(node.typed_bits) | {"O_final": result.type_bits}
-        quantized = dict(node.quantized_bits) | {key: typed[key] for key in ("O_final", "O") if key in typed}
-        step.node = replace(node, typed_bits=tuple(typed.items()), quantized_bits=tuple(quantized.items()))
+    if node.nest is None or not result.type_bits:
+        return
+    typed, quantized = dict(node.typed_bits), dict(node.quantized_bits)
+    if result.keeps_type and result.type_bits <= WIDEST_QUANTIZED:
+        typed["O_final"] = result.type_bits
+        quantized |= {key: typed[key] for key in ("O_final", "O") if key in typed}
+    elif "O_final" not in quantized:
+        typed["O_final"] = result.type_bits
+    step.node = replace(node, typed_bits=tuple(typed.items()), quantized_bits=tuple(quantized.items()))
 
 
 @dataclass(eq=False, slots=True)
@@ -151,7 +156,7 @@ class _Pass:
 
     members: list[Step]
     span: int
-    row: Hashable
+    row: Row
     is_open: bool = True
 
 
@@ -175,7 +180,7 @@ def _join_passes(steps: Sequence[Step]) -> None:
     readers = _users(steps, "reads")
     for each in dict.fromkeys(pass_of.values()):
         if len(each.members) > 1:
-            _run_as_one(each.members, readers)
+            _run_as_one(each, readers)
 
 
 def _can_join(source: _Pass, own: _Pass, step: Step) -> bool:
@@ -196,8 +201,8 @@ def _joined(one: _Pass, other: _Pass, pass_of: dict[Step, _Pass]) -> _Pass:
     return large
 
 
-def _run_as_one(members: list[Step], readers: _Users) -> None:
-    members.sort(key=lambda step: step.position)
+def _run_as_one(joined: _Pass, readers: _Users) -> None:
+    members = sorted(joined.members, key=lambda step: step.position)
     inside = set(members)
     made = [use for step in members for use in step.writes]
     buffers = {use.buffer for use in made}
@@ -208,11 +213,26 @@ def _run_as_one(members: list[Step], readers: _Users) -> None:
         if _is_needed_whole(use.buffer) or not readers[use.buffer] or not inside.issuperset(readers[use.buffer])
     ]
     host = max(members, key=_prominence)
+    host.row, host.revisits = joined.row, _revisits(members, joined.span)
     host.in_place = set().union(*(step.in_place for step in members))
     for step in members:
         if step is not host:
             host.take(step)
     host.reads, host.writes = reads, writes
+
+
+def _revisits(members: list[Step], span: int) -> bool:
+    """Whether a member applies what was reduced to elements that the pass has met before."""
+    met: set[Buffer] = set()
+    reduced: set[Buffer] = set()
+    for step in members:
+        read = {use.buffer for use in step.reads}
+        if step.revisits or (read & reduced and (read & met) - reduced):
+            return True
+        met.update(use.buffer for use in (*step.reads, *step.writes) if use.elements == span)
+        if step.form == "rows" or read & reduced:
+            reduced.update(use.buffer for use in step.writes)
+    return False
 
 
 def _prominence(step: Step) -> tuple[bool, bool]:

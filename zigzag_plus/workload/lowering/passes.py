@@ -7,7 +7,14 @@ from zigzag_plus.graph.reuse.operators import element_bits, overwritable_inputs,
 from zigzag_plus.workload.lowering.buffers import Buffers
 from zigzag_plus.workload.lowering.operands import optional_input
 from zigzag_plus.workload.lowering.steps import Buffer, Step, Use
-from zigzag_plus.workload.lowering.streamed.rules import DESCRIPTIONS, HANDLES, RANDOM, TYPE_ONLY_AT, known_type
+from zigzag_plus.workload.lowering.streamed.rules import (
+    BROADCASTS,
+    DESCRIPTIONS,
+    HANDLES,
+    RANDOM,
+    TYPE_ONLY_AT,
+    known_type,
+)
 from zigzag_plus.workload.lowering.streamed.work import Work
 from zigzag_plus.workload.lowering.uncosted import may_hold_macs
 
@@ -48,15 +55,19 @@ def describe_pass(node: ir.Node, step: Step, work: Work, buffers: Buffers, resul
         is_constant = value in buffers.constant
         if is_constant and work.data is not None and position >= work.data:
             continue
-        count = work.taken[position] if position in work.taken else sizes.elements(value)
+        source = _before_broadcasts(value) if is_constant and work.form == "elementwise" else value
+        if source is None:
+            continue
+        count = work.taken[position] if position in work.taken else sizes.elements(source)
         # A constant number is part of the instruction.
-        if not is_constant or sizes.count(value) != 1:
-            buffer = buffers[value]
+        if not is_constant or sizes.count(source) != 1:
+            buffer = buffers[source]
             count = min(count, buffer.elements or count)
             reads[buffer] = Use(buffer, max(count, reads[buffer].elements if buffer in reads else 0))
     writes = [Use(buffers[value], sizes.elements(value) if work.written is None else work.written) for value in results]
     step.form, step.ops, step.row = work.form, work.ops, work.row
     step.reads, step.writes = list(reads.values()), writes
+    step.revisits = work.row is not None and any(use.elements == step.span for use in writes)
     step.reads += step.reads[:1] * (work.sweeps - 1)
     if work.appends:
         for use in (*step.reads[:1], *writes):
@@ -67,6 +78,15 @@ def describe_pass(node: ir.Node, step: Step, work: Work, buffers: Buffers, resul
     first = node.inputs[0] if node.inputs else None
     if node.op_type in ("Cast", "CastLike", "DequantizeLinear") and first is not None and first not in buffers.constant:
         step.converts = "widens" if element_bits(first.dtype) < element_bits(results[0].dtype) else "narrows"
+
+
+def _before_broadcasts(constant: ir.Value) -> ir.Value | None:
+    """What an exporter has expanded to the size of the result need not be stored so. None for a single number."""
+    while (node := constant.producer()) is not None and known_type(node) in BROADCASTS:
+        if node.op_type == "ConstantOfShape" or (source := optional_input(node, 0)) is None:
+            return None
+        constant = source
+    return constant
 
 
 def describe_uncosted(step: Step, buffers: Buffers, inputs: list[ir.Value], results: list[ir.Value]) -> None:

@@ -2,10 +2,12 @@
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.rewriting.context import RewriteContext
 from zigzag_plus.graph.rewriting.registry import default_patterns
 from zigzag_plus.graph.rewriting.rewriter import rewrite
 from zigzag_plus.workload.lowering.custom import registered_lowering
+from zigzag_plus.workload.lowering.streamed.rules import BROADCASTS, known_type
 from zigzag_plus.workload.lowering.uncosted import may_hold_macs
 
 
@@ -16,8 +18,16 @@ def rewrite_for_costing(model: ir.Model) -> None:
         default_patterns(),
         RewriteContext(model, costing=True),
         is_off_limits=_is_off_limits,
-        must_stay=may_hold_macs,
+        must_stay=_must_stay,
     )
+
+
+def _must_stay(node: ir.Node) -> bool:
+    """Folded, an expanded bias would pass for a table of weights. Integers are folded, as sizes are made of them."""
+    expands = known_type(node) in BROADCASTS and any(
+        value.dtype is not None and value.dtype.is_floating_point() for value in node.outputs
+    )
+    return expands or may_hold_macs(node)
 
 
 def _is_off_limits(node: ir.Node) -> bool:
@@ -25,4 +35,12 @@ def _is_off_limits(node: ir.Node) -> bool:
     is_unshaped = any(value.shape is None and value.uses() for value in node.outputs) or all(
         value.shape is None for value in node.outputs
     )
-    return is_unshaped or registered_lowering(node.domain, node.op_type, "") is not None
+    return is_unshaped or _adds_table(node) or registered_lowering(node.domain, node.op_type, "") is not None
+
+
+def _adds_table(node: ir.Node) -> bool:
+    """A matrix of weights that is added to a product is no bias: that Add is streamed, under its own name."""
+    if node.op_type != "Add" or not any(source.op_type == "MatMul" for source in node.predecessors()):
+        return False
+    shapes = (static_shape(value) or () for value in node.inputs if value is not None and value.is_initializer())
+    return any(len(shape) == 2 and min(shape) > 1 for shape in shapes)

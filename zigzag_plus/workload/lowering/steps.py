@@ -1,6 +1,5 @@
 """The work of a model before it is fused and put in order: steps that read and write buffers. It holds no ONNX."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from math import prod
 from typing import Literal, NamedTuple
@@ -12,6 +11,8 @@ WIDEST_QUANTIZED = 16
 
 # An `elementwise` step works place by place, one of `rows` needs a row at a time, and a `pass` has an order of its own.
 Form = Literal["mapped", "elementwise", "rows", "pass", "free", "unsupported"]
+# The runs of elements that are reduced together, as (length, step).
+Row = tuple[tuple[int, int], ...] | None
 
 
 @dataclass(eq=False, slots=True)
@@ -44,6 +45,7 @@ class Step:
     """One workload node. Steps fuse only within a `stretch`: a run of nodes that no arm or loop begins or ends in.
 
     `after` are the steps that it follows in the model. `row` tells apart the ways in which rows are reduced.
+    One that `revisits` its rows needs their elements again once it has reduced them, as a norm does.
     A step that `converts` only changes the type of the tensor that it reads first.
     `in_place` has the buffers that it could write over.
     """
@@ -53,7 +55,8 @@ class Step:
     reads: list[Use] = field(default_factory=list)
     writes: list[Use] = field(default_factory=list)
     ops: int = 0
-    row: Hashable = None
+    row: Row = None
+    revisits: bool = False
     converts: Literal["", "widens", "narrows"] = ""
     in_place: set[Buffer] = field(default_factory=set)
     position: int = 0

@@ -17,6 +17,7 @@ HANDLES = frozenset(("Optional", "OptionalGetElement", "SequenceErase", "ExpandD
 # These need no element of any input.
 DESCRIPTIONS = frozenset(("Shape", "Size", "SequenceLength", "OptionalHasElement", "Constant", "SequenceEmpty"))
 VIEWS = frozenset(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"))
+BROADCASTS = frozenset(("Expand", "ConstantOfShape"))
 # The input of which only the type or the shape is needed.
 TYPE_ONLY_AT = {"CastLike": 1, "EyeLike": 0, "RandomNormalLike": 0, "RandomUniformLike": 0}
 # These differ from run to run, even on constants.

@@ -1,6 +1,6 @@
 """The question that is put to the rule of a streamed operator, and its answer."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Literal
@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from zigzag_plus.workload.lowering.operands import LoweringError, Shape, int_attribute, optional_input, output_of
 from zigzag_plus.workload.lowering.sizes import Sizes
+from zigzag_plus.workload.lowering.steps import Row
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +22,7 @@ class Work:
 
     ops: int = 0
     form: Literal["elementwise", "rows", "pass"] = "pass"
-    row: Hashable = None
+    row: Row = None
     data: int | None = None
     taken: Mapping[int, int] = field(default_factory=dict)
     written: int | None = None
@@ -84,7 +85,7 @@ def one_operation_each(call: Call) -> Work:
     return Work(call.results)
 
 
-def row_of(shape: Shape, axes: Sequence[int]) -> Hashable:
+def row_of(shape: Shape, axes: Sequence[int]) -> Row:
     """The runs of elements that are reduced together, as (length, step), which a reshape leaves as they are."""
     runs: list[tuple[int, int]] = []
     for axis in sorted(axes):
