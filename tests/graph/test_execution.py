@@ -11,7 +11,7 @@ from tests.graph.reuse.random_graphs import RandomGraph, runtime_session
 from tests.graph.reuse.test_arena import every_path, noise
 from tests.onnx_models import parse
 from zigzag_plus import ZigzagPlusError
-from zigzag_plus.graph import save_model, unroll_branches
+from zigzag_plus.graph import get_test_case, save_model, unroll_branches
 from zigzag_plus.graph.execution import Evaluator
 
 CHAIN = "g (float[N] x) => (float[N] y) <float[1] w = {2}> { a = Mul(x, w)  b = Neg(a)  c = Abs(b)  y = Sqrt(c) }"
@@ -172,3 +172,8 @@ def test_old_operators_compute_what_the_runtime_does(nodes):
     model.opset_import[0].version = 11
     feeds = {"x": np.random.default_rng(0).normal(size=(2, 3, 4)).astype(np.float32)}
     np.testing.assert_allclose(Evaluator(model).run(None, feeds), runtime_session(model).run(None, feeds), rtol=1e-5)
+
+
+def test_scatter_runs_as_its_successor():
+    case = get_test_case("test_scatter_with_axis")
+    case.check(Evaluator(case.model).run(None, case.inputs))

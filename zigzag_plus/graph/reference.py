@@ -30,6 +30,11 @@ def _restated(node: onnx.NodeProto, opset: int) -> tuple[list[onnx.NodeProto], i
         # The older kernels take the default `momentum` for a sign of training.
         kept = [attribute for attribute in node.attribute if attribute.name == "epsilon"]
         return [onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output, attribute=kept)], 15
+    if node.op_type == "Scatter":
+        renamed = onnx.NodeProto(
+            op_type="ScatterElements", input=node.input, output=node.output, attribute=node.attribute
+        )
+        return [renamed], 11
     if node.op_type == "DequantizeLinear":
         return [node], max(opset, _OLDEST_DEQUANTIZE_KERNEL)
     return [node], opset
