@@ -41,3 +41,12 @@ def test_a_run_takes_an_operator_type_in_any_case():
     result = run([PRODUCT | {"id": 0}], "tpu_like", [{"name": "GEMM", "spatial_mapping": {"D1": ["K, 2"]}}])
     assert result.to_dict()["layers"][0]["mapping"]["spatial"]["D1"] == {"K": 2}
     assert "MAP012" not in [found.code for found in result.diagnostics]
+
+
+@pytest.mark.parametrize(
+    ("name", "severity"), [("layer1.fc", "info"), ("layer2.cf", "warning"), ("Gem", "warning"), ("Conv", "info")]
+)
+def test_an_unused_entry_is_a_warning_if_it_looks_misspelt(name, severity):
+    (entry,) = load_workload_entries([PRODUCT | {"id": 0}])[0]
+    file, _ = load_mapping_file([{"name": name}], load_accelerator("tpu_like")[0])
+    assert [found.severity for found in file.review([("layer2.fc", ["Gemm"], entry.nest)])] == [severity]

@@ -82,7 +82,7 @@ def test_refusals(keys, message):
 def test_review_reports_what_has_no_effect():
     entries = [{"name": "default", "spatial_mapping": {"D1": ["KK, 4"], "D2": ["OX, 4"]}}, {"name": "stemm"}]
     typo, unused = load_mapping_file(entries, TPU)[0].review(LAYERS)
-    assert (typo.severity, unused.severity) == ("warning", "info")
+    assert (typo.severity, unused.severity) == ("warning", "warning")
     assert "loop KK, so axis D1 stays unused" in typo.message
     assert "Did you mean `stem`" in unused.message
 

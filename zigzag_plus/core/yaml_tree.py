@@ -46,7 +46,7 @@ def read_tree(path: Path) -> Tree:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise unreadable(path, f"cannot be read ({error.strerror}). Check its permissions.") from None
+        raise unreadable(path, f"cannot be read ({error.strerror}). Check its path and permissions.") from None
     if len(content) > MAX_BYTES:
         raise unreadable(path, f"larger than {MAX_BYTES // 2**20} MiB. Check that this is the YAML file.")
     try:

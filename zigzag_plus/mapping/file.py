@@ -1,10 +1,11 @@
 """The entries of a mapping file, matched to layers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from zigzag_plus.core.diagnostics import Diagnostic
-from zigzag_plus.core.spelling import nearest
+from zigzag_plus.core.spelling import nearest, slips
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.mapping.entry import MappingEntry, narrow, report_absent_loops
@@ -92,5 +93,12 @@ def _report_unused(entry: MappingEntry, names: list[str]) -> Diagnostic:
     message = f"the entry `{entry.name}` applies to no mapped layer."
     if near := nearest(entry.name, names):
         message += f" Did you mean `{near[0]}`?"
-    differs_in_case = bool(near) and near[0].lower() == entry.name.lower()
-    return Diagnostic("MAP012", "warning" if differs_in_case else "info", entry.location, message)
+    is_slip = bool(near) and _is_slip(entry.name.lower(), near[0].lower())
+    return Diagnostic("MAP012", "warning" if is_slip else "info", entry.location, message)
+
+
+def _is_slip(typed: str, name: str) -> bool:
+    """Names that differ only in their numbers are those of two layers, as in a file written for a deeper model."""
+    if typed != name and re.sub("[0-9]", "", typed) == re.sub("[0-9]", "", name):
+        return False
+    return abs(len(typed) - len(name)) <= 1 and slips(typed[-200:], name[-200:]) <= 1
