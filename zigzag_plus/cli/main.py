@@ -7,13 +7,20 @@ import logging
 import os
 import signal
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
+from zigzag_plus.cli.calibrate import calibrate
+from zigzag_plus.cli.describe import describe
+from zigzag_plus.cli.inspect import inspect
+from zigzag_plus.cli.lint import lint
 from zigzag_plus.cli.messages import tell
+from zigzag_plus.cli.report import report
+from zigzag_plus.cli.run import run
+from zigzag_plus.cli.schema import schema
+from zigzag_plus.cli.sweep import sweep
+from zigzag_plus.cli.upgrade import upgrade
 from zigzag_plus.core.errors import ZigzagPlusError
 
 app = typer.Typer(
@@ -23,9 +30,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in ("run", "inspect", "lint", "sweep", "report", "calibrate", "upgrade", "schema", "describe"):
-    if find_spec(f"zigzag_plus.cli.{_name}"):
-        app.command()(getattr(import_module(f"zigzag_plus.cli.{_name}"), _name))
+for _command in (run, inspect, lint, sweep, report, describe, calibrate, upgrade, schema):
+    app.command()(_command)
 
 
 def _print_version(wanted: bool) -> None:
