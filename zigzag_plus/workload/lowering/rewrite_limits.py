@@ -2,7 +2,6 @@
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.rewriting.context import RewriteContext
 from zigzag_plus.graph.rewriting.registry import default_patterns
 from zigzag_plus.graph.rewriting.rewriter import rewrite
@@ -35,12 +34,4 @@ def _is_off_limits(node: ir.Node) -> bool:
     is_unshaped = any(value.shape is None and value.uses() for value in node.outputs) or all(
         value.shape is None for value in node.outputs
     )
-    return is_unshaped or _adds_table(node) or registered_lowering(node.domain, node.op_type, "") is not None
-
-
-def _adds_table(node: ir.Node) -> bool:
-    """A matrix of weights that is added to a product is no bias: that Add is streamed, under its own name."""
-    if node.op_type != "Add" or not any(source.op_type == "MatMul" for source in node.predecessors()):
-        return False
-    shapes = (static_shape(value) or () for value in node.inputs if value is not None and value.is_initializer())
-    return any(len(shape) == 2 and min(shape) > 1 for shape in shapes)
+    return is_unshaped or registered_lowering(node.domain, node.op_type, "") is not None
