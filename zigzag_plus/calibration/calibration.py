@@ -81,7 +81,7 @@ def _cross_validated(cases: Sequence[Case], shapes: list[int], start: Values, jo
         return None
     cycles, folds = np.zeros(len(cases)), np.array(shapes) % FOLDS
     for fold in np.unique(folds):
-        seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        seen, unseen = np.flatnonzero(folds != fold).tolist(), np.flatnonzero(folds == fold).tolist()
         values = fit_cases([cases[index] for index in seen], start, jobs)
         cycles[unseen] = predict([cases[index] for index in unseen], values, jobs)[0]
     return cycles
