@@ -26,12 +26,16 @@ _Dim = int | str | None
 
 @dataclass(frozen=True)
 class Binding:
-    """`resized` tells that an input is not of the size that the file states, or has one where the file has none."""
+    """`resized` tells that an input is not of the size that the file states, or has one where the file has none.
+
+    `assumed` has the shapes that are given for tensors that the model computes.
+    """
 
     sizes: Mapping[str, int]
     resized: bool
     notes: tuple[Diagnostic, ...]
     values: Mapping[str, Array] = field(default_factory=dict)
+    assumed: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
 def bind_inputs(
@@ -46,6 +50,8 @@ def bind_inputs(
     """Set the shapes of the model's inputs, in place. With `symbolic`, what is not given stays a symbol."""
     inputs = {str(value.name): value for value in fed_inputs(model.graph) if _is_tensor(value)}
     declared = _declared(inputs)
+    assumed = _of_inner_tensors(model.graph, {name: input_shapes[name] for name in input_shapes if name not in inputs})
+    input_shapes = {name: shape for name, shape in input_shapes.items() if name not in assumed}
     _check_names(declared, dims, input_shapes, label)
     numbers = _given_numbers(model.graph, input_values or {}, label)
     sizes = dict(dims)
@@ -76,7 +82,12 @@ def bind_inputs(
         if (name := str(value.name)) in numbers
     }
     resized = any(_declared_dims(value) != declared[name] for name, value in inputs.items())
-    return Binding(sizes, resized, tuple(notes), values)
+    return Binding(sizes, resized, tuple(notes), values, assumed)
+
+
+def _of_inner_tensors(graph: ir.Graph, shapes: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+    made = {value.name for node in graph.all_nodes() for value in node.outputs} if shapes else set()
+    return {name: shape for name, shape in shapes.items() if name in made}
 
 
 def _given_numbers(graph: ir.Graph, input_values: Mapping[str, object], label: str) -> dict[str, Array]:

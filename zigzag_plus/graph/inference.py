@@ -192,7 +192,8 @@ def _first_cause(call: Call, output: ir.Value, own: str | None) -> str:
     if own is None and (names := _deciding_inputs(call.scope, output)):
         options = " ".join(f"--input-value {name}=V" for name in names)
         own = f"has a size that depends on the data of an input, which {options} sets"
-    return _about(call, own or "has a size that depends on the data, or on a constant that is absent")
+    mend = f"--input-shape {output.name}=SHAPE assumes one"
+    return _about(call, own or f"has a size that depends on the data, or on a constant that is absent; {mend}")
 
 
 def _deciding_inputs(scope: Scope, output: ir.Value) -> list[str]:

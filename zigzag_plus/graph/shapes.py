@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.graph.annotations import known_value, symbolic_trip_count, trip_count, why_unknown
+from zigzag_plus.graph.assumed_shapes import AssumedShapes
 from zigzag_plus.graph.binding import Binding
 from zigzag_plus.graph.context import ShapesContext
 from zigzag_plus.graph.infos import TensorInfo
@@ -19,13 +20,14 @@ _MOST_LISTED = 3
 def infer_shapes(model: ir.Model, binding: Binding, label: str) -> list[Diagnostic]:
     """Set the shape of every value, in place. Where a node fails, what does not depend on it is still inferred."""
     context = ShapesContext()
-    anchor = context._scope.shared.anchor = CautiousAnchor(model, binding)
+    anchor = CautiousAnchor(model, binding)
+    assumed = context._scope.shared.anchor = AssumedShapes(binding.assumed, anchor, label)
     for value in model.graph.inputs:
         if (content := binding.values.get(str(value.name))) is not None:
             context[value] = TensorInfo(value.dtype, content.shape, content)
     context.infer_model(model)
     context.write_back()
-    notes = []
+    notes = list(assumed.notes())
     if anchor.taken:
         names = _some([f"`{name}`" for name in anchor.taken.values()], ", ")
         message = f"the output shapes of {names} cannot be inferred, and are taken as the file states them."
