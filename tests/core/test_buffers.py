@@ -4,7 +4,7 @@ import random
 import pytest
 
 from zigzag_plus.core.branch import Branch
-from zigzag_plus.core.buffers import Step, plan_buffers
+from zigzag_plus.core.buffers.planning import Step, plan_buffers
 
 ARMS = (Branch(1, 0, "if", "then"), Branch(2, 0, "if", "else"))
 

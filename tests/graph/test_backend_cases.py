@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from zigzag_plus import ZigzagPlusError
 from zigzag_plus.graph import backend_cases
 from zigzag_plus.graph.backend_cases import get_test_case
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus.graph.building.builder import GraphBuilder
 from zigzag_plus.graph.compact import compact_text
 
 NAMES = [

@@ -6,7 +6,7 @@ import pytest
 
 from tests.onnx_models import parse, shaped
 from zigzag_plus.graph.nodes import static_shape
-from zigzag_plus.graph.shapes import known_value, trip_count, why_unknown
+from zigzag_plus.graph.shapes.annotations import known_value, trip_count, why_unknown
 
 CONSTANTS = """<int64 zero = {0}, int64 one = {1}, int64 three = {3}, int64 five = {5}, int64 many = {1000000000000},
     int64 endless = {9223372036854775807}, bool yes = {1}, bool no = {0}, int64[1] first = {0}, int64[1] step = {1}>"""
@@ -71,7 +71,7 @@ def test_a_state_keeps_its_shape_whatever_the_trip_count(head, condition, trips)
 
 
 def test_a_loop_too_long_to_follow_has_no_trip_count(monkeypatch):
-    monkeypatch.setattr("zigzag_plus.graph.rules.control.MOST_REPEATED_VISITS", 100)
+    monkeypatch.setattr("zigzag_plus.graph.shapes.rules.control.MOST_REPEATED_VISITS", 100)
     model = shaped(loop("endless, yes", f"more = Less(i, many) {STEADY}"))[0]
     assert trip_count(model.graph[0]) is None
     assert "trip count" in why_unknown(model.graph.outputs[1])

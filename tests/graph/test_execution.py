@@ -12,7 +12,7 @@ from tests.graph.reuse.test_arena import every_path, noise
 from tests.onnx_models import parse
 from zigzag_plus import ZigzagPlusError
 from zigzag_plus.graph import get_test_case, save_model, unroll_branches
-from zigzag_plus.graph.execution import Evaluator
+from zigzag_plus.graph.running.evaluator import Evaluator
 
 CHAIN = "g (float[N] x) => (float[N] y) <float[1] w = {2}> { a = Mul(x, w)  b = Neg(a)  c = Abs(b)  y = Sqrt(c) }"
 FEEDS = {"x": np.float32([2, 8])}

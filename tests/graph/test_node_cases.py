@@ -12,7 +12,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 from zigzag_plus.graph import OptionalInfo, SequenceInfo, ShapesContext, TensorInfo
 from zigzag_plus.graph.dims import substitute
-from zigzag_plus.graph.infos import fixed_shape, is_resolved
+from zigzag_plus.graph.shapes.infos import fixed_shape, is_resolved
 
 # The version of `onnx` whose cases the docs count.
 DOCUMENTED_VERSION = "1.24"

@@ -7,7 +7,7 @@ from tests import lint_cases as cases
 from tests.lint_cases import broken, valid
 from tests.onnx_models import one_node, product_chain
 from zigzag_plus import ZigzagPlusError
-from zigzag_plus.graph.journal import Journal
+from zigzag_plus.graph.journal.recording import Journal
 
 
 def run(model, *more, **options):

@@ -10,7 +10,7 @@ import zigzag_plus
 from tests.sweep.sweep_cases import ARRAY, SIZE, Log, gemm, points_of, small
 from zigzag_plus import Diagnostic, Pipeline, Stage, ZigzagPlusError, keys
 from zigzag_plus.core.examples import resolve
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus.graph.building.builder import GraphBuilder
 from zigzag_plus.hardware.estimates import estimate_memory
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.report.sweep_folder import run_sweep

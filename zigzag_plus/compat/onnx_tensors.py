@@ -11,8 +11,8 @@ from onnx.helper import make_tensor_type_proto
 from zigzag_plus.compat.errors import MissingNameError
 from zigzag_plus.core.spelling import nearest, suggest
 from zigzag_plus.graph.building.types import type_of
-from zigzag_plus.graph.context import ShapesContext
 from zigzag_plus.graph.loading import load_model
+from zigzag_plus.graph.shapes.context import ShapesContext
 
 logger = logging.getLogger("zigzag_plus.compat")
 

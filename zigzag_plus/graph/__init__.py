@@ -6,13 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from zigzag_plus.graph.backend_cases import BackendCase, get_test_case
     from zigzag_plus.graph.branches import unroll_branches
-    from zigzag_plus.graph.builder import GraphBuilder
+    from zigzag_plus.graph.building.builder import GraphBuilder
     from zigzag_plus.graph.compact import compact_text
-    from zigzag_plus.graph.context import ShapesContext, register_shape_rule
-    from zigzag_plus.graph.execution import Evaluator, ExecutionEvent
-    from zigzag_plus.graph.infos import OptionalInfo, SequenceInfo, TensorInfo
-    from zigzag_plus.graph.journal import Journal
-    from zigzag_plus.graph.journal_entry import JournalEntry
+    from zigzag_plus.graph.journal.entry import JournalEntry
+    from zigzag_plus.graph.journal.recording import Journal
     from zigzag_plus.graph.reuse.context import ComputeContext
     from zigzag_plus.graph.reuse.records import ComputeEvent, InPlaceReuse, MemoryPlan
     from zigzag_plus.graph.rewriting import (
@@ -26,7 +23,10 @@ if TYPE_CHECKING:
         register_pattern,
         replay,
     )
+    from zigzag_plus.graph.running.evaluator import Evaluator, ExecutionEvent
     from zigzag_plus.graph.saving import save_model
+    from zigzag_plus.graph.shapes.context import ShapesContext, register_shape_rule
+    from zigzag_plus.graph.shapes.infos import OptionalInfo, SequenceInfo, TensorInfo
 
 __all__ = [
     "BackendCase",
@@ -64,28 +64,28 @@ _MODULES = {
     "BackendCase": "backend_cases",
     "ComputeContext": "reuse.context",
     "ComputeEvent": "reuse.records",
-    "Evaluator": "execution",
-    "ExecutionEvent": "execution",
-    "GraphBuilder": "builder",
+    "Evaluator": "running.evaluator",
+    "ExecutionEvent": "running.evaluator",
+    "GraphBuilder": "building.builder",
     "InPlaceReuse": "reuse.records",
-    "Journal": "journal",
-    "JournalEntry": "journal_entry",
+    "Journal": "journal.recording",
+    "JournalEntry": "journal.entry",
     "LocalRewriting": "rewriting",
     "MemoryPlan": "reuse.records",
     "NewNode": "rewriting",
-    "OptionalInfo": "infos",
+    "OptionalInfo": "shapes.infos",
     "Pattern": "rewriting",
     "Replacement": "rewriting",
     "RewriteContext": "rewriting",
-    "SequenceInfo": "infos",
-    "ShapesContext": "context",
-    "TensorInfo": "infos",
+    "SequenceInfo": "shapes.infos",
+    "ShapesContext": "shapes.context",
+    "TensorInfo": "shapes.infos",
     "compact_text": "compact",
     "default_patterns": "rewriting",
     "get_test_case": "backend_cases",
     "optimize": "rewriting",
     "register_pattern": "rewriting",
-    "register_shape_rule": "context",
+    "register_shape_rule": "shapes.context",
     "replay": "rewriting",
     "save_model": "saving",
     "unroll_branches": "branches",

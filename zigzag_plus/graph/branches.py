@@ -8,9 +8,9 @@ import onnx_ir as ir
 
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.graph.hoisting import Names, hoist, name_node, replace_node
-from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.graph.nodes import is_standard, node_names, subgraphs
-from zigzag_plus.graph.shapes import known_value
+from zigzag_plus.graph.shapes.annotations import known_value
 
 BRANCH = "branch"
 DOMAIN = "zigzag_plus"

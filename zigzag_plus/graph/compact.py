@@ -10,13 +10,13 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.builder import GraphBuilder
+from zigzag_plus.graph.building.builder import GraphBuilder
 from zigzag_plus.graph.building.types import described
 from zigzag_plus.graph.constants import read_small
-from zigzag_plus.graph.context import ShapesContext
-from zigzag_plus.graph.infos import of_tensor, of_type
 from zigzag_plus.graph.loading import graph_name, load_model
 from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.shapes.context import ShapesContext
+from zigzag_plus.graph.shapes.infos import of_tensor, of_type
 
 _MOST_ELEMENTS = 8
 _INDENT = "  "

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.branches import MOST_NESTED, restore_ifs
 from zigzag_plus.graph.hoisting import UniqueNames, name_node, rename
-from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.graph.nodes import own_name, subgraphs
 from zigzag_plus.graph.origins import origins_of, set_origins
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import onnx
 import onnx_ir as ir
 
-from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.graph.nodes import own_name
 from zigzag_plus.graph.origins import note_dropped, origins_of, set_origins
 

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.graph.nodes import DEEPEST_NESTING, node_names, remember_positions, subgraphs, values_read
 
 _LFS_HEADER = b"version https://git-lfs"

@@ -6,7 +6,7 @@ from zigzag_plus.graph.branches import BRANCH, DOMAIN, REPEATS, branch_of
 from zigzag_plus.graph.dims import Dim, as_dim, is_unknown
 from zigzag_plus.graph.hoisting import hoist, replace_node
 from zigzag_plus.graph.nodes import is_standard, values_read
-from zigzag_plus.graph.shapes import symbolic_trip_count
+from zigzag_plus.graph.shapes.annotations import symbolic_trip_count
 
 _MOST_REPEATS = 2**62
 _HANDED_OVER = "handed_over"

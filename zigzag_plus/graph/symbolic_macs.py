@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.dims import Dim, as_dim
 from zigzag_plus.graph.nodes import is_standard
-from zigzag_plus.graph.shapes import known_value
+from zigzag_plus.graph.shapes.annotations import known_value
 
 
 class _NoFormulaError(Exception):

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import fsum, inf
 
-from zigzag_plus.core import buffers
 from zigzag_plus.core.branch import Branch
+from zigzag_plus.core.buffers import planning
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.network import paths
 from zigzag_plus.network.routes import Home, shared_levels
@@ -58,7 +58,7 @@ class Schedule:
     tensors: Mapping[str, Tensor]
     bits: Mapping[str, int]
     sizes: Mapping[str, int]
-    buffers: buffers.BufferPlan
+    buffers: planning.BufferPlan
     branches: tuple[Branch, ...]
     probabilities: Mapping[str, float]
 
@@ -105,7 +105,7 @@ def make_schedule(
     tensors = workload.tensors
     nodes = [node for node in workload.nodes if node.kind in ("mapped", "streamed") or node.reads or node.writes]
     sizes = {name: tensor.elements * bits[name] for name, tensor in tensors.items()}
-    plan = buffers.plan_buffers(
+    plan = planning.plan_buffers(
         [_buffer_step(node) for node in nodes],
         {name: size for name, size in sizes.items() if tensors[name].role != "weight"},
         inputs=[name for name, tensor in tensors.items() if tensor.role == "input"],
@@ -126,9 +126,9 @@ def make_schedule(
     return Schedule(accelerator, tuple(steps), tensors, bits, sizes, plan, workload.branches, probabilities)
 
 
-def _buffer_step(node: WorkloadNode) -> buffers.Step:
+def _buffer_step(node: WorkloadNode) -> planning.Step:
     reads, writes = (tuple(dict.fromkeys(access.tensor for access in side)) for side in (node.reads, node.writes))
-    return buffers.Step(reads, writes, node.may_overwrite, branch=node.branch)
+    return planning.Step(reads, writes, node.may_overwrite, branch=node.branch)
 
 
 def _layer_uses(node: WorkloadNode, problem: Problem) -> Iterator[Use]:

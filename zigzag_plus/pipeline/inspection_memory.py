@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from zigzag_plus.core.buffers import Step, plan_buffers
-from zigzag_plus.core.buffers_summary import MemoryPlan, summarize
+from zigzag_plus.core.buffers.planning import Step, plan_buffers
+from zigzag_plus.core.buffers.summary import MemoryPlan, summarize
 from zigzag_plus.workload.layer import Precision
 from zigzag_plus.workload.reader import WorkloadEntry
 

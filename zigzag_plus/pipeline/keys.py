@@ -7,7 +7,7 @@ from zigzag_plus.pipeline.stage import Key
 if TYPE_CHECKING:
     import onnx_ir
 
-    from zigzag_plus.graph.journal import Journal
+    from zigzag_plus.graph.journal.recording import Journal
     from zigzag_plus.network.result import Result
 
 __all__ = ["JOURNAL", "MODEL", "RESULT", "SHAPED_MODEL"]

@@ -11,7 +11,7 @@ from zigzag_plus.graph.branches import branch_of, branches_of, is_merge, unroll_
 from zigzag_plus.graph.dims import Dim
 from zigzag_plus.graph.loops import flatten_loops, symbolic_repeats_of
 from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, static_shape
-from zigzag_plus.graph.shapes import infer_shapes
+from zigzag_plus.graph.shapes.bound_model import infer_shapes
 from zigzag_plus.graph.symbolic_macs import symbolic_macs
 from zigzag_plus.graph.weights import size_of, weights_by_node
 from zigzag_plus.network.left_out import some_names

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from zigzag_plus.core.diagnostics import Diagnostic
-from zigzag_plus.graph.annotations import why_unknown
 from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.reuse.measures import is_costed_as_activation
 from zigzag_plus.graph.reuse.operators import element_bits
 from zigzag_plus.graph.reuse.planning import GraphPlan
 from zigzag_plus.graph.reuse.schedule import Schedule
+from zigzag_plus.graph.shapes.annotations import why_unknown
 from zigzag_plus.graph.weights import size_of
 from zigzag_plus.pipeline.inspection_memory import MemoryQuestion, activation_bits, plan_fields
 from zigzag_plus.workload.layer import Precision

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.pipeline.inner_keys import ENTRIES, MODEL_ORIGIN, MODEL_SOURCE, OPTIONS, WORKLOAD
 from zigzag_plus.pipeline.keys import MODEL, SHAPED_MODEL
 from zigzag_plus.pipeline.lint_stage import Lint, LintShapes
@@ -49,8 +49,8 @@ class Shapes(Stage):
         model, label, options = context[MODEL], context[MODEL_ORIGIN].label, context[OPTIONS]
         if model is not None:
             from zigzag_plus.graph.binding import bind_inputs
-            from zigzag_plus.graph.shape_changes import recording_shapes
-            from zigzag_plus.graph.shapes import infer_shapes
+            from zigzag_plus.graph.shapes.bound_model import infer_shapes
+            from zigzag_plus.graph.shapes.changes import recording_shapes
 
             with recording_shapes(model):
                 binding = bind_inputs(model, options.dims, options.input_shapes, label, options.input_values)

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
-from zigzag_plus.graph.journal import Journal
+from zigzag_plus.graph.journal.recording import Journal
 from zigzag_plus.search.problem import Objective
 from zigzag_plus.workload.layer import Precision
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
-from zigzag_plus.graph.journal import Journal, in_stage
+from zigzag_plus.graph.journal.recording import Journal, in_stage
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.reader import load_mapping_file
 from zigzag_plus.network.result import Result

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tests.graph.reuse.random_graphs import RandomGraph, runtime_session, with_random_weights
-from zigzag_plus.core.buffers import BufferPlan
+from zigzag_plus.core.buffers.planning import BufferPlan
 from zigzag_plus.core.examples import resolve
-from zigzag_plus.graph.execution import Evaluator
 from zigzag_plus.graph.reuse.context import ComputeContext
+from zigzag_plus.graph.running.evaluator import Evaluator
 from zigzag_plus.pipeline.inspection import inspect_model
 
 

@@ -10,8 +10,8 @@ from zigzag_plus.core.spelling import nearest, suggest
 from zigzag_plus.graph.building.mistakes import MistakeError, checked_name
 from zigzag_plus.graph.building.types import type_of
 from zigzag_plus.graph.dims import Dim
-from zigzag_plus.graph.infos import Info, of_tensor
-from zigzag_plus.graph.scope import Scope, Shared
+from zigzag_plus.graph.shapes.infos import Info, of_tensor
+from zigzag_plus.graph.shapes.scope import Scope, Shared
 
 
 @dataclass

@@ -11,9 +11,9 @@ from zigzag_plus.graph.building.draft import names_made_in, subgraphs_of
 from zigzag_plus.graph.building.mistakes import MistakeError
 from zigzag_plus.graph.building.operands import fault_in
 from zigzag_plus.graph.building.types import Spellings, described, type_of, type_text
-from zigzag_plus.graph.inference import infer_node
-from zigzag_plus.graph.infos import Info, OptionalInfo, TensorInfo, fixed_value
-from zigzag_plus.graph.scope import Scope
+from zigzag_plus.graph.shapes.inference import infer_node
+from zigzag_plus.graph.shapes.infos import Info, OptionalInfo, TensorInfo, fixed_value
+from zigzag_plus.graph.shapes.scope import Scope
 
 _MOST_LISTED = 6
 _OPEN_SIZE = re.compile(r"\bunknown_\d+\b")

@@ -13,8 +13,8 @@ from zigzag_plus.graph.building.inferring import infer_outputs
 from zigzag_plus.graph.building.mistakes import MistakeError, is_omitted, shown
 from zigzag_plus.graph.building.tensors import converted, is_literal, tensor_of
 from zigzag_plus.graph.building.types import is_whole, type_text
-from zigzag_plus.graph.infos import Info, fixed_shape
-from zigzag_plus.graph.scope import Scope
+from zigzag_plus.graph.shapes.infos import Info, fixed_shape
+from zigzag_plus.graph.shapes.scope import Scope
 
 _MOST_OUTPUTS = 65_536
 

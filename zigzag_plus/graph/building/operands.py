@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from zigzag_plus.graph.dims import Dim, all_fixed
-from zigzag_plus.graph.infos import Info, TensorInfo, fixed_shape, fixed_value
+from zigzag_plus.graph.shapes.infos import Info, TensorInfo, fixed_shape, fixed_value
 
 Inputs = Sequence[Info | None]
 

@@ -8,7 +8,7 @@ import onnx
 from zigzag_plus.graph.building import schemas
 
 if TYPE_CHECKING:
-    from zigzag_plus.graph.builder import GraphBuilder
+    from zigzag_plus.graph.building.builder import GraphBuilder
 
 Outputs = str | Sequence[str | None] | int | None
 

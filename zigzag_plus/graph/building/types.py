@@ -11,7 +11,7 @@ from onnx import TensorProto, TypeProto, helper
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.graph.building.mistakes import MistakeError, checked_name, shown
 from zigzag_plus.graph.dims import ANONYMOUS, Dim, as_dim, is_unknown, written
-from zigzag_plus.graph.infos import Info, OptionalInfo, SequenceInfo, TensorInfo, any_element, of_type
+from zigzag_plus.graph.shapes.infos import Info, OptionalInfo, SequenceInfo, TensorInfo, any_element, of_type
 
 Size = int | str | None
 # SymPy reorders and renames what a user writes for a dimension; this leads back to it.

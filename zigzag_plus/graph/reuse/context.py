@@ -9,7 +9,6 @@ import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
-from zigzag_plus.graph.context import ShapesContext
 from zigzag_plus.graph.reuse import sources
 from zigzag_plus.graph.reuse.measures import Widths, is_costed_as_activation
 from zigzag_plus.graph.reuse.nodes import NodePlans, Snapshot
@@ -19,6 +18,7 @@ from zigzag_plus.graph.reuse.records import ComputeEvent, InPlaceReuse, MemoryPl
 from zigzag_plus.graph.reuse.schedule import Schedule
 from zigzag_plus.graph.reuse.sources import AnyGraph, AnyNodes
 from zigzag_plus.graph.reuse.tags import SHAPE, tag_node, tag_values
+from zigzag_plus.graph.shapes.context import ShapesContext
 
 _Item = TypeVar("_Item")
 _PREFIX = "zigzag_plus."

@@ -8,11 +8,11 @@ import onnx_ir as ir
 from zigzag_plus.graph import dims
 from zigzag_plus.graph.branches import merged_into
 from zigzag_plus.graph.dims import Dim
-from zigzag_plus.graph.infos import Info, OptionalInfo, SequenceInfo, TensorInfo
 from zigzag_plus.graph.nodes import is_standard
 from zigzag_plus.graph.reuse.operators import element_bits, elements_of
 from zigzag_plus.graph.reuse.schedule import Schedule, arms_of_if
 from zigzag_plus.graph.reuse.sizes import largest, total
+from zigzag_plus.graph.shapes.infos import Info, OptionalInfo, SequenceInfo, TensorInfo
 
 # The bits of one element of a value, from its key and its type; 0 if they are not known.
 Widths = Callable[[str, ir.DataType | None], int]

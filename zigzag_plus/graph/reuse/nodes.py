@@ -4,8 +4,8 @@ from functools import cached_property
 
 import onnx_ir as ir
 
-from zigzag_plus.core.buffers import plan_buffers
-from zigzag_plus.core.buffers_summary import Size, by_buffer
+from zigzag_plus.core.buffers.planning import plan_buffers
+from zigzag_plus.core.buffers.summary import Size, by_buffer
 from zigzag_plus.graph.dims import Dim
 from zigzag_plus.graph.reuse.measures import stored_bytes
 from zigzag_plus.graph.reuse.planning import GraphPlan

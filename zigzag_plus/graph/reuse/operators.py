@@ -5,11 +5,11 @@ from math import prod
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.annotations import known_value
 from zigzag_plus.graph.constants import Array, read_small
 from zigzag_plus.graph.dims import Dim, as_dim
-from zigzag_plus.graph.infos import Info, TensorInfo, fixed_value, of_type
 from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.shapes.annotations import known_value
+from zigzag_plus.graph.shapes.infos import Info, TensorInfo, fixed_value, of_type
 
 # What is known of a value; by default, what is stored on it.
 Describe = Callable[[ir.Value], Info]

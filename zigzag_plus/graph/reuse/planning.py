@@ -6,8 +6,8 @@ from functools import cached_property
 
 import onnx_ir as ir
 
-from zigzag_plus.core.buffers import plan_buffers
-from zigzag_plus.core.buffers_summary import MemoryPlan, by_buffer, placements, summarize
+from zigzag_plus.core.buffers.planning import plan_buffers
+from zigzag_plus.core.buffers.summary import MemoryPlan, by_buffer, placements, summarize
 from zigzag_plus.graph import dims
 from zigzag_plus.graph.dims import Dim
 from zigzag_plus.graph.reuse.measures import Measures, Widths

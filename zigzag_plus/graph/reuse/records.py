@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from zigzag_plus.core.buffers_summary import MemoryPlan
+from zigzag_plus.core.buffers.summary import MemoryPlan
 
 __all__ = ["ComputeEvent", "InPlaceReuse", "MemoryPlan"]
 

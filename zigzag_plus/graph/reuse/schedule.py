@@ -7,15 +7,15 @@ from itertools import count
 import onnx_ir as ir
 
 from zigzag_plus.core.branch import Branch
-from zigzag_plus.core.buffers import Step
+from zigzag_plus.core.buffers.planning import Step
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.branches import ARMS, MERGE, arms_of, branch_of, is_merge, merged_into
 from zigzag_plus.graph.constants import RANDOM
 from zigzag_plus.graph.hoisting import UniqueNames
-from zigzag_plus.graph.infos import Info
 from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, subgraphs
 from zigzag_plus.graph.reuse.operators import overwritable_inputs, stored_info, viewed_input
-from zigzag_plus.graph.scope import Scope
+from zigzag_plus.graph.shapes.infos import Info
+from zigzag_plus.graph.shapes.scope import Scope
 
 # In place of a constant as the source of a view, which is then a copy.
 _NO_BUFFER = ""

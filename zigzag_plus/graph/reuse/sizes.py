@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import sympy  # type: ignore[import-untyped, unused-ignore]
 
-from zigzag_plus.core.buffers_summary import Size
+from zigzag_plus.core.buffers.summary import Size
 from zigzag_plus.graph.dims import Dim, as_dim, written
 
 _CACHED = 4096

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from zigzag_plus.graph.annotations import known_value
 from zigzag_plus.graph.constants import Array, read_small, tensor_in
 from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.shapes.annotations import known_value
 
 # Before it, every initializer had to be listed as an input. From it on, one that is listed is only a default.
 IR_WITH_DEFAULTS = 4

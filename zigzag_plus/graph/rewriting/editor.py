@@ -8,16 +8,16 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.branches import BRANCH
 from zigzag_plus.graph.constants import read_small
-from zigzag_plus.graph.context import ShapesContext
 from zigzag_plus.graph.hoisting import UniqueNames, release, rename
-from zigzag_plus.graph.infos import TensorInfo, ir_shape, ir_type, of_type
-from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.graph.nodes import node_names, subgraphs, values_read
 from zigzag_plus.graph.origins import note_removal, origins_of, reads_as, roster_of, set_origins, set_reads_as
 from zigzag_plus.graph.rewriting.context import IR_WITH_DEFAULTS, RewriteContext
 from zigzag_plus.graph.rewriting.pattern import NewNode, Replacement
 from zigzag_plus.graph.rewriting.placement import Order, heirs_of
 from zigzag_plus.graph.rewriting.records import LocalRewriting, record_of
+from zigzag_plus.graph.shapes.context import ShapesContext
+from zigzag_plus.graph.shapes.infos import TensorInfo, ir_shape, ir_type, of_type
 
 PRECISION_ATTRIBUTES = ("weight_size", "act_size", "output_size")
 GraphPath = tuple[tuple[str, str], ...]

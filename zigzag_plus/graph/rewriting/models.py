@@ -8,11 +8,9 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.context import ShapesContext
+from zigzag_plus.graph.building.disputed import DISPUTED_OPERATORS, withdraw_disputed_shapes
 from zigzag_plus.graph.dims import from_zero
-from zigzag_plus.graph.disputed import DISPUTED_OPERATORS, withdraw_disputed_shapes
 from zigzag_plus.graph.hoisting import Names, name_node
-from zigzag_plus.graph.infos import Info, TensorInfo, of_type
 from zigzag_plus.graph.loading import graph_name, has_sparse_weights, load_model, quiet_ir
 from zigzag_plus.graph.nodes import node_names
 from zigzag_plus.graph.rewriting.context import RewriteContext, initializer
@@ -21,6 +19,8 @@ from zigzag_plus.graph.rewriting.pattern import NewNode, Pattern, Replacement
 from zigzag_plus.graph.rewriting.records import LocalRewriting, record_of
 from zigzag_plus.graph.rewriting.registry import patterns_from
 from zigzag_plus.graph.rewriting.rewriter import rewrite
+from zigzag_plus.graph.shapes.context import ShapesContext
+from zigzag_plus.graph.shapes.infos import Info, TensorInfo, of_type
 
 _Patterns = Iterable[Pattern | str] | None
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.branches import is_merge
-from zigzag_plus.graph.journal import record_change
+from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.graph.nodes import values_read
 from zigzag_plus.graph.rewriting.context import NotComputableError, RewriteContext
 from zigzag_plus.graph.rewriting.editor import Editor

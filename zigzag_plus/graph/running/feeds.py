@@ -9,8 +9,8 @@ import onnx_ir as ir
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.graph.constants import is_small
-from zigzag_plus.graph.infos import Info, SequenceInfo, TensorInfo
 from zigzag_plus.graph.nodes import fed_inputs
+from zigzag_plus.graph.shapes.infos import Info, SequenceInfo, TensorInfo
 
 
 def check_feeds(graph: ir.Graph, feeds: Mapping[str, Any], label: str) -> dict[str, Any]:

@@ -10,12 +10,12 @@ import numpy as np
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.infos import TensorInfo
 from zigzag_plus.graph.nodes import fed_inputs, is_standard, subgraphs
 from zigzag_plus.graph.reuse.planning import GraphPlan
 from zigzag_plus.graph.reuse.schedule import Schedule, arms_of_if
 from zigzag_plus.graph.running.kernels import Kernels
 from zigzag_plus.graph.running.store import ExecutionEvent, Store
+from zigzag_plus.graph.shapes.infos import TensorInfo
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from zigzag_plus.graph.loading import load_model
 from zigzag_plus.graph.loops import flatten_loops
 from zigzag_plus.graph.nodes import fed_inputs
 from zigzag_plus.graph.origins import take_roster
-from zigzag_plus.graph.shapes import infer_shapes
+from zigzag_plus.graph.shapes.bound_model import infer_shapes
 from zigzag_plus.lint.sizes import Sizes
 from zigzag_plus.workload.graph import Workload
 from zigzag_plus.workload.lowering.custom import registered_lowering

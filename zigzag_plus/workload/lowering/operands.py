@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from zigzag_plus.graph.nodes import static_shape
-from zigzag_plus.graph.shapes import why_unknown
+from zigzag_plus.graph.shapes.annotations import why_unknown
 
 Shape = tuple[int, ...]
 

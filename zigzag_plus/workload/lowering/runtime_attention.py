@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.shapes import known_value
+from zigzag_plus.graph.shapes.annotations import known_value
 from zigzag_plus.workload.lowering.attention import (
     Heads,
     attend,

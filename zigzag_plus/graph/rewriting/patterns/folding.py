@@ -7,13 +7,13 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from zigzag_plus.graph.annotations import known_value
 from zigzag_plus.graph.constants import Array, evaluate, is_small
 from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.rewriting.context import NotComputableError, RewriteContext
 from zigzag_plus.graph.rewriting.pattern import Pattern, Replacement
 from zigzag_plus.graph.rewriting.patterns.reading import VIEWS, is_needed
-from zigzag_plus.graph.rules.onnx_rules import find_schema
+from zigzag_plus.graph.shapes.annotations import known_value
+from zigzag_plus.graph.shapes.rules.onnx_rules import find_schema
 
 _WIDEST_QUANTIZED_INTEGER = 16
 _WIDEST_QUANTIZED_FLOAT = 8

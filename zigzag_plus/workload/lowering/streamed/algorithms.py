@@ -3,7 +3,7 @@
 from collections import Counter
 from math import ceil, log2
 
-from zigzag_plus.graph.shapes import known_value
+from zigzag_plus.graph.shapes.annotations import known_value
 from zigzag_plus.workload.lowering.operands import int_attribute, optional_input
 from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work
 

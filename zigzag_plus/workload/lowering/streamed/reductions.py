@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from zigzag_plus.graph.shapes import known_value
+from zigzag_plus.graph.shapes.annotations import known_value
 from zigzag_plus.workload.lowering.operands import int_attribute, optional_input
 from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work, row_of
 

@@ -1,0 +1,1 @@
+"""A record of the changes to a model."""

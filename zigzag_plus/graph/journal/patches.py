@@ -1,0 +1,199 @@
+"""Makes `onnx_ir` report its edits: through one journal of its own, and through more patches for what that misses."""
+
+import contextlib
+import functools
+from collections import UserDict
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakValueDictionary
+
+import onnx_ir as ir
+from onnx_ir import _graph_containers as containers
+from onnx_ir import journaling
+from onnx_ir._core import TensorBase
+from onnx_ir._metadata import MetadataStore
+
+from zigzag_plus.graph.journal.entry import describe
+
+Report = Callable[[object, str, str | None], None]
+
+_MOST_CHARACTERS = 2000  # the details of a new model are its whole text
+_PATCHED: tuple[type, ...] = (
+    *(ir.Node, ir.Value, ir.Graph, ir.Model, ir.Function, ir.Attr, ir.Shape, MetadataStore),
+    *(containers._GraphIO, containers.GraphInitializers, containers.Attributes),
+    TensorBase,
+)
+_FIELDS: dict[type, tuple[str, ...]] = {
+    ir.Node: ("doc_string",),
+    ir.Value: ("dtype", "doc_string"),
+    ir.Graph: ("name", "doc_string"),
+    ir.Function: ("doc_string",),
+    ir.Attr: ("name",),
+    ir.Model: ("graph", "ir_version", "domain", "model_version", "producer_name", "producer_version", "doc_string"),
+    next(base for base in ir.TensorType.__mro__ if "dtype" in vars(base)): ("dtype",),
+}
+_LAST_FIELDS: dict[type, str] = {ir.Node: "_graph", ir.Graph: "_nodes"}
+_DICTS: dict[type, dict[str, str]] = {
+    ir.Node: {"metadata_props": "metadata"},
+    ir.Value: {"metadata_props": "metadata"},
+    ir.Graph: {"metadata_props": "metadata", "opset_imports": "opset"},
+    ir.Function: {"metadata_props": "metadata", "opset_imports": "opset"},
+    ir.Model: {"metadata_props": "metadata", "opset_imports": "opset", "functions": "function"},
+}
+
+
+class _Relay(journaling.Journal):
+    """The only one of `onnx_ir`'s journals that we open, as two of them undo each other's patches."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__()
+        self.report = report
+        self.before = {kind: dict(vars(kind)) for kind in (*_PATCHED, *_FIELDS)}
+
+    def record(self, obj: Any, operation: str, details: str | None = None) -> None:
+        # A node gets its attributes, and a graph its inputs, while it is half made; its `init` follows.
+        last_field = _LAST_FIELDS.get(type(obj))
+        if last_field is None or hasattr(obj, last_field):
+            self.report(obj, operation, details and details[:_MOST_CHARACTERS])
+
+
+_relays: list[_Relay] = []
+_owners: "WeakValueDictionary[int, Any]" = WeakValueDictionary()
+
+
+def install(report: Report) -> None:
+    relay = _Relay(report)
+    _relays.append(relay.__enter__())
+    try:
+        _patch_gaps()
+    except BaseException:
+        uninstall()
+        raise
+
+
+def uninstall() -> None:
+    """`onnx_ir` puts back look-alikes of its properties; here each class gets back the very objects that it had."""
+    relay = _relays.pop()
+    relay.__exit__(None, None, None)
+    for kind, before in relay.before.items():
+        for name, now in list(vars(kind).items()):
+            if name not in before and callable(now):
+                delattr(kind, name)
+            elif before.get(name, now) is not now:
+                setattr(kind, name, before[name])
+    _owners.clear()
+
+
+def _tell(obj: object, operation: str, details: str) -> None:
+    for relay in _relays[-1:]:
+        relay.record(obj, operation, details)
+
+
+def _patch_gaps() -> None:
+    for kind, names in _FIELDS.items():
+        for name in names:
+            _patch_field(kind, name)
+    for kind, subjects in _DICTS.items():
+        for name, subject in subjects.items():
+            _patch_dict(kind, name, subject)
+        _patch_meta(kind)
+    _after(ir.Node, "replace_input_with", lambda node, index, value: (node, f"index={index}, value={describe(value)}"))
+    _after(ir.Shape, "__setitem__", lambda shape, index, value: (shape, f"index={index}, value={value!r}"), "set_dim")
+    _after(containers.Attributes, "__delitem__", lambda self, key: (self._owner, f"key={key!r}"), "delete_attribute")
+    _after(containers._GraphIO, "__delitem__", lambda self, i: (self._graph, f"index={i}"), "delete_io")
+    _after(MetadataStore, "__setitem__", _meta_edit, "set_meta")
+    _after(MetadataStore, "__delitem__", _meta_edit, "delete_meta")
+
+
+def _after(kind: type, name: str, subject: Callable[..., tuple[object, str]], operation: str = "") -> None:
+    original = getattr(kind, name)
+
+    @functools.wraps(original)
+    def patched(*arguments: Any, **keywords: Any) -> None:
+        original(*arguments, **keywords)
+        obj, details = subject(*arguments, **keywords)
+        if obj is not None:
+            _tell(obj, operation or name, details)
+
+    setattr(kind, name, patched)
+
+
+def _patch_field(kind: type, name: str) -> None:
+    """A property or a slot. A slot that has no value yet is being filled by `__init__`."""
+    original = vars(kind)[name]
+
+    def setter(obj: object, value: object) -> None:
+        details = ""
+        with contextlib.suppress(AttributeError):
+            details = f"{describe(original.__get__(obj))} -> {describe(value)}"
+        original.__set__(obj, value)
+        if details:
+            _tell(obj, f"set_{name}", details)
+
+    setattr(kind, name, property(original.__get__, setter))
+
+
+def _patch_dict(kind: type, name: str, subject: str) -> None:
+    read = vars(kind)[name].__get__
+    setattr(kind, name, property(lambda owner: _Watched(read(owner), owner, subject)))
+
+
+def _patch_meta(kind: type) -> None:
+    """A store does not know whose it is."""
+    read = vars(kind)["meta"].__get__
+
+    def getter(owner: object) -> object:
+        store = read(owner)
+        _owners[id(store)] = owner
+        return store
+
+    kind.meta = property(getter)  # type: ignore[attr-defined]
+
+
+def _meta_edit(store: MetadataStore, key: str, *item: object) -> tuple[object, str]:
+    """What we ourselves note on a node is no edit of the model."""
+    owner = None if str(key).startswith("zigzag_plus.") else _owners.get(id(store), store)
+    return owner, f"key={key!r}" + "".join(f", value={describe(each)}" for each in item if owner is not None)
+
+
+class _Watched(UserDict[Any, Any], dict[Any, Any]):  # type: ignore[misc]
+    """Stands for a plain dict, which cannot be patched, and edits that very dict. It is a `dict` too, for `json`."""
+
+    def __init__(self, data: dict[Any, Any], owner: object, subject: str) -> None:
+        self.data: dict[Any, Any] = data.data if isinstance(data, _Watched) else data
+        self.owner, self.subject = owner, subject
+        dict.update(self, self.data)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.data[key] = value
+        dict.__setitem__(self, key, value)
+        _tell(self.owner, f"set_{self.subject}", f"key={key!r}, value={describe(value)}")
+
+    def __delitem__(self, key: Any) -> None:
+        del self.data[key]
+        dict.pop(self, key, None)
+        _tell(self.owner, f"delete_{self.subject}", f"key={key!r}")
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __or__(self, other: Any) -> Any:
+        return self.data | dict(other)
+
+    def __ror__(self, other: Any) -> Any:
+        return dict(other) | self.data
+
+    def __ior__(self, other: Any) -> Any:
+        self.update(other)
+        return self
+
+    def __reversed__(self) -> Any:
+        return reversed(self.data)
+
+    def __reduce_ex__(self, _: object) -> Any:
+        return dict, (self.data,)
+
+    def copy(self) -> Any:
+        return dict(self.data)
+
+    __copy__ = copy

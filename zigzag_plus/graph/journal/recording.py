@@ -1,0 +1,165 @@
+"""The journal, and how our own code records in it. ONNX is imported only when a journal is opened."""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple, Self, TextIO
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.files import write_atomically
+from zigzag_plus.graph.journal.entry import JournalEntry, new_entry
+
+_SAMPLED_CHARACTERS = 4096
+
+
+class Journal:
+    """Inside `with`, records each edit that this thread makes to an `onnx_ir` object, and each change by a stage.
+
+    Journals may nest or overlap: every open one gets the entry. The classes of `onnx_ir` are patched while any is open.
+    """
+
+    def __init__(self) -> None:
+        self._entries: list[JournalEntry] = []
+        self._hooks: list[Callable[[JournalEntry], None]] = []
+
+    def __enter__(self) -> Self:
+        from zigzag_plus.graph.journal import patches
+
+        with _lock:
+            if not _open:
+                patches.install(_record_edit)
+            _open.append((self, threading.get_ident()))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        from zigzag_plus.graph.journal import patches
+
+        with _lock:
+            own = [opening for opening in _open if opening[0] is self]
+            if own:
+                _open.remove(next((each for each in own if each[1] == threading.get_ident()), own[-1]))
+                if not _open:
+                    patches.uninstall()
+
+    @property
+    def entries(self) -> Sequence[JournalEntry]:
+        """Oldest first."""
+        return self._entries
+
+    def record(self, obj: object, operation: str, details: str | None = None) -> None:
+        """Add an entry of your own to this journal, open or not."""
+        self._add(new_entry(obj, operation, details, _scope.get().stage, whole_stack=True))
+
+    def filter(
+        self,
+        operation: str | Callable[[JournalEntry], object] | None = None,
+        class_name: str | type | None = None,
+        *,
+        stage: str | None = None,
+        name: str | None = None,
+    ) -> list[JournalEntry]:
+        """The entries that have all of the fields given. In the place of `operation`, a function may test each."""
+        entries = [entry for entry in self._entries if not callable(operation) or operation(entry)]
+        given = {
+            "operation": None if callable(operation) else operation,
+            "class_name": class_name.__name__ if isinstance(class_name, type) else class_name,
+            "stage": stage,
+            "name": name,
+        }
+        wanted = [(key, value) for key, value in given.items() if value is not None]
+        return [entry for entry in entries if all(getattr(entry, key) == value for key, value in wanted)]
+
+    def add_hook(self, hook: Callable[[JournalEntry], None]) -> None:
+        """Call `hook` with each new entry. What a hook itself edits is not recorded."""
+        self._hooks.append(hook)
+
+    def clear_hooks(self) -> None:
+        self._hooks.clear()
+
+    def display(self, file: TextIO | None = None, *, full: bool = False) -> None:
+        """Print a line for each entry, or with `full` all that is known of it."""
+        for entry in tuple(self._entries):
+            if full:
+                entry.display(file)
+            print("" if full else entry, file=file)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the entries as JSON Lines, in one step. Only a file of text is replaced, and so no model or weights."""
+        if _is_binary(Path(path)):
+            raise ZigzagPlusError(f"{path}: the journal would overwrite a file that is not text. Give another file.")
+        write_atomically(Path(path), "".join(json.dumps(entry.to_dict()) + "\n" for entry in self._entries))
+
+    def _add(self, entry: JournalEntry) -> None:
+        self._entries.append(entry)
+        if self._hooks:
+            with _scoped(_scope.get()._replace(records_edits=False)):
+                for hook in tuple(self._hooks):
+                    hook(entry)
+
+
+def _is_binary(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open(encoding="utf-8") as file:
+            return "\0" in file.read(_SAMPLED_CHARACTERS)
+    except UnicodeDecodeError:
+        return True
+    except OSError:
+        return False  # writing says what is wrong
+
+
+class _Scope(NamedTuple):
+    stage: str | None = None
+    journal: Journal | None = None
+    records_edits: bool = True
+
+
+_scope = ContextVar("journal scope", default=_Scope())  # noqa: B039  # a tuple
+_lock = threading.Lock()
+_open: list[tuple[Journal, int]] = []
+
+
+def record_change(obj: object, operation: str, details: str | None = None) -> None:
+    """How our own code tells of a change: to the run's journal under the current stage, and to every open journal."""
+    scope = _scope.get()
+    if journals := _listening(scope.journal):
+        entry = new_entry(obj, operation, details, scope.stage, whole_stack=False)
+        for journal in journals:
+            journal._add(entry)
+
+
+@contextmanager
+def in_stage(name: str, journal: Journal, *, records_itself: bool) -> Iterator[None]:
+    """A stage that `records_itself` calls `record_change`, and the many small edits behind a change are left out."""
+    with _scoped(_Scope(name, journal, not records_itself)):
+        yield
+
+
+@contextmanager
+def _scoped(scope: _Scope) -> Iterator[None]:
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+def _listening(also: Journal | None) -> list[Journal]:
+    if not _open:
+        return [] if also is None else [also]
+    thread = threading.get_ident()
+    journals = [journal for journal, opener in tuple(_open) if opener == thread]
+    return list(dict.fromkeys(journals if also is None else [*journals, also]))
+
+
+def _record_edit(obj: object, operation: str, details: str | None) -> None:
+    scope = _scope.get()
+    if scope.records_edits and (journals := _listening(None)):
+        entry = new_entry(obj, operation, details, scope.stage, whole_stack=True)
+        for journal in journals:
+            journal._add(entry)

@@ -1,0 +1,163 @@
+"""Executes a model node by node with the kernels of ONNX's reference evaluator, by the plan of its buffers."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import onnx_ir as ir
+from onnx_ir.passes.common import NameFixPass
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.examples import resolve
+from zigzag_plus.core.spelling import suggest
+from zigzag_plus.graph.functions import inline_functions
+from zigzag_plus.graph.loading import graph_name, load_model
+from zigzag_plus.graph.nodes import fed_inputs
+from zigzag_plus.graph.reuse.nodes import last_uses
+from zigzag_plus.graph.reuse.operators import element_bits
+from zigzag_plus.graph.reuse.planning import GraphPlan
+from zigzag_plus.graph.reuse.schedule import Schedule
+from zigzag_plus.graph.running.feeds import check_feeds, info_of
+from zigzag_plus.graph.running.kernels import Kernels
+from zigzag_plus.graph.running.store import ExecutionEvent, Store
+from zigzag_plus.graph.running.walk import Preparation, Walk
+from zigzag_plus.graph.shapes.context import ShapesContext
+from zigzag_plus.graph.shapes.infos import TensorInfo, fixed_value
+
+if TYPE_CHECKING:
+    from onnx.reference.op_run import OpRun
+
+__all__ = ["Evaluator", "ExecutionEvent"]
+
+
+class Evaluator:
+    """Runs `model`, which is a path, a `ModelProto`, an `onnx_ir.Model` or a builder, and is not changed.
+
+    `verbose` 1 prints each node, and 2 each value too. With `release_intermediates`, a value is dropped after its last
+    use. With `arena`, every activation lies in one block of memory, at the offset that the plan gives it. `new_ops`
+    are kernels of your own, as ONNX's `ReferenceEvaluator` takes them.
+    """
+
+    def __init__(
+        self,
+        model: object,
+        *,
+        verbose: int = 0,
+        events_enabled: bool = False,
+        release_intermediates: bool = True,
+        arena: bool = False,
+        new_ops: "Sequence[type[OpRun]]" = (),
+    ) -> None:
+        if arena and not release_intermediates:
+            raise ZigzagPlusError("the arena gives the room of intermediates to others. Leave out one of the options.")
+        self.verbose, self.events_enabled = verbose, events_enabled
+        self._releases, self._in_arena = release_intermediates, arena
+        self._model, self._label = _open(model, {(kernel.op_domain, kernel.__name__) for kernel in new_ops})
+        self._kernels = Kernels(self._model, self._label, new_ops)
+        self._prepared: tuple[object, Preparation] | None = None
+        self._events: list[ExecutionEvent] = []
+        self._peak_bytes = 0
+
+    @property
+    def input_names(self) -> list[str]:
+        return [str(value.name) for value in fed_inputs(self._model.graph)]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [str(value.name) for value in self._model.graph.outputs]
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most that the activations of the last run took at one time."""
+        return self._peak_bytes
+
+    def events(self) -> list[ExecutionEvent]:
+        """Those of the last run, also if it failed. There are none without `events_enabled`."""
+        return list(self._events)
+
+    def run(self, output_names: Sequence[str] | None, feeds: Mapping[str, Any]) -> list[Any]:
+        """The values of these names, which may be intermediates too; with None, the model's outputs."""
+        if isinstance(output_names, str):
+            raise TypeError(f"give the names as a list: [{output_names!r}]")
+        names = self.output_names if output_names is None else list(output_names)
+        given = check_feeds(self._model.graph, feeds, self._label)
+        prepared = self._prepare(given)
+        own = [key for key, value in prepared.schedule.values.items() if value.graph is self._model.graph]
+        for name in set(names).difference(own):
+            raise ZigzagPlusError(f"{self._label}: there is no value `{name}`. {suggest(str(name), own)}")
+        self._events = []
+        store = Store(prepared.schedule, prepared.plan, self._tell)
+        found = Walk(prepared, self._kernels, store, set(names)).run(given)
+        self._peak_bytes = store.peak_bytes
+        return [found[name] for name in names]
+
+    def _tell(self, event: ExecutionEvent) -> None:
+        if self.events_enabled:
+            self._events.append(event)
+        if self.verbose >= (1 if event.action == "node" else 2):
+            print("".join(char if char.isprintable() else repr(char)[1:-1] for char in str(event)))
+
+    def _prepare(self, feeds: Mapping[str, Any]) -> Preparation:
+        """Lifetimes hold for any input. An arena is planned again when a size changes, or an input that can set one."""
+        graph = self._model.graph
+        infos = {
+            name: info
+            for name, content in (feeds.items() if self._in_arena else ())
+            if (info := info_of(content, with_value=name in graph.initializers or _is_index(content))) is not None
+        }
+        signature = {name: _signature(info) for name, info in infos.items()}
+        if self._prepared is None or self._prepared[0] != signature:
+            if self._in_arena:
+                plan = self._plan(infos)
+                prepared = Preparation(plan.schedule, last_uses(plan.schedule), plan)
+            else:
+                schedule = Schedule(graph)
+                prepared = Preparation(schedule, last_uses(schedule) if self._releases else [()] * len(schedule.steps))
+            self._prepared = signature, prepared
+        return self._prepared[1]
+
+    def _plan(self, infos: Mapping[str, Any]) -> GraphPlan:
+        shapes, model = ShapesContext(), self._model
+        for name in infos.keys() - {value.name for value in model.graph.inputs}:
+            # Inference lets only an input override what the graph stores.
+            model.graph.inputs.append(model.graph.initializers[name])
+        for value in model.graph.inputs:
+            if value.name in infos:
+                shapes[value] = infos[str(value.name)]
+        shapes.infer_model(model)
+        # NumPy gives even the narrowest element a byte.
+        plan = GraphPlan(Schedule(model.graph, shapes._scope), lambda _, dtype: -(-element_bits(dtype) // 8) * 8)
+        if not plan.is_bound:
+            key = next(key for key, size in plan.sizes.items() if not isinstance(size, int))
+            cause = plan.schedule.infos[plan.schedule.values[key]].cause or "its type has no fixed size"
+            raise ZigzagPlusError(f"{self._label}: `{key}` cannot be given a place, as {cause}. Run without the arena.")
+        return plan
+
+
+def _open(source: object, own_kernels: set[tuple[str, str]]) -> tuple[ir.Model, str]:
+    if hasattr(source, "to_onnx"):
+        source = source.to_onnx()
+    if isinstance(source, str | os.PathLike):
+        source = resolve(os.fspath(source), "inputs")
+    label = graph_name(source) or str(source)
+    model = load_model(source, label)
+    if isinstance(source, Path):
+        ir.external_data.set_base_dir(model.graph, source.parent)
+    inline_functions(model, label, lambda function: (function.domain, function.name) in own_kernels)
+    # Kernels know values by name. Nodes keep the names that `inspect` gives them.
+    names = {node: node.name for node in model.graph.all_nodes()}
+    NameFixPass()(model)
+    for node, name in names.items():
+        node.name = name
+    return model, label
+
+
+def _is_index(content: Any) -> bool:
+    return getattr(content, "dtype", None) in ("int32", "int64")
+
+
+def _signature(info: object) -> object:
+    if isinstance(info, TensorInfo):
+        return info.dtype, info.shape, None if (value := fixed_value(info)) is None else value.tobytes()
+    return [_signature(element) for element in getattr(info, "elements", ())]

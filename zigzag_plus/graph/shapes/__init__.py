@@ -1,0 +1,1 @@
+"""Shape inference, with symbols for the sizes that are open."""

@@ -1,0 +1,65 @@
+"""Writes what inference found onto the model's values and nodes, and reads it from there."""
+
+import onnx_ir as ir
+
+from zigzag_plus.graph.constants import Array
+from zigzag_plus.graph.dims import to_ir
+from zigzag_plus.graph.shapes.infos import fixed_value, ir_shape, ir_type
+from zigzag_plus.graph.shapes.scope import Scope
+
+_CAUSE = "zigzag_plus.unknown_shape_cause"
+_VALUE = "zigzag_plus.known_value"
+_TRIPS = "zigzag_plus.trip_count"
+
+
+def write_scope(scope: Scope) -> None:
+    for value, info in scope.infos.items():
+        if isinstance(value, str):
+            continue
+        value.type, value.shape = ir_type(info) or value.type, ir_shape(info)
+        for key, found in ((_CAUSE, info.cause), (_VALUE, fixed_value(info))):
+            if found is not None:
+                value.meta[key] = found
+            else:
+                value.meta.pop(key, None)
+        if (producer := value.producer()) is not None and value is producer.outputs[0]:
+            _clear_skipped(scope, producer, info.cause)
+    for node, trips in scope.trip_counts.items():
+        node.meta[_TRIPS] = to_ir(trips)
+    for child in scope.children.values():
+        write_scope(child)
+
+
+def _clear_skipped(scope: Scope, node: ir.Node, cause: str | None) -> None:
+    """In a subgraph that was not inferred, the file's shapes would pass for inferred ones."""
+    for name, attribute in node.attributes.items():
+        if attribute.type != ir.AttributeType.GRAPH or attribute.is_ref() or (node, name) in scope.children:
+            continue
+        nodes = list(attribute.as_graph().all_nodes())
+        for each in (node, *nodes):
+            each.meta.pop(_TRIPS, None)
+        for value in (value for inner in nodes for value in inner.outputs):
+            value.shape = None
+            value.meta.pop(_VALUE, None)
+            value.meta[_CAUSE] = cause or f"the subgraph `{name}` of node `{scope.name_of(node)}` is not inferred"
+
+
+def why_unknown(value: ir.Value) -> str:
+    """The first cause, however many nodes earlier, of this value's unknown shape."""
+    return str(value.meta.get(_CAUSE, f"the model gives no shape for `{value.name}`"))
+
+
+def known_value(value: ir.Value) -> Array | None:
+    """The content of a small tensor, if inference found it. In a body, only one that every iteration has."""
+    return value.meta.get(_VALUE)
+
+
+def trip_count(node: ir.Node) -> int | None:
+    """How often a `Loop`, `Scan` or `SequenceMap` runs its body, if inference found a number."""
+    trips = node.meta.get(_TRIPS)
+    return trips if isinstance(trips, int) else None
+
+
+def symbolic_trip_count(node: ir.Node) -> int | ir.SymbolicDim:
+    """As `trip_count`, for a model that is not bound."""
+    return node.meta.get(_TRIPS, ir.SymbolicDim(None))  # type: ignore[no-any-return]

@@ -1,0 +1,49 @@
+"""The shapes that the user assumes for inner tensors whose size depends on the data, such as a predicted length."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.shapes.infos import Info, TensorInfo, is_resolved
+from zigzag_plus.graph.shapes.scope import Scope
+
+Anchor = Callable[[Scope, ir.Node, ir.Value, Info], Info]
+
+
+class AssumedShapes:
+    """An anchor that goes before `otherwise`. It fills in the open sizes, and overrules none that is known."""
+
+    def __init__(self, shapes: Mapping[str, Sequence[int]], otherwise: Anchor, label: str) -> None:
+        self._shapes, self._otherwise, self._label = shapes, otherwise, label
+        self._taken: dict[str, None] = {}
+        self._faults: dict[str, str] = {}
+
+    def __call__(self, scope: Scope, node: ir.Node, value: ir.Value, info: Info) -> Info:
+        name = str(value.name)
+        if (shape := self._shapes.get(name)) is None:
+            return self._otherwise(scope, node, value, info)
+        if not isinstance(info, TensorInfo):
+            self._faults[name] = "it is no tensor. Leave it out"
+            return info
+        found = [None] * len(shape) if info.shape is None else info.shape
+        pairs = zip(found, shape, strict=False)
+        if len(found) != len(shape) or any(isinstance(own, int) and own != size for own, size in pairs):
+            template = "x".join(str(own) if isinstance(own, int) else "N" for own in found) or "[]"
+            self._faults[name] = f"its shape is {template}. Give only the sizes that depend on the data"
+            return info
+        if is_resolved(info):
+            return info
+        self._taken[name] = None
+        return replace(info, shape=list(shape), cause=None)
+
+    def notes(self) -> Iterator[Diagnostic]:
+        """To be asked after the inference. Raises if a shape cannot be."""
+        for name, fault in self._faults.items():
+            raise ZigzagPlusError(f"{self._label}: --input-shape: `{name}` is computed by the model, and {fault}.")
+        for name in self._taken:
+            shape = "x".join(map(str, self._shapes[name])) or "[]"
+            message = f"the shape of `{name}` cannot be inferred, and the figures hold for the {shape} that is given."
+            yield Diagnostic("SHAPE003", "info", self._label, message)

@@ -1,0 +1,224 @@
+"""One forward pass over a graph: picks each node's rule, and says why where it gives no size."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from zigzag_plus.graph.constants import RANDOM, is_small
+from zigzag_plus.graph.dims import unknowns_in
+from zigzag_plus.graph.nodes import node_names
+from zigzag_plus.graph.shapes.infos import Info, InvalidInfo, TensorInfo, fixed_shape, fixed_value, is_resolved
+from zigzag_plus.graph.shapes.rules import contrib, control, elementwise, indexing, layout, products, sequences, windows
+from zigzag_plus.graph.shapes.rules.bounds import with_bounds
+from zigzag_plus.graph.shapes.rules.call import Call, Rule, ShapeError, TooLittleKnownError
+from zigzag_plus.graph.shapes.rules.onnx_rules import apply_schema, find_schema
+from zigzag_plus.graph.shapes.rules.values import with_values
+from zigzag_plus.graph.shapes.scope import Scope, plain_domain
+
+_STANDARD = {
+    op_type: rule
+    for family in (elementwise, indexing, layout, products, windows)
+    for op_type, rule in family.RULES.items()
+}
+_RULES: Mapping[str, Mapping[str, Rule]] = {
+    "": _STANDARD | sequences.RULES | control.RULES | contrib.STANDARD_DOMAIN_RULES,
+    contrib.DOMAIN: contrib.RULES,
+}
+# These give their outputs' contents themselves.
+_NOT_EVALUATED = frozenset((*sequences.RULES, *control.RULES, "Constant", "Identity", "Shape", "Size"))
+# What a rule trips over in a node with attributes or inputs of the wrong kind or number.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, ir.serde.SerdeError)
+_MOST_SEARCHED_FOR_INPUTS = 64
+
+# Rules of the user's own that hold for every model.
+REGISTERED: dict[tuple[str, str], Callable[[Scope, ir.Node], Info | Sequence[Info]]] = {}
+
+
+class _Omitted(TensorInfo):
+    """An input of a function that a call leaves out."""
+
+
+def infer_graph(scope: Scope, graph: ir.Graph, inputs: Sequence[Info | None] | None = None) -> list[Info]:
+    """Without `inputs`, these are as they were set in the scope, or else as the graph declares them."""
+    if graph not in scope.shared.named_graphs:
+        scope.shared.named_graphs.add(graph)
+        scope.shared.node_names |= node_names(graph)
+    if inputs is None:
+        inputs = [scope.find(value) or scope.declared(value) for value in graph.inputs]
+    for value in graph.initializers.values():
+        if not value.is_graph_input():
+            scope.store(value, scope.declared(value))
+    for value, info in zip(graph.inputs, inputs, strict=True):
+        scope.store(value, info or _Omitted())
+    for node in graph:
+        infer_node(scope, node)
+    return [scope.read(value) for value in graph.outputs]
+
+
+def infer_node(scope: Scope, node: ir.Node) -> list[Info]:
+    scope.shared.visits += 1
+    if scope.shared.events is not None:
+        scope.record("node", f"{scope.name_of(node)} ({node.op_type})")
+    found = [None if value is None else scope.read(value) for value in node.inputs]
+    inputs = [None if isinstance(info, _Omitted) else info for info in found]
+    call = Call(
+        node, scope, inputs, _attributes(scope, node), scope.opsets.get(plain_domain(node.domain), 0), infer_graph
+    )
+    own_cause = None
+    if invalid := next((info for info in inputs if isinstance(info, InvalidInfo)), None):
+        outputs: list[Info] = [invalid] * len(node.outputs)
+    else:
+        try:
+            outputs, own_cause = _outputs(call)
+        except ShapeError as error:
+            cause = scope.failures[node] = _about(call, f"is invalid at these sizes: {error}")
+            outputs = [InvalidInfo(cause=cause)] * len(node.outputs)
+    outputs += [TensorInfo()] * (len(node.outputs) - len(outputs))
+    stored = []
+    for value, inferred in zip(node.outputs, outputs, strict=False):
+        info = inferred
+        if type(info) is TensorInfo and info.dtype is None and isinstance(value.type, ir.TensorType):
+            info = replace(info, dtype=value.dtype)
+        if scope.shared.anchor is not None and not isinstance(info, InvalidInfo):
+            info = scope.shared.anchor(scope, node, value, info)
+        if info.cause is None and not is_resolved(info):
+            info = replace(info, cause=_first_cause(call, value, own_cause))
+        stored.append(info := scope.store(value, info))
+        if info.cause is not None and isinstance(info, TensorInfo):
+            for part in unknowns_in(info.shape or ()):
+                scope.shared.causes.setdefault(part, info.cause)
+    return stored
+
+
+def has_rule(scope: Scope, node: ir.Node) -> bool:
+    key = (plain_domain(node.domain), node.op_type)
+    return (
+        key in scope.shared.rules
+        or key in REGISTERED
+        or node.op_type in _RULES.get(key[0], ())
+        or node.op_identifier() in scope.shared.functions
+        or find_schema(node, scope.opsets) is not None
+    )
+
+
+def _attributes(scope: Scope, node: ir.Node) -> Mapping[str, ir.Attr]:
+    """In a function, with the caller's attributes in the place of references to them."""
+    attributes = {}
+    for name, attribute in node.attributes.items():
+        if not attribute.is_ref():
+            attributes[name] = attribute
+        elif (given := scope.arguments.get(attribute.ref_attr_name or "")) is not None:
+            attributes[name] = ir.Attr(name, given.type, given.value)
+    return attributes
+
+
+def _outputs(call: Call) -> tuple[list[Info], str | None]:
+    """And, where it is not the data, why a size may be open."""
+    node, shared = call.node, call.scope.shared
+    key = (plain_domain(node.domain), node.op_type)
+    if own := shared.rules.get(key) or REGISTERED.get(key):
+        return _custom(call, own), "gets no size from the shape rule that was set for it"
+    if function := shared.functions.get(node.op_identifier()):
+        return control.call_function(call, function), None
+    try:
+        outputs = _built_in(call, _RULES.get(key[0], {}).get(node.op_type))
+        if outputs is None:
+            return [], "has no shape rule in ONNX"
+        for info in outputs[: len(node.outputs)]:
+            _check_sizes(info)
+        if outputs and not key[0] and node.op_type not in _NOT_EVALUATED:
+            outputs = [with_bounds(call, info) for info in with_values(call, outputs)]
+    except _MALFORMED as error:
+        raise ShapeError(f"its inputs or attributes are not those of this operator ({error!s:.100})") from None
+    return outputs, None
+
+
+def _custom(call: Call, rule: Callable[[Scope, ir.Node], Info | Sequence[Info]]) -> list[Info]:
+    try:
+        outputs = _listed(rule(call.scope, call.node))
+        if not all(isinstance(info, Info) for info in outputs):
+            raise TypeError("it must return a TensorInfo, SequenceInfo or OptionalInfo for each output")
+    except Exception as error:  # noqa: BLE001  # the user's code; the rest of the model is still inferred
+        if not all(info is None or is_resolved(info) for info in call.inputs):
+            return []
+        raise ShapeError(f"the shape rule that was set for it failed ({type(error).__name__}: {error})") from None
+    for info in outputs:
+        _check_sizes(info)
+    return outputs
+
+
+def _built_in(call: Call, rule: Rule | None) -> list[Info] | None:
+    if rule is not None:
+        try:
+            return _listed(rule(call))
+        except TooLittleKnownError:
+            pass  # ONNX's rule may still find the type and the rank
+    if (schema := find_schema(call.node, call.scope.opsets)) is None:
+        return None if rule is None else []
+    try:
+        return apply_schema(call, schema)
+    except TooLittleKnownError:
+        return []
+    except ShapeError:
+        # Some of ONNX's rules take an open rank or size for a fault.
+        if rule is None and all(info is None or fixed_shape(info) is not None for info in call.inputs):
+            raise
+        return []
+
+
+def _listed(outputs: Info | Sequence[Info]) -> list[Info]:
+    return [outputs] if isinstance(outputs, Info) else list(outputs)
+
+
+def _check_sizes(info: Info) -> None:
+    if isinstance(info, TensorInfo) and any(isinstance(dim, int) and not 0 <= dim < 2**63 for dim in info.shape or ()):
+        raise ShapeError(f"its output would have the shape {list(info.shape or ())}")
+
+
+def _about(call: Call, cause: str) -> str:
+    return f"node `{call.scope.name_of(call.node)}` ({call.node.op_type}) {cause}"
+
+
+def _first_cause(call: Call, output: ir.Value, own: str | None) -> str:
+    for value, info in zip(call.node.inputs, call.inputs, strict=True):
+        if value is not None and info is not None and not is_resolved(info):
+            return info.cause or f"the model gives no shape for `{value.name}`"
+    for info in call.inputs:
+        if isinstance(info, TensorInfo) and info.value is not None and fixed_value(info) is None:
+            for part in unknowns_in(info.value.ravel()):
+                if part in call.scope.shared.causes:
+                    return call.scope.shared.causes[part]
+    if own is None and (names := _deciding_inputs(call.scope, output)):
+        options = " ".join(f"--input-value {name}=V" for name in names)
+        own = f"has a size that depends on the data of an input, which {options} sets"
+    mend = f"--input-shape {output.name}=SHAPE assumes one"
+    return _about(call, own or f"has a size that depends on the data, or on a constant that is absent; {mend}")
+
+
+def _deciding_inputs(scope: Scope, output: ir.Value) -> list[str]:
+    """The small inputs of the model that are all that is missing, apart from a first input that is only rearranged."""
+    node = output.producer()
+    assert node is not None
+    reads_first = node.op_type in ("ConstantOfShape", "NonZero", "Range", "Unique")
+    pending = [value for value in node.inputs[0 if reads_first else 1 :] if value is not None]
+    names = []
+    for value in pending:
+        info = scope.find(value) or TensorInfo()
+        if fixed_value(info) is not None:
+            continue
+        if not is_small(fixed_shape(info)) or len(pending) > _MOST_SEARCHED_FOR_INPUTS:
+            return []
+        if (producer := value.producer()) is not None and producer.inputs and producer.op_type not in RANDOM:
+            pending += [source for source in producer.inputs if source is not None and source not in pending]
+        elif value.is_graph_input() and not value.is_initializer() and _is_outermost(scope, value):
+            names.append(str(value.name))
+        else:
+            return []
+    return names
+
+
+def _is_outermost(scope: Scope, value: ir.Value) -> bool:
+    while scope.outer is not None:
+        scope = scope.outer
+    return value in scope.infos

@@ -1,0 +1,133 @@
+"""The least and greatest element of a tensor whose content is not known, and the comparisons that these decide."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf, isfinite
+
+import numpy as np
+import onnx_ir as ir
+
+from zigzag_plus.graph.constants import is_small
+from zigzag_plus.graph.shapes.infos import Info, TensorInfo, fixed_shape, fixed_value, limits
+from zigzag_plus.graph.shapes.rules.call import Call
+
+_Range = tuple[float, float]
+_ANY: _Range = (-inf, inf)
+
+
+def _of(call: Call, position: int = 0) -> _Range:
+    info = call.inputs[position] if position < len(call.inputs) else None
+    if not isinstance(info, TensorInfo):
+        return _ANY
+    low, high = limits(info)
+    lowest, highest = (0, 1) if info.dtype == ir.DataType.BOOL else _ANY
+    return lowest if low is None else low, highest if high is None else high
+
+
+def _all(call: Call, first: int = 0) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    lows, highs = zip(*(_of(call, position) for position in range(first, len(call.inputs))), strict=True)
+    return lows, highs
+
+
+def _either(call: Call, first: int = 0) -> _Range:
+    lows, highs = _all(call, first)
+    return min(lows), max(highs)
+
+
+def _extreme(choose: Callable[[tuple[float, ...]], float]) -> Callable[[Call], _Range]:
+    return lambda call: (choose(_all(call)[0]), choose(_all(call)[1]))
+
+
+def _clip(call: Call) -> _Range:
+    floor = _of(call, 1) if call.has(1) else (call.attribute("min", -inf),) * 2
+    ceiling = _of(call, 2) if call.has(2) else (call.attribute("max", inf),) * 2
+    low, high = (min(max(a, b), c) for a, b, c in zip(_of(call), floor, ceiling, strict=True))
+    return low, high
+
+
+def _product(call: Call) -> _Range:
+    products = [a * b if a and b else 0 for a in _of(call) for b in _of(call, 1)]
+    return min(products), max(products)
+
+
+def _cast(call: Call) -> _Range:
+    # A float may be NaN, which becomes any integer.
+    source = call.dtype()
+    return _ANY if source is None or source.is_floating_point() else _of(call)
+
+
+def _position(call: Call) -> _Range:
+    shape = call.tensor(0).shape
+    size = None if shape is None else shape[call.attribute("axis", 0)]
+    return 0, size - 1 if isinstance(size, int) else inf
+
+
+def _range(call: Call) -> _Range:
+    return min(_of(call)[0], _of(call, 1)[0]), max(_of(call)[1], _of(call, 1)[1])
+
+
+_BOUNDS: dict[str, Callable[[Call], _Range]] = {
+    **dict.fromkeys(
+        ("Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Reshape", "Slice", "Split", "Squeeze"), _of
+    ),
+    **dict.fromkeys(("Tile", "Transpose", "Unsqueeze"), _of),
+    **dict.fromkeys(("HardSigmoid", "Sigmoid", "Softmax"), lambda _: (0, 1)),
+    **dict.fromkeys(("Cos", "Erf", "Sign", "Sin", "Tanh"), lambda _: (-1, 1)),
+    **dict.fromkeys(("ArgMax", "ArgMin"), _position),
+    "Abs": lambda call: (0, max(map(abs, _of(call)))),
+    "Add": lambda call: (_of(call)[0] + _of(call, 1)[0], _of(call)[1] + _of(call, 1)[1]),
+    "Cast": _cast,
+    "Clip": _clip,
+    "Concat": _either,
+    "Max": _extreme(max),
+    "Min": _extreme(min),
+    "Mul": _product,
+    "Neg": lambda call: (-_of(call)[1], -_of(call)[0]),
+    "Range": _range,
+    "Relu": lambda call: (max(_of(call)[0], 0), max(_of(call)[1], 0)),
+    "Sub": lambda call: (_of(call)[0] - _of(call, 1)[1], _of(call)[1] - _of(call, 1)[0]),
+    "Where": lambda call: _either(call, 1),
+}
+# The input that must be the lesser, and whether it may equal the other.
+_ORDERS = {"Less": (0, False), "LessOrEqual": (0, True), "Greater": (1, False), "GreaterOrEqual": (1, True)}
+
+
+def with_bounds(call: Call, output: Info) -> Info:
+    op_type = call.node.op_type
+    if not isinstance(output, TensorInfo) or output.dtype is None or fixed_value(output) is not None:
+        return output
+    if op_type in _ORDERS or op_type == "Equal":
+        shape, answer = fixed_shape(output), _decided(call)
+        return (
+            output
+            if answer is None or shape is None or not is_small(shape)
+            else replace(output, value=np.full(shape, answer))
+        )
+    if op_type not in _BOUNDS or output.dtype == ir.DataType.BOOL:
+        return output
+    low, high = _BOUNDS[op_type](call)
+    if not isfinite(low) and not isfinite(high):
+        return output
+    if output.dtype.is_integer():
+        # Integers wrap around. No count or index comes near the end of 64 bits, so there an open side is kept.
+        is_open = output.dtype == ir.DataType.INT64
+        if not all(
+            output.dtype.min <= end <= output.dtype.max or (is_open and not isfinite(end)) for end in (low, high)
+        ):
+            return output
+    return TensorInfo(
+        output.dtype, output.shape, output.value, low if isfinite(low) else None, high if isfinite(high) else None
+    )
+
+
+def _decided(call: Call) -> bool | None:
+    """Only between integers: a float may be NaN, or rounded past its bound."""
+    if (dtype := call.dtype()) is None or not dtype.is_integer():
+        return None
+    lesser, or_equal = _ORDERS.get(call.node.op_type, (0, False))
+    (low_a, high_a), (low_b, high_b) = _of(call, lesser), _of(call, 1 - lesser)
+    if call.node.op_type == "Equal":
+        return False if high_a < low_b or high_b < low_a else None
+    if high_a < low_b or (or_equal and high_a == low_b):
+        return True
+    return False if low_a > high_b or (not or_equal and low_a == high_b) else None

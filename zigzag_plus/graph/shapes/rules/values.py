@@ -1,0 +1,226 @@
+"""The contents of small outputs, on which later shapes can depend.
+
+The operators of everyday shape arithmetic are computed here, on numbers and symbols alike. Any other goes to ONNX's
+reference evaluator, which is slow to import and to run.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from zigzag_plus.graph import constants
+from zigzag_plus.graph.constants import Array
+from zigzag_plus.graph.dims import all_fixed
+from zigzag_plus.graph.shapes.infos import Info, TensorInfo, fixed_shape, fixed_value
+from zigzag_plus.graph.shapes.rules import symbolic_values
+from zigzag_plus.graph.shapes.rules.call import Call, ShapeError, TooLittleKnownError
+from zigzag_plus.graph.shapes.rules.elementwise import reduced_axes
+from zigzag_plus.graph.shapes.rules.indexing import as_range, slices
+from zigzag_plus.graph.shapes.rules.onnx_rules import find_schema, standalone_proto
+
+_Shape = tuple[int, ...]
+
+_UFUNCS: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "And": np.logical_and,
+    "Ceil": np.ceil,
+    "Equal": np.equal,
+    "Floor": np.floor,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Max": lambda *arrays: reduce(np.maximum, arrays),
+    "Min": lambda *arrays: reduce(np.minimum, arrays),
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Sqrt": np.sqrt,
+    "Sub": np.subtract,
+    "Div": lambda a, b: (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b,
+}
+_DECISIVE = {"And": False, "Or": True}
+_REDUCTIONS = {"ReduceMax": "Max", "ReduceMin": "Min", "ReduceProd": "Mul", "ReduceSum": "Add"}
+# Operators that only move elements, and which of their inputs hold these.
+_MOVED_INPUTS = {
+    "GatherND": (0,),
+    "Pad": (0, 2),
+    "ScatterElements": (0, 2),
+    "ScatterND": (0, 2),
+    "Split": (0,),
+    "Tile": (0,),
+}
+_PARTLY_KNOWN = (ir.DataType.INT64, ir.DataType.INT32, ir.DataType.BOOL)
+_FAILURES = (ArithmeticError, IndexError, TypeError, ValueError, ShapeError, TooLittleKnownError)
+
+
+def with_values(call: Call, outputs: list[Info]) -> list[Info]:
+    """The outputs of a standard operator, with their contents where these can be found."""
+    tensors = [info for info in call.inputs if isinstance(info, TensorInfo)]
+    first = outputs[0]
+    if not isinstance(first, TensorInfo) or first.value is not None or not any(t.value is not None for t in tensors):
+        return outputs
+    shape = fixed_shape(first)
+    if first.dtype in (None, ir.DataType.STRING) or (shape is not None and not constants.is_small(shape)):
+        return outputs
+    try:
+        with np.errstate(all="ignore"):
+            direct = None if shape is None else _direct(call, shape, first.dtype or ir.DataType.UNDEFINED)
+            arrays = [direct] if direct is not None else _evaluated(call, shape is not None)
+            return [_filled(info, array) for info, array in zip(outputs, arrays, strict=False)] + outputs[len(arrays) :]
+    except _FAILURES:
+        return outputs
+
+
+def _filled(info: Info, array: Array) -> Info:
+    if not isinstance(info, TensorInfo) or info.dtype is None or fixed_shape(info) not in (None, array.shape):
+        return info
+    if array.dtype == object:
+        value = symbolic_values.from_elements(array.ravel().tolist(), array.shape, info.dtype)
+    else:
+        value = array.astype(info.dtype.numpy(), copy=False)
+    return TensorInfo(info.dtype, array.shape, value, info.minimum, info.maximum)
+
+
+def _content(call: Call, position: int) -> Array:
+    """With None for each element if it is not known, since a part of a shape can be known when the rest is not."""
+    tensor = call.tensor(position)
+    if tensor.value is not None:
+        return tensor.value
+    shape = fixed_shape(tensor)
+    if shape is None or len(shape) > 1 or not constants.is_small(shape) or tensor.dtype not in _PARTLY_KNOWN:
+        raise TooLittleKnownError
+    return np.full(shape, None, object)
+
+
+def _direct(call: Call, shape: _Shape, dtype: ir.DataType) -> Array | None:
+    op_type = call.node.op_type
+    if op_type in _MOVES:
+        return np.asarray(_MOVES[op_type](call, shape))
+    if "broadcast" in call.attributes:
+        return None
+    count = 1 if op_type == "CastLike" or op_type in _REDUCTIONS else len(call.inputs)
+    arrays = [_content(call, position) for position in range(count) if call.has(position)]
+    if all(array.dtype != object for array in arrays):
+        if op_type in ("Cast", "CastLike") and np.dtype(dtype.numpy()).kind in "biuf" and dtype.bitwidth >= 16:
+            return arrays[0]
+        if op_type == "Cast" and dtype == ir.DataType.BOOL:
+            return arrays[0]
+        if op_type == "Div" and arrays[1].dtype.kind in "iu" and not arrays[1].all():
+            raise ZeroDivisionError
+        return np.asarray(_UFUNCS[op_type](*arrays)) if op_type in _UFUNCS else None
+    function = symbolic_values.operation(_REDUCTIONS.get(op_type, op_type), dtype, bool(call.attribute("fmod")))
+    if function is None:
+        return None
+    if op_type not in _REDUCTIONS:
+        return _objects(symbolic_values.apply(function, arrays, _DECISIVE.get(op_type)), shape)
+    axes = reduced_axes(call)
+    rows = np.moveaxis(arrays[0], axes, range(len(axes))).reshape(-1, int(np.prod(shape)))
+    return reduce(lambda a, b: _objects(symbolic_values.apply(function, [a, b]), a.shape), rows).reshape(shape)
+
+
+def _objects(elements: Sequence[object], shape: _Shape) -> Array:
+    array = np.empty(len(elements), object)
+    array[:] = elements
+    return array.reshape(shape)
+
+
+def _fixed(call: Call, position: int) -> Array:
+    if (value := fixed_value(call.tensor(position))) is None:
+        raise TooLittleKnownError
+    return value
+
+
+def _slice(call: Call, _: _Shape) -> Array:
+    array = _content(call, 0)
+    for axis, *cut in slices(call):
+        if not all_fixed(cut):
+            raise TooLittleKnownError
+        array = np.take(array, np.array(as_range(array.shape[axis], *cut), np.int64), axis)
+    return array
+
+
+def _where(call: Call, shape: _Shape) -> Array:
+    condition, chosen, other = (_content(call, position) for position in range(3))
+    if condition.dtype != object:
+        return np.where(condition, chosen, other)
+    columns = (array.ravel().tolist() for array in np.broadcast_arrays(condition, chosen, other))
+    return _objects(
+        [a if test or a == b else None if test is None else b for test, a, b in zip(*columns, strict=True)], shape
+    )
+
+
+def _range(call: Call, shape: _Shape) -> Array:
+    start, delta = _content(call, 0).reshape(1), _content(call, 2).reshape(1)
+    return start + np.arange(shape[0]).astype(np.result_type(start, delta)) * delta  # type: ignore[no-any-return]
+
+
+def _constant_of_shape(call: Call, shape: _Shape) -> Array:
+    fill = constants.read_small(call.attribute("value")) if "value" in call.attributes else np.zeros(1)
+    if fill is None:
+        raise TooLittleKnownError
+    return np.broadcast_to(fill.reshape(()), shape)
+
+
+def _gather_elements(call: Call, shape: _Shape) -> Array:
+    index = list(np.indices(shape))
+    index[call.attribute("axis", 0)] = _fixed(call, 1)
+    return np.asarray(_content(call, 0)[tuple(index)])
+
+
+def _concat(call: Call, _: _Shape) -> Array:
+    return np.concatenate([_content(call, position) for position in range(len(call.inputs))], call.attribute("axis", 1))
+
+
+_MOVES: dict[str, Callable[[Call, _Shape], Any]] = {
+    **dict.fromkeys(
+        ("Flatten", "Reshape", "Squeeze", "Unsqueeze"), lambda call, shape: _content(call, 0).reshape(shape)
+    ),
+    "Concat": _concat,
+    "ConstantOfShape": _constant_of_shape,
+    "Expand": lambda call, shape: np.broadcast_to(_content(call, 0), shape),
+    "Gather": lambda call, shape: _gather(call).reshape(shape),
+    "GatherElements": _gather_elements,
+    "Range": _range,
+    "Slice": _slice,
+    "Transpose": lambda call, _: _content(call, 0).transpose(call.attribute("perm") or None),
+    "Where": _where,
+}
+
+
+def _gather(call: Call) -> Array:
+    # A flat list of indices, since NumPy unwraps the element that a scalar index gives.
+    return np.take(_content(call, 0), _fixed(call, 1).ravel(), call.attribute("axis", 0))
+
+
+def _evaluated(call: Call, is_small: bool) -> list[Array]:
+    """Symbols that are only moved pass through the evaluator as their positions in a list."""
+    op_type, given = call.node.op_type, [position for position in range(len(call.inputs)) if call.has(position)]
+    # The sizes of these depend on their small input's content, and are bounded by its size.
+    if not is_small and op_type not in ("Compress", "NonZero", "Unique"):
+        return []
+    moved: Sequence[int] = ()
+    if any(fixed_value(call.inputs[position]) is None for position in given):
+        if op_type not in _MOVED_INPUTS or call.attribute("reduction", "none") != "none":
+            return []
+        moved = _MOVED_INPUTS[op_type]
+    elements: list[object] = [0]  # what Pad fills with by default
+    inputs = {}
+    for position in given:
+        array = _content(call, position) if position in moved else _fixed(call, position)
+        if position in moved:
+            elements += array.ravel().tolist()
+            array = np.arange(len(elements) - array.size, len(elements)).reshape(array.shape)
+        inputs[f"input{position}"] = array
+    schema = find_schema(call.node, call.scope.opsets)
+    if schema is None or (moved and call.attribute("value")):
+        return []
+    arrays = constants.evaluate(standalone_proto(call, schema), inputs, call.opset) or []
+    if moved:
+        return [_objects(elements, (-1,))[array.ravel()].reshape(array.shape) for array in arrays]
+    return arrays

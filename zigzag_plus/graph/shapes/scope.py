@@ -1,0 +1,143 @@
+"""The state of shape inference: a scope per graph, and what the scopes of one model share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import onnx_ir as ir
+
+from zigzag_plus.graph.dims import Dim, is_unwieldy, unknown_symbol
+from zigzag_plus.graph.shapes.constraints import Constraints
+from zigzag_plus.graph.shapes.infos import Info, SequenceInfo, TensorInfo, is_resolved, join, of_tensor, of_type
+
+Action = Literal["add", "replace", "node", "equal", "less_equal"]
+
+
+@dataclass(frozen=True)
+class ShapeEvent:
+    """One step of inference. `path` has the node and the attribute of each subgraph around it, outermost first."""
+
+    action: Action
+    subject: str
+    path: tuple[tuple[str, str], ...] = ()
+    info: Info | None = None
+
+
+@dataclass
+class Shared:
+    rules: dict[tuple[str, str], Callable[["Scope", ir.Node], Info | Sequence[Info]]] = field(default_factory=dict)
+    functions: Mapping[ir.OperatorIdentifier, ir.Function] = field(default_factory=dict)
+    anchor: Callable[["Scope", ir.Node, ir.Value, Info], Info] | None = None
+    events: list[ShapeEvent] | None = None
+    node_names: dict[ir.Node, str] = field(default_factory=dict)
+    named_graphs: set[ir.Graph] = field(default_factory=set)
+    constants: dict[ir.Value, TensorInfo] = field(default_factory=dict)
+    causes: dict[Dim, str] = field(default_factory=dict)
+    unknowns: int = 0
+    visits: int = 0
+    repeated_visits: int = 0
+
+
+class Scope:
+    """Values are kept by identity, as names can clash. A name stands for the value that last had it."""
+
+    def __init__(self, shared: Shared, opsets: Mapping[str, int], outer: "Scope | None" = None) -> None:
+        self.shared = shared
+        self.opsets = {plain_domain(domain): version for domain, version in opsets.items()}
+        self.outer = outer
+        self.path: tuple[tuple[str, str], ...] = ()
+        self.arguments: Mapping[str, ir.Attr] = outer.arguments if outer else {}
+        self.constraints: Constraints = Constraints(outer.constraints if outer else None, self.record)  # type: ignore[arg-type]
+        self.infos: dict[ir.Value | str, Info] = {}
+        self.named: dict[str, ir.Value | str] = {}
+        self.children: dict[tuple[ir.Node, str], Scope] = {}
+        self.trip_counts: dict[ir.Node, Dim] = {}
+        self.failures: dict[ir.Node, str] = {}
+
+    def inner(self, node: ir.Node, attribute: str, opsets: Mapping[str, int] | None = None) -> "Scope":
+        scope = Scope(self.shared, opsets or self.opsets, self)
+        scope.path = (*self.path, (self.name_of(node), attribute))
+        return scope
+
+    def name_of(self, node: ir.Node) -> str:
+        return str(node.name or self.shared.node_names.get(node, node.op_type))
+
+    def find(self, key: ir.Value | str) -> Info | None:
+        name = key if isinstance(key, str) else key.name
+        scope: Scope | None = self
+        while scope is not None:
+            if (info := scope.infos.get(key)) is not None:
+                return info
+            scope = scope.outer
+        scope = self
+        while scope is not None:
+            if name in scope.named:
+                return scope.infos[scope.named[name]]
+            scope = scope.outer
+        return None
+
+    def read(self, value: ir.Value) -> Info:
+        """A value that was never set is as the model declares it, unless a node should have given it."""
+        if (info := self.find(value)) is None:
+            info = self.store(value, self.declared(value) if value.producer() is None else TensorInfo())
+        return info
+
+    def declared(self, value: ir.Value) -> Info:
+        if value.const_value is None:
+            return of_type(value.type, value.shape)
+        if value not in self.shared.constants:
+            self.shared.constants[value] = of_tensor(value.const_value)
+        return self.shared.constants[value]
+
+    def store(self, key: ir.Value | str, info: Info) -> Info:
+        """Returns the info as it is stored, with a new symbol for each dimension that was None."""
+        name = key if isinstance(key, str) else key.name or ""
+        if isinstance(key, str):
+            key = self.named.get(name, key)
+        if isinstance(info, TensorInfo):
+            info = self._with_symbols(info)
+        elif isinstance(info, SequenceInfo) and info.elements:
+            info = replace(info, elements=tuple(map(self._with_symbols, info.elements)))
+        if self.shared.events is not None:
+            self.record("replace" if name in self.named else "add", name, info)
+        self.infos[key] = info
+        if name:
+            self.named[name] = key
+        return info
+
+    def new_symbol(self) -> Dim:
+        self.shared.unknowns += 1
+        return unknown_symbol(self.shared.unknowns)
+
+    def _with_symbols(self, info: TensorInfo) -> TensorInfo:
+        if info.shape is None or not any(map(_needs_symbol, info.shape)):
+            return info
+        return replace(info, shape=[self.new_symbol() if _needs_symbol(dim) else dim for dim in info.shape])
+
+    def record(self, action: Action, subject: str, info: Info | None = None) -> None:
+        if self.shared.events is not None:
+            self.shared.events.append(ShapeEvent(action, subject, self.path, info))
+
+    def absorb(self, other: "Scope", cause: str) -> None:
+        """Keep what also holds in another run of the same graph; `cause` is for the sizes that differ."""
+        for key, info in other.infos.items():
+            joined = join(self.infos.get(key, info), info)
+            self.infos[key] = joined if joined.cause or is_resolved(joined) else replace(joined, cause=cause)
+        self.named |= other.named
+        self.failures |= other.failures
+        self.constraints = Constraints(self.outer.constraints if self.outer else None)
+        for node, trips in other.trip_counts.items():
+            self.trip_counts[node] = trips if self.trip_counts.get(node, trips) == trips else None
+        for place, child in other.children.items():
+            if place in self.children:
+                self.children[place].absorb(child, cause)
+            else:
+                self.children[place], child.outer = child, self
+
+
+def _needs_symbol(dim: Dim) -> bool:
+    return dim is None or is_unwieldy(dim)
+
+
+def plain_domain(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
