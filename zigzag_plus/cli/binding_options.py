@@ -10,7 +10,7 @@ from zigzag_plus.core.errors import ZigzagPlusError
 
 Dims = Annotated[
     list[str] | None,
-    typer.Option("--dim", metavar="NAME=N", help="The size of a named dimension of the inputs. Repeatable."),
+    typer.Option("--dim", metavar="NAME=N", help="The size of a dimension; `inspect` shows their names. Repeatable."),
 ]
 InputShapes = Annotated[
     list[str] | None,
@@ -71,9 +71,15 @@ def _number(text: str) -> float:
     return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
+def _split(text: str, pattern: str) -> list[str]:
+    """`height=64,width=64` is two pairs, though a name or a value may have commas too."""
+    pairs = re.split(r",\s*(?=[^,=]+=)", text)
+    return pairs if all(re.fullmatch(f"[^=]+=({pattern})", pair) for pair in pairs) else [text]
+
+
 def _pairs(option: str, given: list[str] | None, pattern: str, example: str) -> Iterator[tuple[str, str]]:
     seen = set()
-    for text in given or ():
+    for text in (pair for listed in given or () for pair in _split(listed, pattern)):
         name, _, value = text.rpartition("=")
         if not name or not re.fullmatch(pattern, value):
             raise typer.BadParameter(f"{text!r} is not of the form {example}.", param_hint=option)

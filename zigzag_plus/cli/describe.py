@@ -6,18 +6,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from zigzag_plus.cli import input_files as files
 from zigzag_plus.cli.messages import tell_findings
 from zigzag_plus.core.diagnostics import Diagnostic
 
 
 def describe(
     accelerator: Annotated[
-        str, Argument(metavar="ACCELERATOR", help="An accelerator's or a macro's YAML, or an example such as tpu_like.")
-    ],
+        str | None, Argument(metavar="A", help="An accelerator's or a macro's YAML, or an example such as tpu_like.")
+    ] = None,
     *,
+    accelerator_option: Annotated[
+        str | None, Option("--accelerator", metavar="A", help="The accelerator, in place of the argument.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON document in place of the tables.")] = False,
 ) -> None:
-    """Print an accelerator's peak figures, area by part and memory costs."""
+    """Check an accelerator, and print its peak figures, area by part and memory costs."""
+    accelerator = files.required(files.either(accelerator, accelerator_option, "--accelerator"), "A", "hardware")
     # Imported here, so that --help and wrong usage answer at once.
     from zigzag_plus.hardware import description
     from zigzag_plus.report.description import description_lines

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from zigzag_plus.cli import binding_options as binding
+from zigzag_plus.cli import input_files as files
 from zigzag_plus.cli.messages import tell_findings
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
@@ -14,10 +15,9 @@ from zigzag_plus.core.units import parse_bits
 
 
 def inspect(
+    model: files.ModelArgument = None,
     *,
-    model: Annotated[
-        str, Option("--model", metavar="M", help="An ONNX file, a workload YAML, or an example such as resnet18.")
-    ],
+    model_option: files.ModelOption = None,
     dims: binding.Dims = None,
     input_shapes: binding.InputShapes = None,
     input_values: binding.InputValues = None,
@@ -37,7 +37,8 @@ def inspect(
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON document in place of the lines.")] = False,
 ) -> None:
-    """Print each node with its shapes, MACs and weights, and the memory plan; what is not bound stays symbolic."""
+    """List a model's inputs, shapes, MACs, weights and peak memory. Sizes that are not given stay symbols."""
+    model = files.the_model(model, model_option)
     sizes, shapes = binding.parse_dims(dims), binding.parse_input_shapes(input_shapes)
     values, capacity = binding.parse_input_values(input_values), _parse_capacity(fits)
     # Imported here, so that --help and wrong usage answer at once.

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from zigzag_plus.cli import binding_options as binding
+from zigzag_plus.cli import input_files as files
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import bundled, resolve
 
@@ -21,10 +22,9 @@ _RULES = "Codes, starts of codes, names or categories, with commas between them.
 
 
 def lint(
-    model: Annotated[
-        str | None, Argument(metavar="M", help="An ONNX file, a workload YAML, or an example such as resnet18.")
-    ] = None,
+    model: files.ModelArgument = None,
     *,
+    model_option: files.ModelOption = None,
     accelerator: Annotated[
         str | None, Option("--accelerator", metavar="A", help="An accelerator YAML or example, to check with it.")
     ] = None,
@@ -57,8 +57,10 @@ def lint(
         raise typer.BadParameter("--fix writes and --diff does not. Give one of them.", param_hint="--diff")
     if output is not None and not (fix or diff):
         raise typer.BadParameter("it is where --fix saves the model. Add --fix.", param_hint="--output")
+    model = files.either(model, model_option, "--model")
     if model is None and not list_rules and explain is None:
-        raise typer.BadParameter("give a model to check, or --list, or --explain RULE.", param_hint="M")
+        otherwise = "or --list, or --explain RULE" if accelerator is None else "or run `zigzag-plus describe A`"
+        raise typer.BadParameter(f"give a model to check, {otherwise}.", param_hint="M")
     sizes, shapes = binding.parse_dims(dims), binding.parse_input_shapes(input_shapes)
     values, bits = binding.parse_input_values(input_values), binding.parse_precision(precision)
     # Imported here, so that --help and wrong usage answer at once.

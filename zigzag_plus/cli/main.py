@@ -31,7 +31,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (run, inspect, lint, sweep, report, describe, calibrate, upgrade, schema):
-    app.command()(_command)
+    # Left to itself, Typer cuts the first sentence off at the end of the line.
+    app.command(short_help=(_command.__doc__ or "").split(". ")[0].rstrip(".") + ".")(_command)
+
+# The \b keeps these lines from being joined.
+_EPILOG = """\b
+To start:
+  zigzag-plus run --model resnet18 --accelerator tpu_like
+  zigzag-plus inspect --model net.onnx
+  zigzag-plus COMMAND --help
+"""
 
 
 def _print_version(wanted: bool) -> None:
@@ -42,7 +51,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(epilog=_EPILOG)
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")

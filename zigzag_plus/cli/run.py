@@ -9,6 +9,7 @@ import typer
 from typer import Option
 
 from zigzag_plus.cli import binding_options as binding
+from zigzag_plus.cli import input_files as files
 from zigzag_plus.cli.messages import tell_findings
 from zigzag_plus.core.examples import resolve
 
@@ -25,19 +26,21 @@ class _Switch(StrEnum):
 
 
 def run(
+    model: files.ModelArgument = None,
     *,
-    model: Annotated[
-        str, Option("--model", metavar="M", help="An ONNX file, a workload YAML, or an example such as resnet18.")
-    ],
+    model_option: files.ModelOption = None,
     accelerator: Annotated[
-        str, Option("--accelerator", metavar="A", help="An accelerator YAML, or an example such as tpu_like.")
-    ],
+        str | None,
+        Option("--accelerator", metavar="A", help="An accelerator YAML, or an example such as tpu_like. Required."),
+    ] = None,
     mapping: Annotated[
         str | None, Option("--mapping", metavar="F", help="A mapping YAML, or an example, that narrows the search.")
     ] = None,
-    objective: Annotated[_Objective, Option("--objective", help="What to minimise.")] = _Objective.EDP,
+    objective: Annotated[
+        _Objective, Option("--objective", help="What to minimise; edp is energy times latency.")
+    ] = _Objective.EDP,
     mixed: Annotated[bool, Option("--mixed", help="Allow several loops on one axis of the array.")] = False,
-    even: Annotated[bool, Option("--even", help="Operands that share a memory cut at the same loop.")] = False,
+    even: Annotated[bool, Option("--even", help="Tile all operands of a shared memory at the same loop.")] = False,
     dims: binding.Dims = None,
     input_shapes: binding.InputShapes = None,
     input_values: binding.InputValues = None,
@@ -54,7 +57,7 @@ def run(
         ),
     ] = None,
     memory_plan: Annotated[
-        _Switch, Option("--memory-plan", help="Keep tensors on chip between layers; off, each starts and ends on top.")
+        _Switch, Option("--memory-plan", help="Keep tensors on chip between layers; with off, all go through DRAM.")
     ] = _Switch.ON,
     keep_weights: Annotated[
         bool, Option("--keep-weights", help="Let weights stay on chip for good, as in steady-state inference.")
@@ -78,6 +81,7 @@ def run(
     ] = None,
 ) -> None:
     """Find each layer's best mapping, and its energy and latency."""
+    model, accelerator = files.the_model(model, model_option), files.required(accelerator, "--accelerator", "hardware")
     sizes, shapes = binding.parse_dims(dims), binding.parse_input_shapes(input_shapes)
     values, probabilities = binding.parse_input_values(input_values), binding.parse_branch_prob(branch_prob)
     if as_json and (show_mapping or show_all_mappings):
