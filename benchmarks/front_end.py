@@ -19,8 +19,8 @@ from zigzag_plus.graph import unroll_branches
 from zigzag_plus.graph.binding import bind_inputs
 from zigzag_plus.graph.loops import flatten_loops
 from zigzag_plus.graph.shapes.bound_model import infer_shapes
-from zigzag_plus.pipeline.model_stages import open_model
 from zigzag_plus.workload.lowering.model import lower_model
+from zigzag_plus.workload.sources import open_model
 
 BERT = Path(__file__).resolve().parents[1] / "inputs" / "bert_base.onnx"
 WIDTH, LAYERS = 4096, 16  # 1 GiB of 32-bit weights

@@ -1,7 +1,8 @@
 """Best mappings, energy and latency of a neural network on an accelerator."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from zigzag_plus.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from zigzag_plus.core.diagnostics import Diagnostic
@@ -30,31 +31,17 @@ __all__ = [
     "run_sweep",
 ]
 
-# Imported on first use, so that `zigzag-plus --help` pays for none of them.
 _HOMES = {
-    "Context": "pipeline.stage",
-    "Diagnostic": "core.diagnostics",
-    "Key": "pipeline.stage",
-    "Pipeline": "pipeline.pipeline",
-    "Result": "network.result",
-    "Stage": "pipeline.stage",
-    "SweepResult": "sweep.result",
-    "ZigzagPlusError": "core.errors",
-    "describe": "hardware.description",
-    "read_sweep": "sweep.result",
-    "run": "pipeline.pipeline",
-    "run_sweep": "report.sweep_folder",
+    "core.diagnostics": "Diagnostic",
+    "core.errors": "ZigzagPlusError",
+    "hardware.description": "describe",
+    "network.result": "Result",
+    "pipeline": "keys",
+    "pipeline.pipeline": "Pipeline run",
+    "pipeline.stage": "Context Key Stage",
+    "report.sweep_folder": "run_sweep",
+    "sweep.result": "SweepResult read_sweep",
 }
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name == "keys":
-            return import_module(f"{__name__}.pipeline.keys")
-        if name in _HOMES:
-            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES)

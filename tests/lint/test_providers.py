@@ -91,7 +91,14 @@ def test_selecting(options, expected):
 
 
 @pytest.mark.parametrize(
-    "options", [{"select": ["SYM"]}, {"dims": {"n": "4"}}, {"precision": "W=4"}, {"providers": [Provider]}]
+    "options",
+    [
+        {"select": ["SYM"]},
+        {"dims": {"n": "4"}},
+        {"dims": {"n": True}},
+        {"precision": {"W": 2000}},
+        {"providers": [Provider]},
+    ],
 )
 def test_wrong_options_are_refused(options):
     with pytest.raises(ZigzagPlusError):

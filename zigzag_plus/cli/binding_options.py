@@ -57,7 +57,7 @@ def parse_branch_prob(given: list[str] | None) -> dict[str, float]:
 
 
 def parse_precision(text: str | None) -> dict[str, int] | str:
-    from zigzag_plus.pipeline.options import check_precision
+    from zigzag_plus.workload.arguments import check_precision
 
     try:
         return check_precision(text)

@@ -43,8 +43,8 @@ def inspect(
     values, capacity = binding.parse_input_values(input_values), _parse_capacity(fits)
     # Imported here, so that --help and wrong usage answer at once.
     from zigzag_plus.pipeline.inspection import inspect_model
-    from zigzag_plus.pipeline.options import check_precision
     from zigzag_plus.report.inspection import inspection_lines
+    from zigzag_plus.workload.arguments import check_precision
 
     try:
         bits = None if precision is None else check_precision(precision)

@@ -1,7 +1,8 @@
 """ZigZag's function names, for scripts that were written for it."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from zigzag_plus.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from zigzag_plus.compat.api import get_hardware_performance_zigzag, get_hardware_performance_zigzag_imc
@@ -49,37 +50,18 @@ __all__ = [
     "unroll_branches",
 ]
 
-# Imported on first use, as ONNX and the search are slow to import.
-_MODULES = {
-    "BRANCH_ATTRIBUTE": "onnx_branches",
-    "DataDirection": "names",
-    "LayerDim": "names",
-    "LayerOperand": "names",
-    "MemoryOperand": "names",
-    "OnnxTensorCategory": "onnx_tensors",
-    "OnnxTensorType": "onnx_tensors",
-    "ZigzagPlusWarning": "errors",
-    "add_attribute": "onnx_attributes",
-    "add_branch_attribute": "onnx_branches",
-    "get_attribute_ints_with_name": "onnx_attributes",
-    "get_hardware_performance_zigzag": "api",
-    "get_hardware_performance_zigzag_imc": "api",
-    "get_node_input_output_dimension_shapes": "onnx_tensors",
-    "get_onnx_tensor_type": "onnx_tensors",
-    "is_dynamic": "onnx_branches",
-    "logger": "onnx_tensors",
-    "parse_dynamic_onnx_model": "onnx_branches",
-    "parse_onnx_model_from_path": "onnx_files",
-    "print_mapping": "evaluations",
-    "unroll_branches": "onnx_branches",
+_HOMES = {
+    "api": "get_hardware_performance_zigzag get_hardware_performance_zigzag_imc",
+    "errors": "ZigzagPlusWarning",
+    "evaluations": "print_mapping",
+    "names": "DataDirection LayerDim LayerOperand MemoryOperand",
+    "onnx_attributes": "add_attribute get_attribute_ints_with_name",
+    "onnx_branches": ("BRANCH_ATTRIBUTE add_branch_attribute is_dynamic parse_dynamic_onnx_model unroll_branches"),
+    "onnx_files": "parse_onnx_model_from_path",
+    "onnx_tensors": (
+        "OnnxTensorCategory OnnxTensorType get_node_input_output_dimension_shapes get_onnx_tensor_type logger"
+    ),
 }
 
-
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -16,8 +16,8 @@ from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.pipeline.pipeline import run
-from zigzag_plus.pipeline.sources import files_among, find_model, is_workload, origin_of
 from zigzag_plus.workload.reader import load_workload_entries
+from zigzag_plus.workload.sources import files_among, find_model, is_workload, origin_of
 
 _logger = logging.getLogger(__package__)
 

@@ -1,7 +1,8 @@
 """ONNX alone, with no hardware: shapes, branches, buffer reuse, the journal, the builder, rewrites and execution."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from zigzag_plus.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from zigzag_plus.graph.backend_cases import BackendCase, get_test_case
@@ -59,44 +60,23 @@ __all__ = [
     "unroll_branches",
 ]
 
-# Imported on first use, as ONNX is slow to import.
-_MODULES = {
-    "BackendCase": "backend_cases",
-    "ComputeContext": "reuse.context",
-    "ComputeEvent": "reuse.records",
-    "Evaluator": "running.evaluator",
-    "ExecutionEvent": "running.evaluator",
-    "GraphBuilder": "building.builder",
-    "InPlaceReuse": "reuse.records",
-    "Journal": "journal.recording",
-    "JournalEntry": "journal.entry",
-    "LocalRewriting": "rewriting",
-    "MemoryPlan": "reuse.records",
-    "NewNode": "rewriting",
-    "OptionalInfo": "shapes.infos",
-    "Pattern": "rewriting",
-    "Replacement": "rewriting",
-    "RewriteContext": "rewriting",
-    "SequenceInfo": "shapes.infos",
-    "ShapesContext": "shapes.context",
-    "TensorInfo": "shapes.infos",
-    "compact_text": "compact",
-    "default_patterns": "rewriting",
-    "get_test_case": "backend_cases",
-    "optimize": "rewriting",
-    "register_pattern": "rewriting",
-    "register_shape_rule": "shapes.context",
-    "replay": "rewriting",
-    "save_model": "saving",
-    "unroll_branches": "branches",
+_HOMES = {
+    "backend_cases": "BackendCase get_test_case",
+    "branches": "unroll_branches",
+    "building.builder": "GraphBuilder",
+    "compact": "compact_text",
+    "journal.entry": "JournalEntry",
+    "journal.recording": "Journal",
+    "reuse.context": "ComputeContext",
+    "reuse.records": "ComputeEvent InPlaceReuse MemoryPlan",
+    "rewriting": (
+        "LocalRewriting NewNode Pattern Replacement RewriteContext default_patterns optimize register_pattern replay"
+    ),
+    "running.evaluator": "Evaluator ExecutionEvent",
+    "saving": "save_model",
+    "shapes.context": "ShapesContext register_shape_rule",
+    "shapes.infos": "OptionalInfo SequenceInfo TensorInfo",
 }
 
-
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -10,6 +10,7 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.text import printable
 from zigzag_plus.graph.building.builder import GraphBuilder
 from zigzag_plus.graph.building.types import described
 from zigzag_plus.graph.constants import read_small
@@ -38,7 +39,7 @@ def compact_text(model: GraphBuilder | onnx.ModelProto | ir.Model | str | os.Pat
     lines = [f"{copy.graph.name or 'model'} ({opsets})", *_graph(copy.graph, context)]
     for function in copy.functions.values():
         lines += [f"function {function.domain}.{function.name}", *_graph(function.graph, None)]
-    return "\n".join(map(_printable, lines))
+    return "\n".join(map(printable, lines))
 
 
 def _graph(graph: ir.Graph, context: ShapesContext | None) -> Iterator[str]:
@@ -100,8 +101,3 @@ def _tensor(tensor: ir.TensorProtocol) -> str:
         return kind
     elements = ", ".join(map(str, content.ravel()))
     return f"{kind} = {f'[{elements}]' if content.ndim else elements}"
-
-
-def _printable(line: str) -> str:
-    """A name must not break a line or steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

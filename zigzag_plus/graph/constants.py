@@ -10,13 +10,14 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
+from zigzag_plus.graph.operator_facts import RANDOM
+
 Array = NDArray[Any]
 
 # Shapes, axes, pads and scales are far smaller than this, and most weights are larger.
 _MOST_ELEMENTS = 1024
-RANDOM = frozenset(
-    ("Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
-)
+# The file that absent weights refer to. It is never written.
+ABSENT_FILE = "absent.weights"
 
 
 def is_small(shape: tuple[int, ...] | None) -> bool:

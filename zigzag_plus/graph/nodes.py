@@ -60,3 +60,8 @@ def remember_positions(top: ir.Graph) -> None:
         for position, node in enumerate(graph):
             if not node.name:
                 node.meta.setdefault(_POSITION, position)
+
+
+def plain_domain(domain: str) -> str:
+    """ONNX's own domain has two names."""
+    return "" if domain == "ai.onnx" else domain

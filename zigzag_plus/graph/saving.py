@@ -1,10 +1,6 @@
 """Saves a model, unrolled or not, as valid ONNX."""
 
-import contextlib
 import os
-import shutil
-import uuid
-from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
@@ -12,6 +8,7 @@ import onnx_ir as ir
 from google.protobuf.message import EncodeError  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.files import write_atomically
 from zigzag_plus.graph.branches import ARMS, BRANCH, DOMAIN, MERGE, arms_of, branch_of, is_merge
 from zigzag_plus.graph.hoisting import UniqueNames
 
@@ -38,27 +35,7 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
         raise ZigzagPlusError(
             f"{target}: the model cannot be saved, as it is not valid ONNX. Run onnx.checker on the original."
         ) from None
-    with replacing(target) as draft:
-        draft.write_bytes(content)
-
-
-@contextlib.contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """A file to write, which then takes the place and the permissions of `target` in one step."""
-    draft = target.parent / f".{uuid.uuid4().hex}.tmp"
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        if target.is_file():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise ZigzagPlusError(
-            f"{target}: cannot be written ({error.strerror}). Choose a folder that you can write to."
-        ) from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    write_atomically(target, content)
 
 
 def _valid_proto(original: ir.Model) -> onnx.ModelProto:

@@ -8,7 +8,7 @@ from math import prod
 import onnx_ir as ir
 
 from zigzag_plus.graph.dims import Dim, as_dim
-from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.nodes import plain_domain
 from zigzag_plus.graph.shapes.annotations import known_value
 
 
@@ -18,7 +18,7 @@ class _NoFormulaError(Exception):
 
 def symbolic_macs(node: ir.Node) -> Dim | None:
     """None where a dimension has not even a name, or the operator has no formula here."""
-    formula = _FORMULAS.get(("" if is_standard(node) else node.domain, node.op_type))
+    formula = _FORMULAS.get((plain_domain(node.domain), node.op_type))
     try:
         return None if formula is None else as_dim(formula(node))
     except (_NoFormulaError, IndexError, TypeError):

@@ -1,7 +1,8 @@
 """Checks a model, an accelerator and a mapping file, alone and against one another, and fixes what is safe to fix."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from zigzag_plus.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from zigzag_plus.lint.design.design import Design
@@ -12,23 +13,13 @@ if TYPE_CHECKING:
 
 __all__ = ["RULES", "Design", "Finding", "Provider", "Report", "Rule", "lint"]
 
-# Imported on first use, so that a run pays only for the checks that its stages make.
-_MODULES = {
-    "RULES": "registry",
-    "Design": "design.design",
-    "Finding": "findings",
-    "Provider": "findings",
-    "Report": "report",
-    "Rule": "registry",
-    "lint": "linter",
+_HOMES = {
+    "design.design": "Design",
+    "findings": "Finding Provider",
+    "linter": "lint",
+    "registry": "RULES Rule",
+    "report": "Report",
 }
 
-
-def __getattr__(name: str) -> object:
-    if name in _MODULES:
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES)

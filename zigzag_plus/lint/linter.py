@@ -1,16 +1,16 @@
 """Runs every rule over a model, an accelerator and a mapping file. ONNX is imported only for ONNX."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.core.examples import resolve
 from zigzag_plus.lint.findings import Finding, Provider
 from zigzag_plus.lint.registry import RULES, SEVERITIES, Registry
 from zigzag_plus.lint.report import Report
-from zigzag_plus.lint.sizes import Sizes, check_widths
+from zigzag_plus.lint.sizes import Sizes
+from zigzag_plus.workload.arguments import check_dims, check_input_shapes, check_input_values, check_precision
+from zigzag_plus.workload.sources import find_model, is_workload, refuse_binding
 
 
 def lint(
@@ -35,14 +35,16 @@ def lint(
     providers = tuple(providers)
     rules = rules_of(providers)
     is_wanted = rules.selector(select, ignore)
-    sizes, widths = Sizes(dims or {}, input_shapes or {}, input_values or {}), check_widths(precision)
-    source, label = _find(model)
+    sizes = Sizes(check_dims(dims), check_input_shapes(input_shapes), check_input_values(input_values))
+    widths = check_precision(precision)
+    source, origin = find_model(model)
+    label = origin.label
     findings: list[Finding] = []
     fixed: list[Finding] = []
     before = onnx_model = None
-    if is_workload := isinstance(source, list | tuple) or (isinstance(source, Path) and _is_yaml(source)):
+    if has_entries := is_workload(source):
         if sizes:
-            raise ZigzagPlusError(f"{label}: only an ONNX model has sizes to bind. Here, edit `loop_sizes`.")
+            raise refuse_binding(label)
     else:
         from zigzag_plus.lint.model.subject import Subject
 
@@ -51,10 +53,10 @@ def lint(
             before, fixed = subject.fix(is_wanted)
         findings = subject.findings()
         onnx_model = subject.model if subject.proto is None else subject.proto
-    if is_workload or accelerator is not None or mapping is not None:
+    if has_entries or accelerator is not None or mapping is not None:
         from zigzag_plus.lint.together import Inputs, check_together
 
-        inputs = Inputs(source if is_workload else onnx_model, is_workload, label, accelerator, mapping, sizes, widths)
+        inputs = Inputs(source if has_entries else onnx_model, has_entries, label, accelerator, mapping, sizes, widths)
         findings += check_together(inputs, findings, rules, providers)
     wanted = sorted((each for each in findings if is_wanted(each.code)), key=lambda f: SEVERITIES.index(f.severity))
     folder = source.parent if isinstance(source, Path) else None
@@ -69,23 +71,3 @@ def rules_of(providers: Sequence[Provider]) -> Registry:
                 f"{provider!r} is not a provider. Give an instance of a subclass of zigzag_plus.lint.Provider."
             )
     return RULES.extended(*(provider.rules for provider in providers if provider.rules is not None))
-
-
-def _is_yaml(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml")
-
-
-def _find(model: Any) -> tuple[object, str]:
-    if isinstance(model, str | os.PathLike):
-        return resolve(model, "inputs"), os.fspath(model)
-    if isinstance(model, list | tuple):
-        return model, "workload"
-    from zigzag_plus.graph.loading import graph_name
-
-    source = model.to_onnx() if hasattr(model, "to_onnx") else model
-    if (name := graph_name(source)) is None:
-        raise ZigzagPlusError(
-            f"model: {type(model).__name__} is not a model. Give a path, the name of an example, an onnx.ModelProto, "
-            "an onnx_ir.Model, a GraphBuilder or a list of workload entries."
-        )
-    return source, name

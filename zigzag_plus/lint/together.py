@@ -73,11 +73,11 @@ def _layers(inputs: Inputs, of_model: Sequence[Finding]) -> tuple[Workload | Non
         entries, found = read(lambda: load_workload_entries(inputs.model))
         return None if entries is None else workload_of(entries), True, found
     from zigzag_plus.lint.model.layers import layers_of
-    from zigzag_plus.lint.model.subject import hide_layers
+    from zigzag_plus.lint.model.subject import hides_layers
 
     errors = [finding for finding in of_model if finding.severity == "error"]
     unchecked = Finding("HW016", None, "the layers are not checked, as the model has errors.", location=label)
-    if any(map(hide_layers, errors)):
+    if any(map(hides_layers, errors)):
         return None, False, [unchecked]
     try:
         workload, unbound = layers_of(inputs.model, inputs.sizes, label)

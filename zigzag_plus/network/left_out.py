@@ -4,20 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.text import some_names
 from zigzag_plus.workload.graph import Workload, WorkloadNode
 
 _MOST_REASONS = 3
-_MOST_NAMED = 8
 
 
 def count_by_operator(op_types: Iterable[str]) -> str:
     """`17 Relu, 8 Add`, the most frequent first."""
     return ", ".join(f"{count} {op_type}" for op_type, count in Counter(op_types).most_common())
-
-
-def some_names(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(f"`{name}`" for name in names[:_MOST_NAMED]) + more
 
 
 def partial_totals_warning(nodes: Sequence[WorkloadNode], label: str) -> Diagnostic | None:

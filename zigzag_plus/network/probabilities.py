@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
-from zigzag_plus.network.left_out import some_names
+from zigzag_plus.core.text import some_names
 from zigzag_plus.workload.graph import Workload
 
 

@@ -66,13 +66,9 @@ class Result:
         return [layer for layer in self.layers if isinstance(layer, UnsupportedNode)]
 
     @property
-    def is_expectation(self) -> bool:
-        return any(branch.if_name in self.probabilities for branch in self.branches)
-
-    @property
     def totals(self) -> Totals:
         """Layers run one after another, so their figures add: over the worst path, or weighted by probability."""
-        figures = self.path(paths.by_chance(self.probabilities))
+        figures = self._path(paths.by_chance(self.probabilities))
         return Totals(figures["macs"], figures["energy_pj"], figures["latency_cycles"], bool(self.unsupported))
 
     @property
@@ -91,20 +87,20 @@ class Result:
 
     def weights(self, figure: str, choice: paths.Choice | None = None) -> dict[int, float]:
         """How much each branch counts in this figure of a path, by default of the totals."""
-        own = {branch: figures[figure] for branch, figures in self.own_figures.items()}
+        own = {branch: figures[figure] for branch, figures in self._own_figures.items()}
         return paths.branch_weights(self.branches, own, choice or paths.by_chance(self.probabilities))
 
-    def path(self, choice: paths.Choice) -> dict[str, float]:
+    def _path(self, choice: paths.Choice) -> dict[str, float]:
         """Each figure has its own path: the one with the fewest MACs need not take the least energy."""
         return {
             figure: paths.exact_sum(
-                weight * self.own_figures[branch][figure] for branch, weight in self.weights(figure, choice).items()
+                weight * self._own_figures[branch][figure] for branch, weight in self.weights(figure, choice).items()
             )
             for figure in FIGURES
         }
 
     @cached_property
-    def own_figures(self) -> dict[int, dict[str, float]]:
+    def _own_figures(self) -> dict[int, dict[str, float]]:
         """Of the layers that stand in each branch itself, and not in a branch inside it."""
         members: dict[int, list[CostedLayer]] = {0: [], **{branch.id: [] for branch in self.branches}}
         for layer in self.costed:
@@ -118,7 +114,7 @@ class Result:
             for branch, layers in members.items()
         }
 
-    def branch_rows(self) -> list[dict[str, Any]]:
+    def _branch_rows(self) -> list[dict[str, Any]]:
         best, worst = (
             {figure: self.weights(figure, choice) for figure in FIGURES} for choice in (paths.cheapest, paths.costliest)
         )
@@ -129,7 +125,7 @@ class Result:
                 "if": branch.if_name,
                 "arm": branch.arm,
                 "probability": self._probability(branch),
-                **self.own_figures[branch.id],
+                **self._own_figures[branch.id],
                 "on_best_path": [figure for figure in FIGURES if best[figure][branch.id]],
                 "on_worst_path": [figure for figure in FIGURES if worst[figure][branch.id]],
             }
@@ -153,8 +149,8 @@ class Result:
             "area": area,
             "search": self.search,
             "layers": [layer.to_dict() for layer in self.layers],
-            "branches": self.branch_rows(),
-            "paths": {"best": self.path(paths.cheapest), "worst": self.path(paths.costliest)},
+            "branches": self._branch_rows(),
+            "paths": {"best": self._path(paths.cheapest), "worst": self._path(paths.costliest)},
             "memory_plan": self.memory_plan.to_dict() | {"on_chip": sorted(self.memory_plan.on_chip)},
             "hardware": _outline(self.hardware),
             "diagnostics": [asdict(diagnostic) for diagnostic in self.diagnostics],

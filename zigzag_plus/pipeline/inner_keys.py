@@ -10,12 +10,12 @@ from zigzag_plus.network.plan import NetworkPlan
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.schedule import Schedule
 from zigzag_plus.pipeline.options import Options
-from zigzag_plus.pipeline.sources import Origin
 from zigzag_plus.pipeline.stage import Key
 from zigzag_plus.search.problem import Solution
 from zigzag_plus.workload.graph import Workload
 from zigzag_plus.workload.layer import Layer
 from zigzag_plus.workload.reader import WorkloadEntry
+from zigzag_plus.workload.sources import Origin
 
 
 @dataclass(frozen=True)

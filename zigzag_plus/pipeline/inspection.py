@@ -6,12 +6,11 @@ from typing import Any
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.network.result import SCHEMA_VERSION
-from zigzag_plus.pipeline import options
 from zigzag_plus.pipeline.inspection_memory import MemoryQuestion, plan_entries
-from zigzag_plus.pipeline.model_stages import open_model, refuse_binding
-from zigzag_plus.pipeline.sources import find_model, is_workload
+from zigzag_plus.workload.arguments import check_dims, check_input_shapes, check_input_values, check_precision
 from zigzag_plus.workload.layer import Operand
 from zigzag_plus.workload.reader import WorkloadEntry, load_workload_entries
+from zigzag_plus.workload.sources import find_model, is_workload, open_model, refuse_binding
 
 
 def inspect_model(
@@ -25,10 +24,10 @@ def inspect_model(
     capacity_bytes: int | None = None,
 ) -> dict[str, Any]:
     """What `inspect --json` prints."""
-    widths = "model" if precision is None else options.check_precision(precision)
+    widths = "model" if precision is None else check_precision(precision)
     question = MemoryQuestion(None if widths == "model" else widths, overwrite_inputs, capacity_bytes)
-    sizes, shapes = options.check_dims(dims), options.check_input_shapes(input_shapes)
-    values = options.check_input_values(input_values)
+    sizes, shapes = check_dims(dims), check_input_shapes(input_shapes)
+    values = check_input_values(input_values)
     source, origin = find_model(model)
     findings: list[Diagnostic]
     if is_workload(source):

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.text import some_names
 from zigzag_plus.graph import dims
 from zigzag_plus.graph.binding import bind_inputs
 from zigzag_plus.graph.branches import branch_of, branches_of, is_merge, unroll_branches
 from zigzag_plus.graph.dims import Dim
 from zigzag_plus.graph.loops import flatten_loops, symbolic_repeats_of
-from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, static_shape
+from zigzag_plus.graph.nodes import fed_inputs, node_names, plain_domain, static_shape
 from zigzag_plus.graph.shapes.bound_model import infer_shapes
 from zigzag_plus.graph.symbolic_macs import symbolic_macs
 from zigzag_plus.graph.weights import size_of, weights_by_node
-from zigzag_plus.network.left_out import some_names
 from zigzag_plus.network.paths import arm_pairs
 from zigzag_plus.pipeline.inspection_memory import MemoryQuestion
 from zigzag_plus.pipeline.model_memory import model_plan_fields, note_unknown_sizes, plan_model
@@ -97,7 +97,7 @@ def _macs(node: "ir.Node", place: str) -> tuple[Dim, str]:
     """Of one run or None, and what to say if they are not known. Once bound, they are those that `run` costs."""
     if is_merge(node):
         return 0, ""
-    domain = "" if is_standard(node) else node.domain
+    domain = plain_domain(node.domain)
     registered = registered_lowering(domain, node.op_type, place)
     lowering = registered or LOWERINGS.get(domain, {}).get(node.op_type)
     if lowering is None:

@@ -1,19 +1,13 @@
 """The model's half: from a file to a workload graph, with no hardware in sight. ONNX is imported only for ONNX."""
 
-from typing import TYPE_CHECKING
-
-from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.pipeline.inner_keys import ENTRIES, MODEL_ORIGIN, MODEL_SOURCE, OPTIONS, WORKLOAD
 from zigzag_plus.pipeline.keys import MODEL, SHAPED_MODEL
 from zigzag_plus.pipeline.lint_stage import Lint, LintShapes
-from zigzag_plus.pipeline.sources import is_workload
 from zigzag_plus.pipeline.stage import Context, Stage
 from zigzag_plus.workload.from_entries import workload_of
 from zigzag_plus.workload.reader import load_workload_entries
-
-if TYPE_CHECKING:
-    import onnx_ir as ir
+from zigzag_plus.workload.sources import is_workload, open_model, refuse_binding
 
 
 class Load(Stage):
@@ -104,33 +98,10 @@ class Lower(Stage):
         if model is None:
             context[WORKLOAD] = workload_of(context[ENTRIES])
             return
-        from zigzag_plus.graph.loops import flatten_loops
-        from zigzag_plus.workload.lowering.model import lower_model
-        from zigzag_plus.workload.lowering.vanished import lower_with_vanished
+        from zigzag_plus.workload.lowering.unrolled import lower_unrolled
 
-        loops = [(node, node.op_type) for node in model.graph.all_nodes() if node.op_type in ("Loop", "Scan")]
-        flatten_loops(model)
-        for node, op_type in loops:
-            if node.op_type != op_type:
-                record_change(node, "flatten", f"the body of this {op_type} is now in the main graph")
-        context[WORKLOAD], notes = lower_with_vanished(model, context[MODEL_ORIGIN].label, lower_model)
+        context[WORKLOAD], notes = lower_unrolled(model, context[MODEL_ORIGIN].label)
         context.report(*notes)
-
-
-def open_model(source: object, label: str) -> "ir.Model":
-    from zigzag_plus.graph.functions import inline_functions
-    from zigzag_plus.graph.loading import load_model
-    from zigzag_plus.workload.lowering.custom import registered_lowering
-
-    model = load_model(source, label)
-    inline_functions(model, label, lambda function: bool(registered_lowering(function.domain, function.name, label)))
-    return model
-
-
-def refuse_binding(label: str) -> ZigzagPlusError:
-    return ZigzagPlusError(
-        f"{label}: --dim, --input-shape and --input-value bind an ONNX model. In a workload file, edit `loop_sizes`."
-    )
 
 
 MODEL_HALF = (Load(), Lint(), Shapes(), LintShapes(), Branches(), Rewrite(), Lower())

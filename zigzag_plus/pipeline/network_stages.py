@@ -5,8 +5,8 @@ from typing import Any
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.text import some_names
 from zigzag_plus.network import layer_result as kinds
-from zigzag_plus.network.left_out import some_names
 from zigzag_plus.network.memory_plan import describe_plan, memories_of, overfull_memories
 from zigzag_plus.network.plan import plan_network
 from zigzag_plus.network.repeats import repeated, repeated_stream

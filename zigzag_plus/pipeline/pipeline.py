@@ -18,8 +18,9 @@ from zigzag_plus.pipeline import inner_keys, options
 from zigzag_plus.pipeline.accelerator_stages import ACCELERATOR_HALF
 from zigzag_plus.pipeline.keys import JOURNAL, RESULT
 from zigzag_plus.pipeline.model_stages import MODEL_HALF
-from zigzag_plus.pipeline.sources import files_among, find_model, origin_of
 from zigzag_plus.pipeline.stage import Context, Key, Stage
+from zigzag_plus.workload.arguments import check_dims, check_input_shapes, check_input_values, check_precision
+from zigzag_plus.workload.sources import files_among, find_model, origin_of
 
 
 class Pipeline:
@@ -77,10 +78,10 @@ class Pipeline:
         """
         checked = options.Options(
             objective=options.check_objective(objective),
-            dims=options.check_dims(dims),
-            input_shapes=options.check_input_shapes(input_shapes),
-            input_values=options.check_input_values(input_values),
-            precision=options.check_precision(precision),
+            dims=check_dims(dims),
+            input_shapes=check_input_shapes(input_shapes),
+            input_values=check_input_values(input_values),
+            precision=check_precision(precision),
             branch_prob=options.check_branch_prob(branch_prob),
             memory_plan=options.check_flag("memory_plan", memory_plan),
             keep_weights=options.check_flag("keep_weights", keep_weights),

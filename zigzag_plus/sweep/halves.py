@@ -15,15 +15,14 @@ from zigzag_plus.network.left_out import partial_totals_warning
 from zigzag_plus.network.probabilities import review_probabilities
 from zigzag_plus.pipeline import inner_keys as inner
 from zigzag_plus.pipeline.keys import JOURNAL
-from zigzag_plus.pipeline.model_stages import open_model
 from zigzag_plus.pipeline.pipeline import Pipeline, run_stages
-from zigzag_plus.pipeline.sources import is_workload
 from zigzag_plus.pipeline.stage import Key, Stage
 from zigzag_plus.sweep.fingerprint import fingerprint, text_digest
 from zigzag_plus.sweep.job import options_of
 from zigzag_plus.sweep.parcel import Parcel
 from zigzag_plus.sweep.plan import Model, Parameter, Sweep
 from zigzag_plus.sweep.values import Value
+from zigzag_plus.workload.sources import is_workload, open_model
 
 MAX_BINDINGS = 2000
 BINDINGS = ("dims", "input_shapes", "input_values")

@@ -12,8 +12,8 @@ from zigzag_plus.core.fields import shown
 from zigzag_plus.hardware.current_form import current_accelerator
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.current_form import current_mapping
-from zigzag_plus.pipeline.sources import Origin, find_model
 from zigzag_plus.sweep.plan import Base, MappingChoice
+from zigzag_plus.workload.sources import Origin, find_model
 
 
 class Inputs:

@@ -17,10 +17,11 @@ from zigzag_plus.pipeline import inner_keys as inner
 from zigzag_plus.pipeline import options
 from zigzag_plus.pipeline.keys import RESULT
 from zigzag_plus.pipeline.pipeline import run_stages
-from zigzag_plus.pipeline.sources import Origin
 from zigzag_plus.pipeline.stage import Key, Stage
 from zigzag_plus.sweep.fingerprint import code_version
 from zigzag_plus.sweep.parcel import Parcel
+from zigzag_plus.workload.arguments import check_dims, check_input_shapes, check_input_values, check_precision
+from zigzag_plus.workload.sources import Origin
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,10 @@ class Outcome:
 def options_of(arguments: Mapping[str, Any]) -> options.Options:
     return options.Options(
         objective=options.check_objective(arguments["objective"]),
-        dims=options.check_dims(arguments["dims"]),
-        input_shapes=options.check_input_shapes(arguments["input_shapes"]),
-        input_values=options.check_input_values(arguments["input_values"]),
-        precision=options.check_precision(arguments["precision"]),
+        dims=check_dims(arguments["dims"]),
+        input_shapes=check_input_shapes(arguments["input_shapes"]),
+        input_values=check_input_values(arguments["input_values"]),
+        precision=check_precision(arguments["precision"]),
         branch_prob=options.check_branch_prob(arguments["branch_prob"]),
         **{flag: arguments[flag] for flag in ("memory_plan", "keep_weights", "mixed", "even", "strict")},
         jobs=1,

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from zigzag_plus.core.diagnostics import Diagnostic
-from zigzag_plus.pipeline.sources import Origin
 from zigzag_plus.sweep.paths import Data, Target
 from zigzag_plus.sweep.schema import LimitsSection, SampleSection
 from zigzag_plus.sweep.values import Values
+from zigzag_plus.workload.sources import Origin
 
 # `base` chooses the accelerator file, `hardware` changes it, `binding` changes the model, and `option` the run.
 Kind = Literal["base", "hardware", "binding", "option"]

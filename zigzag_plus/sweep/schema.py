@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.fields import Bits, Cost, Section, Text, choice, parse_whole, shown, whole
-from zigzag_plus.pipeline import options
+from zigzag_plus.workload.arguments import check_precision
 
 MAX_SAMPLE = 10**6
 
@@ -34,7 +34,7 @@ def _precision(value: object) -> object:
         value = {operand: parse_whole(bits, 1, 1024) for operand, bits in value.items()}
     elif not isinstance(value, str):
         raise ValueError(f"{shown(value)} is not a precision. Write it like {{W: 4, I: 8}}, or `model`.")
-    return _as_in_run(options.check_precision, value)
+    return _as_in_run(check_precision, value)
 
 
 def _shape(value: object) -> object:

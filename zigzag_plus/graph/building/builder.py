@@ -16,9 +16,8 @@ from zigzag_plus.graph.building.mistakes import MistakeError, about, checked_nam
 from zigzag_plus.graph.building.new_node import NewNode
 from zigzag_plus.graph.building.operators import Operators, Outputs
 from zigzag_plus.graph.building.types import Size
-from zigzag_plus.graph.nodes import DEEPEST_NESTING
+from zigzag_plus.graph.nodes import DEEPEST_NESTING, plain_domain
 from zigzag_plus.graph.shapes.infos import Info, TensorInfo
-from zigzag_plus.graph.shapes.scope import plain_domain
 
 if TYPE_CHECKING:
     from zigzag_plus.graph.rewriting import LocalRewriting, Pattern

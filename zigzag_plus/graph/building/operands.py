@@ -7,11 +7,11 @@ from typing import Any
 import onnx
 
 from zigzag_plus.graph.dims import Dim, all_fixed
+from zigzag_plus.graph.operator_facts import NUMPY_BROADCASTING_FROM
 from zigzag_plus.graph.shapes.infos import Info, TensorInfo, fixed_shape, fixed_value
 
 Inputs = Sequence[Info | None]
 
-_NUMPY_BROADCASTING_FROM = 7
 _CHOICES = {
     ("DepthToSpace", "mode"): ("DCR", "CRD"),
     ("Gelu", "approximate"): ("none", "tanh"),
@@ -25,7 +25,7 @@ def fault_in(node: onnx.NodeProto, inputs: Inputs, output: Info, opset: int) -> 
         return None
     if fault := _empty_list(node, inputs):
         return fault
-    if opset < _NUMPY_BROADCASTING_FROM:
+    if opset < NUMPY_BROADCASTING_FROM:
         return None
     attributes = {
         item.name: item.s.decode(errors="replace") if item.HasField("s") else item.i for item in node.attribute

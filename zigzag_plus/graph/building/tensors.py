@@ -8,10 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from zigzag_plus.graph.building.mistakes import MistakeError, shown
 from zigzag_plus.graph.building.types import element_name, element_type, is_whole, sizes_of
-from zigzag_plus.graph.constants import Array
-
-# The file that absent weights refer to. It is never written.
-_ABSENT_FILE = "absent.weights"
+from zigzag_plus.graph.constants import ABSENT_FILE, Array
 
 
 def is_literal(value: object) -> bool:
@@ -55,7 +52,7 @@ def absent_tensor(shape: object, elem_type: object) -> TensorProto:
     if prod(sizes) >= 2**63:  # type: ignore[arg-type]
         raise MistakeError(f"its shape {shown(shape)} has more elements than ONNX can count. Give a smaller one.")
     tensor = TensorProto(data_type=element_type(elem_type), dims=sizes, data_location=TensorProto.EXTERNAL)  # type: ignore[arg-type]
-    tensor.external_data.add(key="location", value=_ABSENT_FILE)
+    tensor.external_data.add(key="location", value=ABSENT_FILE)
     return tensor
 
 

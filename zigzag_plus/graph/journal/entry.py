@@ -10,6 +10,8 @@ from traceback import FrameSummary
 from types import CodeType, FrameType
 from typing import Any, TextIO
 
+from zigzag_plus.core.text import printable
+
 _BRIEF_CHARACTERS = 120
 _RECORDING_MODULES = ("onnx_ir.journaling", "zigzag_plus.graph.journal")
 _LIBRARY_FILES = ("<frozen _collections_abc>", "_collections_abc.py")
@@ -53,7 +55,7 @@ class JournalEntry:
         details = f": {self.details}" if self.details else ""
         if len(details) > _BRIEF_CHARACTERS:
             details = details[:_BRIEF_CHARACTERS] + "..."
-        return _printable(f"{stage}{self.operation} {self.class_name}{name}{details}")
+        return printable(f"{stage}{self.operation} {self.class_name}{name}{details}")
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A weak reference cannot be pickled, nor, from Python 3.13, the code that a frame may hold."""
@@ -76,7 +78,7 @@ class JournalEntry:
         }
         for title, text in rows.items():
             if text:
-                lines = "\n    ".join(map(_printable, text.split("\n")))
+                lines = "\n    ".join(map(printable, text.split("\n")))
                 print(f"{title}: {lines}", file=file)
 
     def to_dict(self) -> dict[str, Any]:
@@ -139,8 +141,3 @@ def _is_library(frame: FrameSummary) -> bool:
 
 def _place(frame: FrameSummary) -> str:
     return f"{frame.filename}:{frame.lineno} in {frame.name}"
-
-
-def _printable(text: str) -> str:
-    """Names come from the user's file, and must not steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -8,13 +8,13 @@ import onnx_ir as ir
 from zigzag_plus.graph.constants import Array, read_small
 from zigzag_plus.graph.dims import Dim, as_dim
 from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.operator_facts import VIEWS
 from zigzag_plus.graph.shapes.annotations import known_value
 from zigzag_plus.graph.shapes.infos import Info, TensorInfo, fixed_value, of_type
 
 # What is known of a value; by default, what is stored on it.
 Describe = Callable[[ir.Value], Info]
 
-_RESHAPES = frozenset(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"))
 # These change nothing if the output has as many elements as the input.
 _SELECTIONS = frozenset(("Expand", "Tile", "Concat", "Split"))
 # Each element of the output follows from the elements at the same place of any inputs that are not broadcast.
@@ -57,7 +57,7 @@ def viewed_input(node: ir.Node, output_index: int, describe: Describe = stored_i
     """The input whose bytes the output is, in the same order, so that nothing need be moved or computed."""
     if not is_standard(node) or output_index or not node.inputs or node.inputs[0] is None or not node.outputs:
         return None
-    if node.op_type in _RESHAPES:
+    if node.op_type in VIEWS:
         return 0
     if node.op_type == "Dropout":
         return 0 if _is_inference(node, describe) else None

@@ -10,9 +10,9 @@ from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.buffers.planning import Step
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.branches import ARMS, MERGE, arms_of, branch_of, is_merge, merged_into
-from zigzag_plus.graph.constants import RANDOM
 from zigzag_plus.graph.hoisting import UniqueNames
 from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, subgraphs
+from zigzag_plus.graph.operator_facts import RANDOM
 from zigzag_plus.graph.reuse.operators import overwritable_inputs, stored_info, viewed_input
 from zigzag_plus.graph.shapes.infos import Info
 from zigzag_plus.graph.shapes.scope import Scope

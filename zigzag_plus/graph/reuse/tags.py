@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.constants import RANDOM
 from zigzag_plus.graph.nodes import is_standard, subgraphs
+from zigzag_plus.graph.operator_facts import RANDOM
 
 SHAPE, AXES, WEIGHT, AMBIGUOUS = "shape", "axes", "weight", "ambiguous"
 _DATA = "data"

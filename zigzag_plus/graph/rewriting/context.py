@@ -7,13 +7,12 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from zigzag_plus.graph.constants import Array, read_small, tensor_in
+from zigzag_plus.graph.constants import ABSENT_FILE, Array, read_small, tensor_in
 from zigzag_plus.graph.nodes import is_standard
 from zigzag_plus.graph.shapes.annotations import known_value
 
 # Before it, every initializer had to be listed as an input. From it on, one that is listed is only a default.
 IR_WITH_DEFAULTS = 4
-_ABSENT_FILE = "absent.weights"
 _DATA_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 
 
@@ -68,7 +67,7 @@ class RewriteContext:
         if len(tensors) < len(sources):
             raise ValueError(f"`{name}` is derived from a value that is not constant")
         if not all(_has_data(tensor, self._reads_files) for tensor in tensors):
-            absent = ir.ExternalTensor(_ABSENT_FILE, None, None, dtype, shape=ir.Shape(shape), name=name)
+            absent = ir.ExternalTensor(ABSENT_FILE, None, None, dtype, shape=ir.Shape(shape), name=name)
             return initializer(name, absent)
 
         def computed() -> ir.Tensor[Array]:

@@ -11,9 +11,8 @@ from onnx.reference.op_run import OpRun
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.constants import Array
-from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.nodes import is_standard, plain_domain
 from zigzag_plus.graph.reference import evaluator_for
-from zigzag_plus.graph.shapes.scope import plain_domain
 
 
 class Kernels:

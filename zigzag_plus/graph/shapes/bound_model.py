@@ -1,10 +1,9 @@
 """Infers the shapes of a bound model, as the pipeline does it."""
 
-from collections.abc import Collection
-
 import onnx_ir as ir
 
 from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.text import some, some_names
 from zigzag_plus.graph.binding import Binding
 from zigzag_plus.graph.shapes.assumed import AssumedShapes
 from zigzag_plus.graph.shapes.context import ShapesContext
@@ -26,18 +25,13 @@ def infer_shapes(model: ir.Model, binding: Binding, label: str) -> list[Diagnost
     context.write_back()
     notes = list(assumed.notes())
     if anchor.taken:
-        names = _some([f"`{name}`" for name in anchor.taken.values()], ", ")
+        names = some_names(anchor.taken.values(), _MOST_LISTED)
         message = f"the output shapes of {names} cannot be inferred, and are taken as the file states them."
         notes.append(Diagnostic("SHAPE001", "info", label, message))
     if failures := context.failures:
         message = (
-            f"{_some(failures.values(), '; ')}. No shape that follows is known. "
+            f"{some(failures.values(), _MOST_LISTED, '; ')}. No shape that follows is known. "
             "Check --dim and --input-shape: a model that was exported at fixed sizes may run at no others."
         )
         notes.append(Diagnostic("SHAPE002", "warning", label, message))
     return notes
-
-
-def _some(items: Collection[str], separator: str) -> str:
-    more = f" and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
-    return separator.join(list(items)[:_MOST_LISTED]) + more

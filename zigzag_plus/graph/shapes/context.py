@@ -6,11 +6,12 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.nodes import plain_domain
 from zigzag_plus.graph.shapes import inference
 from zigzag_plus.graph.shapes.annotations import write_scope
 from zigzag_plus.graph.shapes.constraints import Constraints
 from zigzag_plus.graph.shapes.infos import Info
-from zigzag_plus.graph.shapes.scope import Scope, ShapeEvent, Shared, plain_domain
+from zigzag_plus.graph.shapes.scope import Scope, ShapeEvent, Shared
 from zigzag_plus.graph.shapes.stored import anchor_on_stored
 
 ShapeRule = Callable[["ShapesContext", ir.Node], Info | Sequence[Info]]

@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.constants import RANDOM, is_small
+from zigzag_plus.graph.constants import is_small
 from zigzag_plus.graph.dims import unknowns_in
-from zigzag_plus.graph.nodes import node_names
+from zigzag_plus.graph.nodes import node_names, plain_domain
+from zigzag_plus.graph.operator_facts import RANDOM
 from zigzag_plus.graph.shapes.infos import Info, InvalidInfo, TensorInfo, fixed_shape, fixed_value, is_resolved
 from zigzag_plus.graph.shapes.rules import contrib, control, elementwise, indexing, layout, products, sequences, windows
 from zigzag_plus.graph.shapes.rules.bounds import with_bounds
 from zigzag_plus.graph.shapes.rules.call import Call, Rule, ShapeError, TooLittleKnownError
 from zigzag_plus.graph.shapes.rules.onnx_rules import apply_schema, find_schema
 from zigzag_plus.graph.shapes.rules.values import with_values
-from zigzag_plus.graph.shapes.scope import Scope, plain_domain
+from zigzag_plus.graph.shapes.scope import Scope
 
 _STANDARD = {
     op_type: rule

@@ -7,6 +7,7 @@ from typing import Literal
 import onnx_ir as ir
 
 from zigzag_plus.graph.dims import Dim, is_unwieldy, unknown_symbol
+from zigzag_plus.graph.nodes import plain_domain
 from zigzag_plus.graph.shapes.constraints import Constraints
 from zigzag_plus.graph.shapes.infos import Info, SequenceInfo, TensorInfo, is_resolved, join, of_tensor, of_type
 
@@ -137,7 +138,3 @@ class Scope:
 
 def _needs_symbol(dim: Dim) -> bool:
     return dim is None or is_unwieldy(dim)
-
-
-def plain_domain(domain: str) -> str:
-    return "" if domain == "ai.onnx" else domain

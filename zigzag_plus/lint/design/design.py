@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from zigzag_plus.core.text import some_names
 from zigzag_plus.core.yaml_tree import Place
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.constraints import Constraints
@@ -42,5 +43,4 @@ class Design:
 
 
 def some_layers(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return f"layer{'s' * (len(names) > 1)} " + ", ".join(f"`{name}`" for name in names[:_MOST_NAMED]) + more
+    return f"layer{'s' * (len(names) > 1)} {some_names(names, _MOST_NAMED)}"

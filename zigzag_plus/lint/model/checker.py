@@ -5,7 +5,7 @@ from math import prod
 
 import onnx
 
-from zigzag_plus.graph.shapes.scope import plain_domain
+from zigzag_plus.graph.nodes import plain_domain
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.lint.model.operators import EXPERIMENTAL, OWN_ATTRIBUTES
 from zigzag_plus.lint.model.protobuf import proto_bodies

@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.graph.functions import MOST_NODES
-from zigzag_plus.graph.shapes.scope import plain_domain
+from zigzag_plus.graph.nodes import plain_domain
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.lint.model.operators import signature_of
 from zigzag_plus.lint.model.walk import FOREIGN_TYPE, Body, values_made

@@ -8,9 +8,8 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.graph.loading import PROTO, load_model
-from zigzag_plus.graph.nodes import static_shape
+from zigzag_plus.graph.nodes import plain_domain, static_shape
 from zigzag_plus.graph.shapes.annotations import why_unknown
-from zigzag_plus.graph.shapes.scope import plain_domain
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.lint.model import walk
 from zigzag_plus.lint.model.operators import (

@@ -5,27 +5,22 @@ import onnx_ir as ir
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.binding import bind_inputs
 from zigzag_plus.graph.branches import unroll_branches
-from zigzag_plus.graph.functions import inline_functions
-from zigzag_plus.graph.loading import load_model
-from zigzag_plus.graph.loops import flatten_loops
 from zigzag_plus.graph.nodes import fed_inputs
 from zigzag_plus.graph.origins import take_roster
 from zigzag_plus.graph.shapes.bound_model import infer_shapes
 from zigzag_plus.lint.sizes import Sizes
 from zigzag_plus.workload.graph import Workload
-from zigzag_plus.workload.lowering.custom import registered_lowering
-from zigzag_plus.workload.lowering.model import lower_model
 from zigzag_plus.workload.lowering.rewrite_limits import rewrite_for_costing
-from zigzag_plus.workload.lowering.vanished import lower_with_vanished
+from zigzag_plus.workload.lowering.unrolled import lower_unrolled
+from zigzag_plus.workload.sources import open_model
 
 # Which loops a layer has does not depend on its sizes. Most models run at this one, which many strides divide.
 _ANY_SIZE = 64
 
 
 def layers_of(source: object, sizes: Sizes, label: str) -> tuple[Workload | None, str]:
-    """And, if the sizes are made up, what is needed for real ones. None if the model does not run at those."""
-    model = load_model(source, label)
-    inline_functions(model, label, lambda function: bool(registered_lowering(function.domain, function.name, label)))
+    """The layers, and what is unbound. Open sizes are made up; there are no layers if the model fails at those."""
+    model = open_model(source, label)
     take_roster(model)
     unbound = ""
     try:
@@ -42,8 +37,7 @@ def layers_of(source: object, sizes: Sizes, label: str) -> tuple[Workload | None
         return None, unbound
     unroll_branches(model)
     rewrite_for_costing(model)
-    flatten_loops(model)
-    return lower_with_vanished(model, label, lower_model)[0], unbound
+    return lower_unrolled(model, label)[0], unbound
 
 
 def _made_up(dim: ir.SymbolicDim) -> int:

@@ -9,7 +9,7 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.core.spelling import nearest
-from zigzag_plus.graph.shapes.scope import plain_domain
+from zigzag_plus.graph.nodes import plain_domain
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.lint.model.walk import Body, called
 

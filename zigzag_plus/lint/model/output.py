@@ -10,7 +10,7 @@ import onnx_ir as ir
 from google.protobuf.message import EncodeError  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.saving import replacing
+from zigzag_plus.core.files import replacing
 from zigzag_plus.lint.model.tensor_protos import dense_parts, is_external, stored_tensors
 from zigzag_plus.lint.model.weights import stays_in_folder
 

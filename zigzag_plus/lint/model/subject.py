@@ -146,7 +146,7 @@ def _undamaged(model: ir.Model, label: str) -> ir.Model:
     return model
 
 
-def hide_layers(error: Finding) -> bool:
+def hides_layers(error: Finding) -> bool:
     """Whether the layers of a model with this error would not be those that its author means."""
     return error.code in _NO_INFERENCE - UNSORTED or error.code in ("ONNX045", "PB018")
 

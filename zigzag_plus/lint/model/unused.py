@@ -5,7 +5,7 @@ from functools import partial
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.shapes.scope import plain_domain
+from zigzag_plus.graph.nodes import plain_domain
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.lint.model.fixes import remove_nodes
 from zigzag_plus.lint.model.walk import Body, called, graphs_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.shapes.scope import plain_domain
+from zigzag_plus.graph.nodes import plain_domain
 
 # In the `meta` of a value: it has a name only because the IR needs one; its type is one that the IR cannot hold.
 UNNAMED = "zigzag_plus.lint.unnamed"

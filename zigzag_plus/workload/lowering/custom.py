@@ -8,6 +8,7 @@ from typing import Any
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.graph.nodes import plain_domain
 from zigzag_plus.workload.entry import layer_from_entry
 from zigzag_plus.workload.layer import Precision
 from zigzag_plus.workload.lowering.operands import LoweringError, optional_input, shape_of
@@ -30,7 +31,7 @@ def register_lowering(domain: str, op_type: str, lowering: _UserLowering | None)
             "register_lowering: these are not a domain, an operator type and a function. "
             'Call it like register_lowering("my.domain", "MyOperator", lower_my_operator).'
         )
-    key = "" if domain == "ai.onnx" else domain, op_type
+    key = plain_domain(domain), op_type
     if lowering is None:
         _REGISTERED.pop(key, None)
     else:

@@ -8,13 +8,13 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.branches import is_merge, merged_into
 from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.operator_facts import WIDEST_QUANTIZED_FLOAT
 from zigzag_plus.workload.lowering.parts import Product
 from zigzag_plus.workload.lowering.steps import WIDEST_QUANTIZED
 
 Bits = tuple[tuple[str, int], ...]
 
 _INTEGER_SUM_BITS = 32
-_WIDEST_QUANTIZED_FLOAT = 8
 # Exporters put a few of these at most between a product and its quantization; the limit keeps the walks linear.
 _MOST_STEPS = 16
 # These pass on the values of their first input, so a quantized tensor stays one.
@@ -76,7 +76,7 @@ def has_block_scales(node: ir.Node, product: Product) -> bool:
 def _width(dtype: ir.DataType | None) -> _Width:
     if dtype is None or not (dtype.is_integer() or dtype.is_floating_point()):
         return _Width(None, False)
-    widest = WIDEST_QUANTIZED if dtype.is_integer() else _WIDEST_QUANTIZED_FLOAT
+    widest = WIDEST_QUANTIZED if dtype.is_integer() else WIDEST_QUANTIZED_FLOAT
     return _Width(dtype.bitwidth, dtype.bitwidth <= widest)
 
 

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from zigzag_plus.core.diagnostics import Diagnostic, Severity
 from zigzag_plus.core.fields import MAX_LOOP_SIZE
 from zigzag_plus.graph.branches import MERGE, arms_of, branch_of, branches_of, is_merge, repeats_of
-from zigzag_plus.graph.nodes import fed_inputs, is_standard, node_names, values_read
+from zigzag_plus.graph.nodes import fed_inputs, node_names, plain_domain, values_read
 from zigzag_plus.graph.origins import origins_of, reads_as
 from zigzag_plus.workload.graph import Workload, WorkloadNode
 from zigzag_plus.workload.layer import LoopNest
@@ -126,7 +126,7 @@ class _Lowerer:
     def _describe(self, node: ir.Node, step: Step, inputs: list[ir.Value], results: list[ir.Value]) -> list[Step]:
         """Fills in `step` and returns it, or returns the steps of the node's parts."""
         buffers, name, op_type = self.buffers, step.node.name, known_type(node)
-        domain = "" if is_standard(node) else node.domain
+        domain = plain_domain(node.domain)
         registered = registered_lowering(domain, node.op_type, self._place(name))
         lowering = registered or LOWERINGS.get(domain, {}).get(node.op_type)
         if not registered and describe_free(node, step, buffers, inputs, results, is_known=bool(op_type or lowering)):

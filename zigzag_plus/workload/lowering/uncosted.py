@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import onnx_ir as ir
 
 from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.text import some
 from zigzag_plus.graph.branches import is_merge
 from zigzag_plus.graph.nodes import is_standard, subgraphs
 from zigzag_plus.workload.lowering.streamed.rules import known_type
@@ -48,9 +49,8 @@ def why_uncosted(node: ir.Node) -> str:
 def note_dead_layers(dead: Sequence[tuple[str, str]], label: str) -> Iterator[Diagnostic]:
     """`dead` has the name and the operator of each."""
     if layers := [f"`{name}` ({op_type})" for name, op_type in dead]:
-        more = f" and {len(layers) - _MOST_LISTED} more" if len(layers) > _MOST_LISTED else ""
         message = (
-            f"no output of the model depends on {', '.join(layers[:_MOST_LISTED])}{more}, so that work is left out of "
+            f"no output of the model depends on {some(layers, _MOST_LISTED)}, so that work is left out of "
             "the totals. To have such a layer costed, make its result an output."
         )
         yield Diagnostic("OP008", "warning", label, message)

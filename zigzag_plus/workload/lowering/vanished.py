@@ -1,6 +1,6 @@
 """Gives a row to each node of the user's model that was folded away or removed before the lowering."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -32,6 +32,7 @@ from zigzag_plus.graph.origins import (
 )
 from zigzag_plus.workload.graph import Workload, WorkloadNode
 from zigzag_plus.workload.lowering.builtin import LOWERINGS
+from zigzag_plus.workload.lowering.model import lower_model
 from zigzag_plus.workload.lowering.uncosted import note_dead_layers
 
 
@@ -40,10 +41,8 @@ class _Place(NamedTuple):
     repeats: int
 
 
-def lower_with_vanished(
-    model: ir.Model, label: str, lower: Callable[[ir.Model, str], tuple[Workload, list[Diagnostic]]]
-) -> tuple[Workload, list[Diagnostic]]:
-    """While `lower` runs, a merge of nothing, which is free, stands where each vanished node was.
+def lower_with_vanished(model: ir.Model, label: str) -> tuple[Workload, list[Diagnostic]]:
+    """During the lowering, a merge of nothing, which is free, stands where each vanished node was.
 
     So the rows have the order and the unique names that they would have had. `model` is unrolled and flattened.
     """
@@ -54,7 +53,7 @@ def lower_with_vanished(
     retyped = [node for node in model.graph if reads_as(node) != node.op_type]
     try:
         with _tagged([*retyped, *hosts, *filter(None, hosts.values())]) as tags:
-            workload, notes = lower(model, label)
+            workload, notes = lower_model(model, label)
     finally:
         model.graph.remove(stand_ins.values())
     names = {tags[row.origins[0]]: row.name for row in workload.nodes[::-1] if row.origins and row.origins[0] in tags}

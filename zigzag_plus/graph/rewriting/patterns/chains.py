@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.rewriting.context import RewriteContext
 from zigzag_plus.graph.rewriting.pattern import NewNode, Pattern, Replacement
-from zigzag_plus.graph.rewriting.patterns.reading import VIEWS, attribute, input_at, permutation
+from zigzag_plus.graph.rewriting.patterns.reading import RESHAPES, attribute, input_at, permutation
 
 _SHAPE_AS_INPUT = 5
 
@@ -28,10 +28,10 @@ class MergeTransposes(Pattern):
 class MergeReshapes(Pattern):
     """Two of Reshape, Flatten, Squeeze and Unsqueeze become one Reshape, if at most one size of the result is open."""
 
-    op_types = VIEWS
+    op_types = RESHAPES
 
     def match(self, node: ir.Node, context: RewriteContext) -> Replacement | None:
-        first = context.producer(input_at(node, 0), *VIEWS)
+        first = context.producer(input_at(node, 0), *RESHAPES)
         if first is None or input_at(first, 0) is None or context.opset < _SHAPE_AS_INPUT:
             return None
         target, attributes = input_at(node, 1), {}

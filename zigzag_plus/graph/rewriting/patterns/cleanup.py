@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.rewriting.context import RewriteContext
 from zigzag_plus.graph.rewriting.pattern import Pattern, Replacement
-from zigzag_plus.graph.rewriting.patterns.reading import VIEWS, input_at, is_needed, paddings, permutation, same_size
+from zigzag_plus.graph.rewriting.patterns.reading import RESHAPES, input_at, is_needed, paddings, permutation, same_size
 
 # Before it, Dropout trains unless `is_test` is set.
 _DROPOUT_INFERS = 7
@@ -22,7 +22,7 @@ class RemoveDeadNode(Pattern):
 class RemoveIdentity(Pattern):
     """Identity, and any of these operators where it gives back its first input."""
 
-    op_types = ("Identity", "Dropout", "Cast", "Concat", "Expand", "Pad", "Transpose", *VIEWS)
+    op_types = ("Identity", "Dropout", "Cast", "Concat", "Expand", "Pad", "Transpose", *RESHAPES)
 
     def match(self, node: ir.Node, context: RewriteContext) -> Replacement | None:
         source = input_at(node, 0)

@@ -9,21 +9,21 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.constants import Array, evaluate, is_small
 from zigzag_plus.graph.nodes import static_shape
+from zigzag_plus.graph.operator_facts import WIDEST_QUANTIZED_FLOAT
 from zigzag_plus.graph.rewriting.context import NotComputableError, RewriteContext
 from zigzag_plus.graph.rewriting.pattern import Pattern, Replacement
-from zigzag_plus.graph.rewriting.patterns.reading import VIEWS, is_needed
+from zigzag_plus.graph.rewriting.patterns.reading import RESHAPES, is_needed
 from zigzag_plus.graph.shapes.annotations import known_value
 from zigzag_plus.graph.shapes.rules.onnx_rules import find_schema
 
 _WIDEST_QUANTIZED_INTEGER = 16
-_WIDEST_QUANTIZED_FLOAT = 8
 
 
 class FoldConstants(Pattern):
     """The outputs become initializers. Not where the model would grow, nor where quantized weights would be widened."""
 
     op_types = (
-        *("Shape", "Size", "ConstantOfShape", "Range", "Cast", "CastLike", "EyeLike", "Trilu", *VIEWS),
+        *("Shape", "Size", "ConstantOfShape", "Range", "Cast", "CastLike", "EyeLike", "Trilu", *RESHAPES),
         *("Transpose", "Concat", "Split", "Slice", "Expand", "Tile", "Pad", "Gather", "GatherElements", "GatherND"),
         *("Add", "Sub", "Mul", "Div", "Mod", "Pow", "Neg", "Abs", "Sign", "Reciprocal", "Sqrt", "Exp", "Log", "Erf"),
         *(
@@ -100,7 +100,7 @@ def _widens(node: ir.Node, inputs: list[ir.Value], outputs: list[ir.Value]) -> b
         return True
     if dtype.is_integer():
         return dtype.bitwidth <= _WIDEST_QUANTIZED_INTEGER
-    return dtype.is_floating_point() and dtype.bitwidth <= _WIDEST_QUANTIZED_FLOAT
+    return dtype.is_floating_point() and dtype.bitwidth <= WIDEST_QUANTIZED_FLOAT
 
 
 def _grows(inputs: list[ir.Value], outputs: list[ir.Value]) -> bool:

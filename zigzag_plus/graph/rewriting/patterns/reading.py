@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.rewriting.context import RewriteContext
 
-VIEWS = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
+RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 _PADS_AS_INPUT = 11
 
 

@@ -2,11 +2,9 @@
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.operator_facts import NUMPY_BROADCASTING_FROM
 from zigzag_plus.graph.shapes.infos import Info, TensorInfo
 from zigzag_plus.graph.shapes.rules.call import Call, Rule, axis_in, each
-
-# Before this opset, the second input is stretched to the first from a given axis.
-_NUMPY_BROADCASTING_FROM = 7
 
 
 def same_shape(call: Call) -> TensorInfo:
@@ -14,7 +12,7 @@ def same_shape(call: Call) -> TensorInfo:
 
 
 def _broadcast(call: Call, dtype: ir.DataType | None) -> TensorInfo:
-    if call.opset < _NUMPY_BROADCASTING_FROM and "broadcast" in call.attributes:
+    if call.opset < NUMPY_BROADCASTING_FROM and "broadcast" in call.attributes:
         return TensorInfo(dtype, call.shape())
     return TensorInfo(dtype, call.broadcast(*(call.shape(position) for position in range(len(call.inputs) or 1))))
 

@@ -6,9 +6,9 @@ import onnx
 import onnx_ir as ir
 
 from zigzag_plus.graph.dims import Dim, written
+from zigzag_plus.graph.nodes import plain_domain
 from zigzag_plus.graph.shapes.infos import Info, TensorInfo, fixed_value, ir_shape, ir_type, of_type
 from zigzag_plus.graph.shapes.rules.call import Call, ShapeError, TooLittleKnownError
-from zigzag_plus.graph.shapes.scope import plain_domain
 
 
 def find_schema(node: ir.Node, opsets: Mapping[str, int]) -> onnx.defs.OpSchema | None:

@@ -5,6 +5,9 @@ from functools import lru_cache
 import onnx
 import onnx_ir as ir
 
+from zigzag_plus.graph import operator_facts
+from zigzag_plus.graph.nodes import plain_domain
+from zigzag_plus.graph.operator_facts import VIEWS
 from zigzag_plus.workload.lowering.streamed.algorithms import ALGORITHMS
 from zigzag_plus.workload.lowering.streamed.elementwise import ELEMENTWISE
 from zigzag_plus.workload.lowering.streamed.images import IMAGES
@@ -16,17 +19,11 @@ RULES = ELEMENTWISE | REDUCTIONS | MOVEMENT | IMAGES | ALGORITHMS
 HANDLES = frozenset(("Optional", "OptionalGetElement", "SequenceErase", "ExpandDims"))
 # These need no element of any input.
 DESCRIPTIONS = frozenset(("Shape", "Size", "SequenceLength", "OptionalHasElement", "Constant", "SequenceEmpty"))
-VIEWS = frozenset(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"))
 BROADCASTS = frozenset(("Expand", "ConstantOfShape"))
 # The input of which only the type or the shape is needed.
 TYPE_ONLY_AT = {"CastLike": 1, "EyeLike": 0, "RandomNormalLike": 0, "RandomUniformLike": 0}
-# These differ from run to run, even on constants.
-RANDOM = frozenset(
-    (
-        *("Bernoulli", "BiasDropout", "Dropout", "Multinomial"),
-        *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
-    )
-)
+# With ONNX Runtime's own.
+RANDOM = operator_facts.RANDOM | {"BiasDropout"}
 _WITHOUT_MACS = RULES.keys() | HANDLES | DESCRIPTIONS | VIEWS
 # ONNX Runtime has these in its own domain too.
 _ALSO_RUNTIME = (
@@ -55,5 +52,5 @@ def _is_known(domain: str, op_type: str) -> bool:
     if domain == "com.microsoft":
         return op_type in _ALSO_RUNTIME or not (onnx.defs.has(op_type) or onnx.defs.has(op_type, "ai.onnx.ml"))
     # ONNX Runtime registers SimplifiedLayerNormalization in ONNX's domain.
-    domain = "" if domain == "ai.onnx" else domain
+    domain = plain_domain(domain)
     return onnx.defs.has(op_type, domain) or (domain, op_type) == ("", "SimplifiedLayerNormalization")

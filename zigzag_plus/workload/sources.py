@@ -1,12 +1,16 @@
-"""Finds out what the inputs of a run are, and what to call them."""
+"""Finds out what the inputs of a run are, names them, and opens a model. ONNX is imported only for ONNX."""
 
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import Kind, resolve
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 
 @dataclass(frozen=True)
@@ -52,3 +56,20 @@ def is_workload(source: object) -> bool:
     if isinstance(source, Path):
         return source.suffix.lower() in (".yaml", ".yml")
     return isinstance(source, list | tuple)
+
+
+def open_model(source: object, label: str) -> "ir.Model":
+    """A copy, with its local functions inlined but for those that have a lowering of the user's."""
+    from zigzag_plus.graph.functions import inline_functions
+    from zigzag_plus.graph.loading import load_model
+    from zigzag_plus.workload.lowering.custom import registered_lowering
+
+    model = load_model(source, label)
+    inline_functions(model, label, lambda function: bool(registered_lowering(function.domain, function.name, label)))
+    return model
+
+
+def refuse_binding(label: str) -> ZigzagPlusError:
+    return ZigzagPlusError(
+        f"{label}: --dim, --input-shape and --input-value bind an ONNX model. In a workload file, edit `loop_sizes`."
+    )

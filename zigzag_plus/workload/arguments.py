@@ -1,0 +1,73 @@
+"""Checks the arguments that bind a model and choose its precision, for a run, `inspect` and the linter alike."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from numbers import Integral
+from typing import Literal
+
+from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.spelling import suggest
+from zigzag_plus.workload.layer import Precision
+
+_MOST_BITS = 1024
+_MOST_ELEMENTS = 2**52
+_PRECISION_FORM = "Write it like W=4,I=8,O=16,O_final=8; any of the four may be left out. Or give `model`."
+
+
+def check_dims(value: object) -> dict[str, int]:
+    items = named_items("dims", value, '{"batch": 4}')
+    return {name: whole_number(f"dimension `{name}`", size, 0, _MOST_ELEMENTS) for name, size in items}
+
+
+def check_input_shapes(value: object) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for name, shape in named_items("input_shapes", value, '{"image": [1, 3, 224, 224]}'):
+        if not isinstance(shape, list | tuple):
+            raise ZigzagPlusError(f"the shape of `{name}`: {shape!r} is not a list. Give one like [1, 3, 224, 224].")
+        shapes[name] = tuple(whole_number(f"the shape of `{name}`", size, 0, _MOST_ELEMENTS) for size in shape)
+    return shapes
+
+
+def check_input_values(value: object) -> dict[str, object]:
+    """The values are checked as the model is bound, against the type and the shape of their input."""
+    return dict(named_items("input_values", value, '{"sample_rate": 16000}'))
+
+
+def check_precision(value: object) -> dict[str, int] | Literal["model"]:
+    """From a mapping, or from text as on the command line."""
+    if isinstance(value, str) and value.strip() == "model":
+        return "model"
+    known = [field.name for field in fields(Precision)]
+    bits: dict[str, int] = {}
+    for key, width in (
+        _parse_precision(value) if isinstance(value, str) else named_items("precision", value, '{"W": 4}')
+    ):
+        if key not in known:
+            raise ZigzagPlusError(f"precision: `{key}` is not an operand. {suggest(key, known)}")
+        if key in bits:
+            raise ZigzagPlusError(f"precision: {key} is given twice. Keep one.")
+        bits[key] = whole_number(f"precision of {key}", width, 1, _MOST_BITS)
+    return bits
+
+
+def _parse_precision(text: str) -> Iterable[tuple[str, object]]:
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,9})\s*", part)
+        if match is None:
+            raise ZigzagPlusError(f"precision: `{part}` is not an operand with its bits. {_PRECISION_FORM}")
+        yield match[1], int(match[2])
+
+
+def named_items(name: str, value: object, example: str) -> Iterable[tuple[str, object]]:
+    if value is None:
+        return []
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise ZigzagPlusError(f"{name}: {value!r} is not a dict with names as keys. Give one like {example}.")
+    return list(value.items())
+
+
+def whole_number(what: str, value: object, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise ZigzagPlusError(f"{what}: {value!r} is not allowed. Give a whole number from {least} to {most:,}.")
+    return int(value)
