@@ -2,23 +2,25 @@
 
     python benchmarks/sweep.py [--quick]
 
-The whole takes some minutes on two idle cores. `--quick` runs only a few points, and judges no target.
+One run of 1,000 accelerators on two workers gives the time, and the memory up to its 100th point and to its end. For
+the speed-up, one worker runs the same sweep until it has stored 40 points. Times count from the start of the command.
+It takes some minutes on two idle cores. `--quick` runs only a few points, and judges no target.
 """
 
 import argparse
 import json
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from zigzag_plus import ZigzagPlusError
-from zigzag_plus.sweep.result import read_sweep
+from zigzag_plus.sweep.result import STORE_NAME, read_sweep
 
 SIDES = [8, 12, 16, 24, 32, 48, 64, 96, 128, 256]
 THOUSAND = {
@@ -33,30 +35,42 @@ MILLION = {
 }
 
 
-class Measured(NamedTuple):
+# Looking takes time from the workers, so past the points that are timed it is done less often.
+CLOSELY_SECONDS, SELDOM_SECONDS = 0.1, 0.5
+
+
+class Moment(NamedTuple):
+    """`peak_mib` is the most so far, of the resident sets of all the sweep's processes together."""
+
+    points: int
     seconds: float
     peak_mib: float
 
 
-def sweep(parameters: dict, jobs: int, sample: int | None = None, *, first_point_only: bool = False) -> Measured:
-    """From the start of the command, in a new folder. Memory is the peak of the resident sets of all its processes."""
+def sweep(parameters: dict, jobs: int, *, timed: int, stops: bool = False, sample: int | None = None) -> list[Moment]:
+    """Watch a sweep in a new folder, closely for its first `timed` points. With `stops`, it is killed after those."""
     with tempfile.TemporaryDirectory() as folder:
         file, out = Path(folder, "sweep.yaml"), Path(folder, "out")
         data = {"models": ["resnet18"], "accelerator": "tpu_like", "parameters": parameters, "sample": sample}
         file.write_text(json.dumps(data))
         command = [sys.executable, "-m", "zigzag_plus", "sweep", file, "--out", out, "--jobs", str(jobs)]
-        started, peak = time.perf_counter(), 0
+        started, moments = time.perf_counter(), [Moment(0, 0.0, 0.0)]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            while process.poll() is None:
-                peak = max(peak, resident_bytes(process.pid))
-                if first_point_only and feasible(out):
+            while process.returncode is None:
+                if stops and moments[-1].points >= timed:
                     process.kill()
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.1 if first_point_only else 0.5)
-        seconds = time.perf_counter() - started
-        if not (feasible(out) if first_point_only else process.returncode == 0 and feasible(out) == (sample or 1000)):
-            sys.exit(f"the sweep failed with status {process.returncode}, and {feasible(out)} feasible points")
-    return Measured(seconds, peak / 2**20)
+                    process.wait(CLOSELY_SECONDS if moments[-1].points < timed else SELDOM_SECONDS)
+                peak_mib = max(moments[-1].peak_mib, resident_bytes(process.pid) / 2**20)
+                moments.append(Moment(stored(out), time.perf_counter() - started, peak_mib))
+        feasible = read_sweep(out).summary()["counts"]["ok"] if moments[-1].points else 0
+        if feasible < (timed if stops else sample or 1000) or (process.returncode and not stops):
+            sys.exit(f"the sweep failed with status {process.returncode}, and {feasible} feasible points")
+    return moments
+
+
+def at_point(moments: list[Moment], count: int) -> Moment:
+    return next(moment for moment in moments if moment.points >= count)
 
 
 def resident_bytes(pid: int) -> int:
@@ -65,9 +79,11 @@ def resident_bytes(pid: int) -> int:
     return 0
 
 
-def feasible(folder: Path) -> int:
-    with suppress(ZigzagPlusError):
-        return read_sweep(folder).summary()["counts"]["ok"]
+def stored(folder: Path) -> int:
+    """`read_sweep` would copy the whole store each time."""
+    address = f"{(folder / STORE_NAME).as_uri()}?mode=rw"
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(address, uri=True)) as store:
+        return store.execute("SELECT count(*) FROM points").fetchone()[0]
     return 0
 
 
@@ -75,25 +91,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="run only a few points")
     quick = parser.parse_args().quick
-    few, many = (6, 30) if quick else (100, 1000)
-    missed = []
+    timed, few, many = (2, 4, 10) if quick else (40, 100, 1000)
+    sample, missed = many if quick else None, []
 
     def report(line: str, target: str, *, met: bool) -> None:
         print(line + ("" if quick else f" (target: {target}; {'met' if met else 'MISSED'})"), flush=True)
         missed.append(not met and not quick)
 
-    sweep(THOUSAND, 1, sample=1)  # compiles the kernels, if need be
-    small, vast = (sweep(grid, 2, first_point_only=True) for grid in (THOUSAND, MILLION))
-    line = f"first point stored: {vast.seconds:.1f} s for a grid of 1,000,000, {small.seconds:.1f} s for one of 1,000"
-    report(line, "within 2 s of the small grid", met=vast.seconds < small.seconds + 2)
-    one, two = (sweep(THOUSAND, jobs, few) for jobs in (1, 2))
-    speedup = one.seconds / two.seconds
-    line = f"{few} accelerators: {one.seconds:.1f} s on one worker, {two.seconds:.1f} s on two, {speedup:.2f} times"
-    report(line, "1.7 times", met=speedup >= 1.7)
-    whole = sweep(THOUSAND, 2, many if quick else None)
-    report(f"{many:,} accelerators on two workers: {whole.seconds:.0f} s", "600 s", met=whole.seconds < 600)
-    line = f"peak memory: {two.peak_mib:.0f} MiB for {few} points, {whole.peak_mib:.0f} MiB for {many:,}"
-    report(line, "within 10%", met=whole.peak_mib < 1.1 * two.peak_mib)
+    sweep(THOUSAND, 1, timed=1, stops=True)  # compiles the kernels, if need be
+    whole = sweep(THOUSAND, 2, timed=timed, sample=sample)
+    end = whole[-1]
+    report(f"{many:,} accelerators on two workers: {end.seconds:.0f} s", "600 s", met=end.seconds < 600)
+    early_mib = at_point(whole, few).peak_mib
+    line = f"peak memory: {early_mib:.0f} MiB up to point {few}, {end.peak_mib:.0f} MiB for all {many:,}"
+    report(line, "within 10%", met=end.peak_mib < 1.1 * early_mib)
+    small, vast = (at_point(each, 1).seconds for each in (whole, sweep(MILLION, 2, timed=1, stops=True)))
+    line = f"first point stored: {vast:.1f} s for a grid of 1,000,000, {small:.1f} s for one of 1,000"
+    report(line, "within 2 s of the small grid", met=vast < small + 2)
+    alone = sweep(THOUSAND, 1, timed=timed, stops=True, sample=sample)
+    one, two = (at_point(each, timed).seconds for each in (alone, whole))
+    line = f"the first {timed} accelerators: {one:.1f} s on one worker, {two:.1f} s on two, {one / two:.2f} times"
+    report(line, "1.7 times", met=one / two >= 1.7)
     sys.exit(any(missed))
 
 

@@ -45,6 +45,7 @@ def made_up_sweep(models=("net",), style="style", styles=("plain", "fancy")):
         "counts": {"total": len(points), "finished": len(points), "ok": feasible, "infeasible": len(points) - feasible},
         "complete": True,
         "pareto_figures": ["energy_pj", "latency_cycles", "area"],
+        "area_caveats": [],
         "points": points,
         "designs": designs,
         "diagnostics": [],

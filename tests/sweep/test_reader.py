@@ -72,7 +72,7 @@ def test_a_vast_grid_is_never_written_out():
     [
         ({"parameters": {SIZE.replace(".size", "s.size"): [8]}}, f":4: .*matches nothing in tpu_like.*`{SIZE}`"),
         ({"parameters": {SIZE.removeprefix("memories."): [8]}}, f"`{SIZE}`"),
-        ({"parameters": {"memories.dram.bandwidth_max": [8]}}, f"`{PORT}`"),
+        ({"parameters": {"memories.dram.bandwidth_max": [8]}}, r"`memories.dram.ports.\*.bandwidth_max`"),
         ({"parameters": {"operational_array.sizes.2": [8]}}, "matches nothing"),
         ({"parameters": {"vector_unit.lanes": [8]}}, "matches nothing"),
         ({"parameters": {"objectiv": ["edp"]}}, "`objective`"),

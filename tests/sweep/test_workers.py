@@ -58,6 +58,14 @@ def test_a_killed_local_worker_is_replaced(tmp_path):
         assert rows.result() == points_of(small(PARAMETERS))
 
 
+def test_workers_that_started_early_end_with_a_sweep_that_is_refused(monkeypatch):
+    started, start_worker = [], executors._start
+    monkeypatch.setattr(executors, "_start", lambda: started.append(start_worker()) or started[-1])
+    with pytest.raises(ZigzagPlusError, match="bind an ONNX model"):
+        points_of(small(PARAMETERS, models=[{"model": "small_cnn", "dims": {"batch": 2}}]), jobs=2)
+    assert {process.returncode is not None for process in started} == {True}
+
+
 def test_ctrl_c_and_kill_lose_and_repeat_nothing_that_was_stored(tmp_path):
     file, out, log = written(tmp_path, small(PARAMETERS)), tmp_path / "out", tmp_path / "log"
     (tmp_path / "script.py").write_text(SCRIPT)

@@ -15,13 +15,17 @@ class Progress:
     on_compile: Callable[[], None] | None = None
 
 
+def announce_compiling() -> None:
+    print(_COMPILING, file=sys.stderr, flush=True)
+
+
 @contextmanager
 def search_progress(total: int, *, shown: bool) -> Iterator[Progress]:
     """The bar is for terminals only; a log gets just the note on compiling."""
     if not shown:
         yield Progress()
     elif not sys.stderr.isatty():
-        yield Progress(on_compile=lambda: print(_COMPILING, file=sys.stderr, flush=True))
+        yield Progress(on_compile=announce_compiling)
     else:
         from tqdm import tqdm
 

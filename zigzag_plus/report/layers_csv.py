@@ -4,7 +4,7 @@ import csv
 import io
 
 from zigzag_plus.report.run_document import CAUSES, Plain, memory_energy_of
-from zigzag_plus.report.text import printable
+from zigzag_plus.report.text import csv_cell
 
 _NO_CYCLES = dict.fromkeys(CAUSES, 0.0)
 _NAMING = ("name", "op_type", "kind", "branch", "repeats")
@@ -20,10 +20,10 @@ def layers_csv(document: Plain) -> str:
     columns = [*_COLUMNS, *memories, "fused_into", "origins", "reason"]
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
+    writer.writerow(map(csv_cell, columns))
     for layer in document["layers"]:
         row = _row(layer, memories) | {"origins": "; ".join(layer["origins"])}
-        writer.writerow(_cell(row.get(column, "")) for column in columns)
+        writer.writerow(csv_cell(row.get(column, "")) for column in columns)
     return file.getvalue()
 
 
@@ -41,11 +41,3 @@ def _row(layer: Plain, memories: dict[str, str]) -> dict[str, object]:
         "op_energy_pj": layer["energy"].get("op_pj", 0.0),
         **{column: memory_energy_of(layer, memory) for column, memory in memories.items()},
     }
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -5,14 +5,14 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 
-from zigzag_plus.report.text import printable
+from zigzag_plus.report.text import csv_cell
 from zigzag_plus.sweep.result import SweepResult, number_of
 from zigzag_plus.sweep.values import label_of
 
 _BEFORE = ("point", "design", "model")
 _AFTER = (
     *("status", "energy_pj", "latency_cycles", "area", "pareto", "pareto_overall", "macs", "gap", "partial"),
-    *("latency_seconds", "total_energy_pj", "power_w", "reason"),
+    *("latency_seconds", "total_energy_pj", "power_w"),
 )
 
 
@@ -24,23 +24,17 @@ def sweep_csv(result: SweepResult) -> Iterator[str]:
             *(point[column] for column in _BEFORE),
             *(_parameter(point["parameters"][name], unit) for name, unit in units.items()),
             *(point[column] for column in _AFTER),
+            "; ".join(point["area_caveats"]),
+            " ".join((point["reason"] or "").splitlines()),
         ]
         for point in result.points()
     )
-    for row in chain([[*_BEFORE, *units, *_AFTER]], rows):
+    for row in chain([[*_BEFORE, *units, *_AFTER, "area_caveats", "reason"]], rows):
         line = io.StringIO()
-        csv.writer(line, lineterminator="\n").writerow(map(_cell, row))
+        csv.writer(line, lineterminator="\n").writerow(map(csv_cell, row))
         yield line.getvalue()
 
 
 def _parameter(value: object, unit: str | None) -> object:
     number = number_of(value, unit)
     return label_of(value) if number is None else number
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
-    if not isinstance(value, str):
-        return label_of(value) if isinstance(value, bool) else value
-    text = printable(value.replace("\n", " "))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -4,7 +4,8 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from zigzag_plus.core.diagnostics import Diagnostic
@@ -71,9 +72,11 @@ def sweep_into(
         if on_start:
             on_start(diagnostics)
 
-    with open_store(folder) as store:
+    with ExitStack() as held:
+        # It stays locked until the files are written.
+        opened = partial(held.enter_context, open_store(folder))
         pipeline = pipeline or Pipeline.default()
-        fill_store(sweep, store, pipeline, jobs=jobs, scheduler=scheduler, progress=progress, on_start=start)
+        fill_store(sweep, opened, pipeline, jobs=jobs, scheduler=scheduler, progress=progress, on_start=start)
         result = read_sweep(folder)
         for name, render in _FILES.items() if exports else ():
             _write(folder / name, render(result))

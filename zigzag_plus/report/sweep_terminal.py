@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from heapq import nsmallest
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,7 +14,7 @@ from zigzag_plus.report import text
 from zigzag_plus.sweep.result import Row, SweepResult
 from zigzag_plus.sweep.values import label_of
 
-_MOST_ROWS = 20
+_MOST_FRONTS, _MOST_ROWS = 8, 20
 _WIDEST_VALUE = 32
 
 
@@ -28,26 +29,41 @@ def _lines(result: SweepResult, folder: Path) -> Iterator[str]:
     yield f"{summary['name']}: {', '.join(summary['models'])} on variants of {summary['accelerator']}" + (
         f", for least {objective}" if objective else ""
     )
-    fronts: dict[str, list[Row]] = {model: [] for model in summary["models"]}
+    on_front: dict[str, list[Row]] = {model: [] for model in summary["models"]}
     first_infeasible, is_partial = None, False
     for point in result.points():
-        fronts[point["model"]] += [point] * point["pareto"]
+        on_front[point["model"]] += [point] * point["pareto"]
         is_partial |= bool(point["partial"])
         if first_infeasible is None and point["status"] != "ok":
             first_infeasible = point
-    for model, points in fronts.items():
-        yield from _front(f"Pareto front of {model}", points, summary)
-    if len(fronts) > 1:
+    for model, points in on_front.items():
+        yield from _fronts(f"Pareto front of {model}", points, summary)
+    if len(on_front) > 1:
         designs = [design | {"point": design["points"][0]} for design in result.designs() if design["pareto"]]
-        yield from _front("Pareto front over all models, each run once", designs, summary)
+        yield from _fronts("Pareto front over all models, each run once", designs, summary)
     yield ""
     yield f"Points: {counts['finished']:,}, of which {counts['infeasible']:,} infeasible"
     if first_infeasible:
         yield f"Point {first_infeasible['point']} is infeasible: {first_infeasible['reason'].splitlines()[0]}"
+    if summary["area_caveats"]:
+        yield f"Areas are incomplete: {'; '.join(summary['area_caveats'])}"
     if is_partial:
         yield "The figures are partial: some nodes are not costed."
     yield f"All points are in {folder / 'points.csv'}, and plotted in {folder / 'report.html'}"
     yield f"To get the accelerator file of one: zigzag-plus sweep --out {shlex.quote(str(folder))} --export POINT"
+
+
+def _fronts(title: str, rows: list[Row], summary: dict[str, Any]) -> Iterator[str]:
+    """Each size of a model has a front of its own. In one table, the smallest would crowd out the others."""
+    names = [parameter["name"] for parameter in summary["parameters"] if parameter["splits_fronts"]]
+    by_size: dict[str, list[Row]] = {}
+    for row in rows:
+        sizes = (f"{name} = {label_of(row['parameters'][name])}" for name in names)
+        by_size.setdefault(", ".join([title, *sizes]), []).append(row)
+    for heading, members in islice((by_size or {title: []}).items(), _MOST_FRONTS):
+        yield from _front(heading, members, summary)
+    if len(by_size) > _MOST_FRONTS:
+        yield f"The fronts of {text.counted(len(by_size) - _MOST_FRONTS, 'more size')} are in the report."
 
 
 def _front(title: str, rows: list[Row], summary: dict[str, Any]) -> Iterator[str]:

@@ -14,6 +14,14 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
+def csv_cell(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
+    if not isinstance(value, str):
+        return str(value).lower() if isinstance(value, bool) else value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def cycles(value: float) -> str:
     return f"{value:,.0f}"
 

@@ -13,6 +13,7 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.sweep.job import Job, Outcome, run_job, worker_version
 
 _ATTEMPTS = 3
+_MOST_SPARES = 16
 _START = "import sys; sys.path[:] = sys.argv[1:]; from zigzag_plus.sweep.worker import serve; serve()"
 
 
@@ -59,6 +60,8 @@ class Processes(Executor):
         self._count, self._threads = count, ThreadPoolExecutor(count, "sweep")
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._guard, self._closed = threading.Lock(), False
+        # Started ahead of their first job. More would only slow down the sweep's own start.
+        self._spares = [_start() for _ in range(min(count, cores(), _MOST_SPARES))]
 
     def workers(self) -> int:
         return self._count
@@ -73,7 +76,7 @@ class Processes(Executor):
             for process in self._processes.values():
                 process.kill()
         self._threads.shutdown()
-        for process in self._processes.values():
+        for process in (*self._processes.values(), *self._spares):
             _end(process)
 
     def _run(self, request: bytes) -> Outcome:
@@ -97,7 +100,7 @@ class Processes(Executor):
                 raise ZigzagPlusError("The sweep has stopped.")
             process = self._processes.get(threading.get_ident())
             if process is None or process.returncode is not None:
-                process = self._processes[threading.get_ident()] = _start()
+                process = self._processes[threading.get_ident()] = self._spares.pop() if self._spares else _start()
             return process
 
 

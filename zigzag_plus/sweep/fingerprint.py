@@ -48,13 +48,19 @@ def is_users(module: ModuleType | None) -> bool:
     if module is None or module.__name__ == "__main__":
         return True
     file = vars(module).get("__file__")
-    return isinstance(file, str) and file.endswith(".py") and not _is_installed(file)
+    return isinstance(file, str) and file.endswith(".py") and not _is_installed(Path(file).parent)
 
 
 @cache
-def _is_installed(file: str) -> bool:
-    homes = (str(_PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    return any(Path(file).resolve().is_relative_to(Path(home).resolve()) for home in homes)
+def _is_installed(folder: Path) -> bool:
+    """It is asked of every module that is loaded, and so is kept by the folder."""
+    return not _homes().isdisjoint((real := folder.resolve(), *real.parents))
+
+
+@cache
+def _homes() -> set[Path]:
+    homes = (_PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    return {Path(home).resolve() for home in homes}
 
 
 class _Walk:

@@ -3,7 +3,7 @@
 import sys
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any
@@ -26,6 +26,12 @@ from zigzag_plus.workload.sources import is_workload, open_model
 
 MAX_BINDINGS = 2000
 BINDINGS = ("dims", "input_shapes", "input_values")
+_KEYS_OF_OPTIONS = {
+    "--dim": "dims: {NAME: N}",
+    "--input-shape": "input_shapes: {NAME: [N, N]}",
+    "--input-value": "input_values: {NAME: V}",
+    "--branch-prob": "branch_prob: {NAME: P}",
+}
 _OF_THE_POINT = (inner.ACCELERATOR, inner.ACCELERATOR_ORIGIN, inner.MAPPING_FILE)
 
 
@@ -81,10 +87,11 @@ class Halves:
                 try:
                     halves[key] = self._run(model, arguments)
                 except ZigzagPlusError as error:
-                    halves[key] = ModelHalf(None, text_digest(str(error)), str(error))
+                    halves[key] = ModelHalf(None, text_digest(str(error)), _with_keys(str(error)))
                     refusals.append(error)
         if len(refusals) == len(halves):
-            raise refusals[0]
+            reason = _with_keys(str(refusals[0]))
+            raise refusals[0] if reason == str(refusals[0]) else ZigzagPlusError(reason)
         self._halves |= halves
 
     def _bindings(self, model: Model) -> Iterator[list[tuple[Parameter, Value]]]:
@@ -112,7 +119,7 @@ class Halves:
         }
         run_stages(self._early, values, found)
         _refuse_for_any_accelerator(values.get(inner.WORKLOAD), model, arguments)
-        self.diagnostics += found
+        self.diagnostics += [replace(each, message=_with_keys(each.message)) for each in found]
         needed = dict.fromkeys(key for stage in self.late.content for key in stage.needs)
         kept = {key: _portable(values[key]) for key in needed if key in values and key not in (inner.OPTIONS, JOURNAL)}
         made = f"that the stages make of {model.name}"
@@ -127,6 +134,13 @@ class Halves:
         )
         self.diagnostics.append(Diagnostic("SWEEP007", "warning", self._sweep.label, message))
         return uuid.uuid4().hex
+
+
+def _with_keys(message: str) -> str:
+    """The stages advise options of `run`, which `sweep` does not take."""
+    if keys := [key for option, key in _KEYS_OF_OPTIONS.items() if option in message]:
+        return f"{message.removesuffix('.')}. In a sweep, write the model as {{model: M, {', '.join(keys)}}}."
+    return message
 
 
 def _key(model: Model, arguments: Mapping[str, Any]) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from zigzag_plus.core.document import Document
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import Kind, bundled, resolve
 from zigzag_plus.core.fields import shown
+from zigzag_plus.hardware.area import area_of
 from zigzag_plus.hardware.current_form import current_accelerator
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.current_form import current_mapping
@@ -31,9 +32,11 @@ class Inputs:
             found = self._find(source, "hardware")
             self.diagnostics += load_accelerator(found)[1]
             current, _ = current_accelerator(found)
-            findings = frozenset((each.code, each.message) for each in load_accelerator(current)[1])
+            accelerator, notes = load_accelerator(current)
+            findings = frozenset((each.code, each.message) for each in notes)
             label = current["name"] if isinstance(source, dict) else os.fspath(source)
-            return Base(label, current, Document.open(found, "hardware", "accelerator").data, findings)
+            written = Document.open(found, "hardware", "accelerator").data
+            return Base(label, current, written, findings, area_of(accelerator))
         except ZigzagPlusError as error:
             raise ValueError(str(error)) from None
 
@@ -48,7 +51,9 @@ class Inputs:
         except ZigzagPlusError as error:
             raise ValueError(str(error)) from None
         self.diagnostics += diagnostics
-        return MappingChoice(_portable(found, "mappings") if isinstance(found, Path) else entries, entries)
+        if isinstance(found, Path):
+            return MappingChoice(_portable(found, "mappings"), entries, str(source))
+        return MappingChoice(entries, entries)
 
     def model(self, source: object) -> tuple[object, Any, Origin]:
         """What the pipeline is given, what `run` would be given, and its names."""

@@ -8,18 +8,18 @@ from functools import cache
 from importlib.metadata import version
 
 from zigzag_plus.cost.jit import cache_folder
+from zigzag_plus.pipeline.progress import announce_compiling
 from zigzag_plus.search.compilation import load_kernels
 from zigzag_plus.sweep.fingerprint import text_digest
 from zigzag_plus.sweep.lock import locked
 
 _PATIENCE_SECONDS = 600
-_COMPILING = "note: compiling the search for this machine. This takes about half a minute, on the first run only."
 
 
 @cache
 def ensure_kernels(*, announces: bool) -> None:
     """Once they are known to be in the cache, workers load them side by side."""
-    on_compile = (lambda: print(_COMPILING, file=sys.stderr, flush=True)) if announces else None
+    on_compile = announce_compiling if announces else None
     folder, machine = cache_folder(), text_digest(platform.node(), sys.version, version("numba"))
     if folder and not (ready := folder / f"{machine}.ready").exists():
         # Without the lock or the mark, the worst is to compile twice.

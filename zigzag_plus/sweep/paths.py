@@ -90,8 +90,12 @@ def matching(path: str, targets: list[Target]) -> list[Target]:
 def nearest_path(path: str, targets: list[Target], others: list[str]) -> str:
     """The known path that is most like `path`. One that merely has more steps around those given comes first."""
     paths = [target.path for target in targets] + others
+    block, _, key = path.rpartition(".")
+    # A width is a port's, though people think of it as the memory's.
+    if f"{block}.ports" in paths and re.search("width|bw", key):
+        return f"{block}.ports.*.bandwidth_{'min' if 'min' in key else 'max'}"
     steps = set(path.split("."))
-    longer = [known for known in paths if steps <= set(known.split(".")) and known.endswith(path.rsplit(".", 1)[-1])]
+    longer = [known for known in paths if steps <= set(known.split(".")) and known.endswith(key)]
     return get_close_matches(path[:300], longer or paths, n=1, cutoff=0)[0]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.hardware.area import Area
 from zigzag_plus.sweep.paths import Data, Target
 from zigzag_plus.sweep.schema import LimitsSection, SampleSection
 from zigzag_plus.sweep.values import Values
@@ -23,6 +24,7 @@ class Base:
     current: Data
     written: Data
     findings: frozenset[tuple[str, str]]
+    area: Area
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class MappingChoice:
 
     source: Any = None
     entries: list[Data] | None = None
+    label: str = "mapping"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The points of a sweep, one at a time: what each has to run, and the row that it makes."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -29,6 +30,7 @@ class Point:
     indices: list[int]
     run: dict[str, Any]
     design: Design
+    mapping_label: str
     job: Job | None = None
     reason: str | None = None
     key: str = ""
@@ -36,15 +38,24 @@ class Point:
 
     def row(self, figures: dict[str, Any]) -> dict[str, Any]:
         accelerator, reason = self.design.accelerator, figures.get("reason")
-        row = self.heading | {"status": "ok" if reason is None else "infeasible", "reason": reason}
+        row = self.heading | {
+            "status": "ok" if reason is None else "infeasible",
+            "reason": reason and self._named(reason),
+        }
         row |= {name: figures.get(name) for name in _COUNTED}
-        row["area"] = accelerator and area_of(accelerator).total_mm2
+        area = accelerator and area_of(accelerator)
+        row |= {"area": area and area.total_mm2, "area_caveats": list(area.caveats) if area else []}
         row["clock_mhz"] = accelerator and accelerator.clock_mhz
         physical = None
         if accelerator and reason is None:
             physical = physical_of(accelerator, figures["macs"], figures["energy_pj"], figures["latency_cycles"])
         row |= {name: getattr(physical, name, None) for name in _PHYSICAL}
-        return row | {"diagnostics": [*map(asdict, self.design.diagnostics), *figures.get("diagnostics", ())]}
+        found = [each | {"location": self._named(each["location"])} for each in figures.get("diagnostics", ())]
+        return row | {"diagnostics": [*map(asdict, self.design.diagnostics), *found]}
+
+    def _named(self, text: str) -> str:
+        """A worker gets a mapping file's entries without the file, and so calls them `mapping[0]` and so on."""
+        return re.sub(r"\bmapping(?=\[\d)", lambda _: self.mapping_label, text)
 
 
 def unfinished_points(sweep: Sweep, halves: Halves, store: Store, *, announces: bool) -> Iterator[Point]:
@@ -69,9 +80,10 @@ def unfinished_points(sweep: Sweep, halves: Halves, store: Store, *, announces: 
             # A user's stage may look at the area or the clock.
             accelerator = design.accelerator if halves.has_users_stage else searched
             if design.reason or accelerator is None or half.values is None:
-                yield Point(heading, indices, run, design, reason=design.reason or half.reason)
+                yield Point(heading, indices, run, design, mapping.label, reason=design.reason or half.reason)
                 continue
             options = options_of(arguments)
             job = Job(half.values, halves.late, accelerator, design.label, mapping.entries, options, announces)
             inputs = half.digest, halves.stages_digest, accelerator, design.label, mapping.entries, options
-            yield Point(heading, indices, run, design, job, None, text_digest(code_version(), *inputs), family)
+            key = text_digest(code_version(), *inputs)
+            yield Point(heading, indices, run, design, mapping.label, job, None, key, family)

@@ -37,7 +37,9 @@ class SweepProgress:
         if not workers and not self._was_waiting:
             self._say("The cluster has no workers; waiting for some.")
         self._was_waiting = not workers
-        left = self._seconds_left(now)
+        # The first points bear the start of their workers.
+        is_early = self._tally.computed <= 2 * workers and now < self._started + _LOG_SECONDS
+        left = None if is_early and finished < self._total else self._seconds_left(now)
         line = f"{finished:,} of {self._total:,} points in {tqdm.format_interval(now - self._started)}"
         line += "" if left is None else f", {tqdm.format_interval(left)} left"
         if self._bar is not None:

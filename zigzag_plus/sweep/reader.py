@@ -146,7 +146,10 @@ def _bases(document: Document, section: SweepSection, inputs: Inputs) -> tuple[l
     bases: list[Base] = []
 
     def parse(source: object) -> Value:
-        bases.append(inputs.base(source))
+        base = inputs.base(source)
+        # Variants that are made in Python often keep one `name`.
+        is_taken = any(base.label == other.label for other in bases) and isinstance(source, dict)
+        bases.append(replace(base, label=f"{base.label} ({len(bases) + 1})") if is_taken else base)
         return Value(bases[-1].label, len(bases) - 1)
 
     given = (section.parameters or {})["accelerator"]

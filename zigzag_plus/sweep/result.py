@@ -25,6 +25,8 @@ __all__ = ["STORE_NAME", "SweepResult", "read_sweep"]
 
 SCHEMA_VERSION = 1
 Row = dict[str, Any]
+# A caveat may quote a swept value, so there could be one for each point.
+_MOST_CAVEATS = 8
 _FIRST = ("point", "design", "model", "parameters", "status", "energy_pj", "latency_cycles", "area")
 
 
@@ -56,7 +58,11 @@ class SweepResult:
         self._values: list[dict[int, Any]] = [{} for _ in self._header["parameters"]]
         # By code and severity, the first point that has it, its diagnostic, and how many have one.
         self._findings: dict[tuple[str, str], list[Any]] = {}
-        self._latency = self._survey()
+        # Of the feasible points.
+        self._area_caveats: dict[str, None] = {}
+        self._clocks: set[float | None] = set()
+        self._survey()
+        self._latency = "latency_seconds" if len(self._clocks) > 1 and None not in self._clocks else "latency_cycles"
 
     def __repr__(self) -> str:
         return f"SweepResult({self._header['name']!r}, {self._statuses.total()} of {self._header['total']} points)"
@@ -93,10 +99,16 @@ class SweepResult:
         return (*(Diagnostic(**each) for each in self._header["diagnostics"]), *self.diagnostics_of_points())
 
     def diagnostics_of_points(self) -> Iterator[Diagnostic]:
-        """The first of each kind, with how many points have one."""
+        """The first of each kind, with how many points have one; and then what makes the points hard to compare."""
         for point, first, count in self._findings.values():
             where = f"point {point}" + f" and {count - 1:,} more" * (count > 1)
             yield Diagnostic(**first | {"location": ": ".join(filter(None, (where, first["location"])))})
+        if self._area_caveats and not any(each["code"] == "SWEEP001" for each in self._header["diagnostics"]):
+            message = f"the areas of some or all points are incomplete: {'; '.join(self._area_caveats)}."
+            yield Diagnostic("SWEEP001", "warning", self._header["name"], message)
+        if None in self._clocks and len(self._clocks) > 1:
+            message = "only some points have a clock, so the fronts compare cycles, not time. Give each a `clock_mhz`."
+            yield Diagnostic("SWEEP009", "warning", self._header["name"], message)
 
     def summary(self) -> dict[str, Any]:
         """The document without its `points` and `designs`."""
@@ -109,6 +121,7 @@ class SweepResult:
             "counts": {"total": header["total"], "finished": finished, **counts},
             "complete": finished == header["total"],
             "pareto_figures": ["energy_pj", self._latency, "area"],
+            "area_caveats": list(self._area_caveats),
             "diagnostics": [vars(diagnostic).copy() for diagnostic in self.diagnostics],
         }
 
@@ -144,9 +157,7 @@ class SweepResult:
     def _rows(self) -> Iterator[Row]:
         return (json.loads(row) for (row,) in self._connection.execute("SELECT row FROM points ORDER BY point"))
 
-    def _survey(self) -> str:
-        """Count, and return the figure for latency: cycles compare only at one clock."""
-        slowest, fastest = inf, 0.0
+    def _survey(self) -> None:
         for text, indices in self._connection.execute("SELECT row, indices FROM points ORDER BY point"):
             row = json.loads(text)
             self._statuses[row["status"]] += 1
@@ -155,8 +166,9 @@ class SweepResult:
             for kind, first in {(each["code"], each["severity"]): each for each in row["diagnostics"][::-1]}.items():
                 self._findings.setdefault(kind, [row["point"], first, 0])[2] += 1
             if row["status"] == "ok":
-                slowest, fastest = min(slowest, row["clock_mhz"] or 0), max(fastest, row["clock_mhz"] or 0)
-        return "latency_seconds" if 0 < slowest < fastest else "latency_cycles"
+                self._clocks.add(row["clock_mhz"])
+                if len(self._area_caveats) < _MOST_CAVEATS:
+                    self._area_caveats |= dict.fromkeys(row["area_caveats"])
 
     def _sums(self) -> Iterator[Row]:
         for design, group in groupby(self._rows(), key=lambda row: row["design"]):

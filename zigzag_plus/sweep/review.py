@@ -1,10 +1,10 @@
 """What in a sweep would mislead, said before it starts."""
 
 from zigzag_plus.core.document import Document
-from zigzag_plus.hardware.area import area_of
-from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.sweep.plan import Base, Sweep
 from zigzag_plus.sweep.rescaling import kind_of
+
+Paths = set[tuple[str, ...]]
 
 _WIDTHS = ("ports", "bandwidth", "bandwidth_max", "r_bw", "w_bw")
 _AREAS = ("area", "unit_area", "auto_cost_extraction")
@@ -20,6 +20,8 @@ def review(document: Document, sweep: Sweep) -> None:
         ]
         paths = {path for _, path in swept}
         _review_area(document, sweep, base, is_swept=any(path[-1] in _AREAS for path in paths))
+        for name, path in swept:
+            _review_effect(document, base, name, path, paths)
         resized = {
             path[1]: name
             for name, path in swept
@@ -34,24 +36,43 @@ def review(document: Document, sweep: Sweep) -> None:
 
 
 def _review_area(document: Document, sweep: Sweep, base: Base, *, is_swept: bool) -> None:
-    area = area_of(load_accelerator(base.current)[0])
-    if is_swept or not area.caveats:
+    """Where areas are swept, only the points can tell, and the result speaks for them."""
+    if is_swept or not base.area.caveats:
         return
-    if area.total_mm2 is not None:
-        message = f"the areas of this sweep are incomplete: in {base.label}, {'; '.join(area.caveats)}."
+    if base.area.total_mm2 is not None:
+        message = f"the areas of this sweep are incomplete: in {base.label}, {'; '.join(base.area.caveats)}."
         document.warn("SWEEP001", ("accelerator",), message)
     elif sweep.limits.area:
         document.error(("limits", "area"), f"{base.label} states no area. Give it `area` and `unit_area` keys.")
+    elif any(other.area.total_mm2 is not None for other in sweep.bases):
+        message = f"{base.label} states no area, so on the fronts it counts as larger than any that does."
+        document.warn("SWEEP001", ("accelerator",), message)
     else:
         message = f"{base.label} states no area, so the fronts are over energy and latency alone."
         document.warn("SWEEP001", ("accelerator",), message)
 
 
-def _review_memory(
-    document: Document, sweep: Sweep, base: Base, name: str, parameter: str, paths: set[tuple[str, ...]]
-) -> None:
+def _review_effect(document: Document, base: Base, name: str, path: tuple[str, ...], paths: Paths) -> None:
+    """Equal rows would pass for a finding."""
+    if len(path) != 3 or path[0] != "memories":
+        return
+    _, memory, key = path
+    if key == "latency":
+        message = "a memory's `latency` has no effect on any figure, as in ZigZag. Sweep `setup_cycles`."
+        document.warn("SWEEP008", ("parameters", name), message)
+    elif key in ("r_cost", "w_cost", "area") and _is_always_estimated(base, memory, paths):
+        message = f"this has no effect on `{memory}`, whose `auto_cost_extraction` replaces it. Remove that key."
+        document.warn("SWEEP008", ("parameters", name), message)
+
+
+def _is_always_estimated(base: Base, memory: str, paths: Paths) -> bool:
+    key = "auto_cost_extraction"
+    return bool(base.current["memories"][memory].get(key)) and ("memories", memory, key) not in paths
+
+
+def _review_memory(document: Document, sweep: Sweep, base: Base, name: str, parameter: str, paths: Paths) -> None:
     memory, place = base.current["memories"][name], ("parameters", parameter)
-    if memory.get("auto_cost_extraction") or (sweep.rescaled is not None and name not in sweep.rescaled):
+    if _is_always_estimated(base, name, paths) or (sweep.rescaled is not None and name not in sweep.rescaled):
         return
     stated = [key for key in ("r_cost", "w_cost") if ("memories", name, key) not in paths]
     if zeros := [f"`{key}`" for key in stated if not memory.get(key)]:

@@ -21,7 +21,7 @@ from zigzag_plus.sweep.store import Store
 
 def fill_store(
     sweep: Sweep,
-    store: Store,
+    open_store: Callable[[], Store],
     pipeline: Pipeline,
     *,
     jobs: int | None,
@@ -29,12 +29,16 @@ def fill_store(
     progress: bool,
     on_start: Callable[[list[Diagnostic]], None],
 ) -> Tally:
-    """Run the points that the store lacks. `on_start` gets the findings so far, once the store is this sweep's."""
-    halves = Halves(sweep, pipeline)
-    diagnostics = list(dict.fromkeys([*sweep.diagnostics, *halves.diagnostics]))
+    """Run the points that the store lacks. `on_start` gets the findings so far, once the store is this sweep's.
+
+    The store is opened last, so that a model that is refused, or a scheduler that does not answer, changes no folder.
+    """
     total = Grid(sweep).count * len(sweep.models)
-    # A scheduler that does not answer must not cost the folder its earlier sweep.
+    # Workers start while the models load.
     with closing(_executor(jobs, scheduler, total)) as executor:
+        halves = Halves(sweep, pipeline)
+        diagnostics = list(dict.fromkeys([*sweep.diagnostics, *halves.diagnostics]))
+        store = open_store()
         tally = Tally(store.begin(_digest(sweep, halves), _header(sweep, total, diagnostics)))
         on_start(diagnostics)
         shares = len(sweep.models) > 1 or not all(map(changes_search, sweep.parameters))

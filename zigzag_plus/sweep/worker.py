@@ -4,6 +4,7 @@ import gc
 import os
 import pickle
 import sys
+from importlib import import_module
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
@@ -17,6 +18,8 @@ def serve() -> None:
     requests: SimpleQueue[Any] = SimpleQueue()
     Thread(target=_listen, args=(requests,), daemon=True).start()
     gc.set_threshold(100_000, 10, 10)
+    # The slow imports, while the sweep is still reading its models.
+    import_module("zigzag_plus.sweep.kernels")
     from zigzag_plus.sweep.job import run_packed
 
     while True:

@@ -22,6 +22,8 @@ def pareto_figures(sweep: Sweep, scopes: Sequence[Scope]) -> Iterator[Figure]:
         "The line joins those that are best in the two figures shown. Hover over a point for its "
         "parameters, click for its row, drag to zoom and double-click to return."
     )
+    if sweep.designs:
+        caption += " Over all models the numbers are those of designs, whose points are in the table of designs."
     views = {scope.label: _view(scope.rows, latency, energy, area, 500) for scope in scopes}
     yield Figure("pareto", "Energy against latency", views, caption)
     if sweep.has_area:
