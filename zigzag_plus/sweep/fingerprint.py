@@ -59,7 +59,7 @@ def _is_installed(folder: Path) -> bool:
 
 @cache
 def _homes() -> set[Path]:
-    homes = (_PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    homes = (str(_PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     return {Path(home).resolve() for home in homes}
 
 
