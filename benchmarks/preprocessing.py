@@ -1,4 +1,4 @@
-"""Times what linting, the journal and rewriting add to the model's half of a run.
+"""Times what linting, the journal and rewriting add to a run. No mapping is searched.
 
 python benchmarks/preprocessing.py [MODEL] [--dim NAME=N]... [--repeats N]
 
@@ -6,6 +6,7 @@ Each repeat is a new process, so that the stages' own imports count. ONNX's impo
 """
 
 import argparse
+import gc
 import multiprocessing
 import statistics
 import tempfile
@@ -16,14 +17,14 @@ from itertools import pairwise
 from pathlib import Path
 
 from zigzag_plus import Pipeline, Stage
-from zigzag_plus.graph import journal
+from zigzag_plus.graph.journal import recording
 from zigzag_plus.pipeline.keys import JOURNAL
-from zigzag_plus.pipeline.model_stages import MODEL_HALF
 
-ADDED = ("lint", "validate", "rewrite")
+ADDED = ("lint", "validate", "rewrite", "review")
+LAST = "reuse"
 
 
-class HalfDoneError(Exception):
+class DoneError(Exception):
     pass
 
 
@@ -39,24 +40,25 @@ class Clock(Stage):
 
     def run(self, _) -> None:
         self.times[self.after] = time.process_time()
-        if self.after == MODEL_HALF[-1].name:
-            raise HalfDoneError
+        if self.after == LAST:
+            raise DoneError
 
 
 def stage_seconds(model: str, dims: dict[str, int], *, bare: bool) -> dict[str, float]:
     """A `bare` run has neither the added stages nor any recording."""
     import onnx_ir  # noqa: F401
 
+    gc.set_threshold(500_000, 20, 20)  # as the command line does
     times: dict[str, float] = {}
     stages = [Clock("start", times)]
     for stage in Pipeline.default().stages:
         if not (bare and stage.name in ADDED):
             stages += [stage, Clock(stage.name, times)]
     if bare:
-        journal._listening = lambda _: []
+        recording._listening = lambda _: []
     kept = []
     keeper = type("Keeper", (Stage,), {"needs": (JOURNAL,), "run": lambda _, context: kept.append(context[JOURNAL])})
-    with suppress(HalfDoneError):
+    with suppress(DoneError):
         Pipeline([keeper(), *stages]).run(model, "tpu_like", dims=dims)
     if not bare:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,7 @@
+"""What is public is supported for good. After a deliberate change: `python tests/test_public_api.py`."""
+
+import enum
 import inspect
-import re
 from importlib import import_module
 from pathlib import Path
 
@@ -7,7 +9,8 @@ import pytest
 
 import zigzag_plus
 
-DOCS = Path(__file__).parents[1] / "docs"
+SIGNATURES = Path(__file__).with_name("public_signatures.txt")
+PROTOCOLS = ("__call__", "__contains__", "__enter__", "__getitem__", "__iter__", "__len__", "__setitem__")
 
 PUBLIC = {
     "": """Context Diagnostic Key Pipeline Result Stage SweepResult ZigzagPlusError describe keys read_sweep run
@@ -26,6 +29,16 @@ PUBLIC = {
         unroll_branches""",
 }
 
+# Users get these from us and make none. The members that are not listed serve our other packages, and may change.
+ONLY = {
+    "Context": "__getitem__ __setitem__ report",
+    "Result": "diagnostics to_dict totals",
+    "SweepResult": "accelerator diagnostics points run_arguments to_dict",
+    "RewriteContext": "constant content derive is_constant producer",
+    "RULES": "__contains__ __getitem__ __iter__",
+    "Design": "accelerator layers locate",
+}
+
 
 @pytest.mark.parametrize("package", PUBLIC)
 def test_the_public_names(package):
@@ -38,17 +51,42 @@ def test_nothing_else_is_handed_out():
     assert not hasattr(zigzag_plus, "solve_all")
 
 
-def test_the_arguments_of_run():
-    assert " ".join(inspect.signature(zigzag_plus.run).parameters) == (
-        "model accelerator mapping objective dims input_shapes input_values "
-        "memory_plan keep_weights precision branch_prob mixed even strict jobs progress journal"
-    )
+def test_the_signatures():
+    assert list(signatures()) == SIGNATURES.read_text().splitlines()
 
 
-PAGES = "".join((DOCS / page).read_text() for page in ("python.md", "branches.md", "memory-plan.md"))
+def signatures():
+    for package, names in PUBLIC.items():
+        for name in names.split():
+            thing, path = getattr(import_module(f"zigzag_plus{package}"), name), f"zigzag_plus{package}.{name}"
+            if name in ONLY:
+                found = members(thing if inspect.isclass(thing) else type(thing))
+                yield from (path + found[member] for member in ONLY[name].split())
+            elif inspect.isclass(thing):
+                yield from (path + text for text in members(thing).values())
+            elif inspect.isroutine(thing):
+                yield path + parameters(thing)
 
 
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL))
-def test_the_documented_examples_print_what_they_say(code, capsys):
-    exec(code, {"__name__": "example"})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)
+def members(kind):
+    """By name, those that we define, without what `dict` or `Exception` hand down."""
+    own = {}
+    for base in reversed(kind.__mro__):
+        if base.__module__.startswith("zigzag_plus."):
+            own |= dict.fromkeys(inspect.get_annotations(base)) | vars(base)
+    found = {"__init__": parameters(kind)} if "__init__" in own and not issubclass(kind, enum.Enum) else {}
+    for name, member in sorted(own.items()):
+        if not name.startswith("_") or name in PROTOCOLS:
+            function = getattr(member, "__func__", member)
+            found[name] = f".{name}{parameters(function) if inspect.isfunction(function) else ''}"
+    return found
+
+
+def parameters(function):
+    """Names, kinds and defaults. How an annotation is spelt depends on the version of Python."""
+    public = (each for each in inspect.signature(function).parameters.values() if not each.name.startswith("_"))
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in public]))
+
+
+if __name__ == "__main__":
+    SIGNATURES.write_text("".join(f"{line}\n" for line in signatures()))

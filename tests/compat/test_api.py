@@ -1,7 +1,6 @@
 import json
 import logging
 import pickle
-import re
 import warnings
 from pathlib import Path
 
@@ -209,10 +208,3 @@ def test_files_are_written_only_where_asked(tmp_path, monkeypatch):
     assert (
         json.loads(Path("old/layer_overall_complete.json").read_text())["outputs"]["energy"]["energy_total"] == energy
     )
-
-
-def test_the_page_s_examples_print_what_they_say(capsys):
-    page = (Path(__file__).parents[2] / "docs" / "from-zigzag.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)

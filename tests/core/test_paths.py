@@ -30,3 +30,10 @@ def test_writing_leaves_only_the_file(tmp_path):
     assert list(path.parent.iterdir()) == [path]
     with pytest.raises(ZigzagPlusError, match="cannot be written"):
         write_atomically(path / "below_a_file", "")
+
+
+def test_a_file_that_is_replaced_keeps_its_permissions(tmp_path):
+    path = tmp_path / "result.json"
+    path.touch(mode=0o600)
+    write_atomically(path, "{}")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("{}", 0o600)

@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import onnx_ir as ir
 import pytest
 from onnx import helper
@@ -25,15 +22,6 @@ def shape(context, name):
 
 def test_each_public_name_resolves():
     assert all(callable(getattr(zigzag_plus.graph, name)) for name in zigzag_plus.graph.__all__)
-
-
-def test_the_examples_of_the_docs_print_what_they_say(capsys):
-    text = (Path(__file__).parents[2] / "docs" / "shapes.md").read_text()
-    examples, names = re.findall(r"```python\n(.*?)```", text, re.DOTALL), {}
-    assert examples
-    for example in examples:
-        exec(example, names)
-        assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", example)
 
 
 def test_a_node_is_inferred_in_the_opset_of_the_context():

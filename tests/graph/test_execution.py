@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -16,7 +13,6 @@ from zigzag_plus.graph.running.evaluator import Evaluator
 
 CHAIN = "g (float[N] x) => (float[N] y) <float[1] w = {2}> { a = Mul(x, w)  b = Neg(a)  c = Abs(b)  y = Sqrt(c) }"
 FEEDS = {"x": np.float32([2, 8])}
-DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 @pytest.mark.parametrize(("options", "peak"), [({"release_intermediates": False}, 40), ({}, 24), ({"arena": True}, 16)])
@@ -147,15 +143,6 @@ def test_what_cannot_run():
         Evaluator(parse("g (float[2] x) => (y) { y = NonZero(x) }"), arena=True).run(None, FEEDS)
     with pytest.raises(ZigzagPlusError, match=r"node `Op0` \(Add\) failed"):
         Evaluator(parse("g (float[N] x, float[M] z) => (y) { y = Add(x, z) }")).run(None, FEEDS | {"z": noise(3)})
-
-
-@pytest.mark.parametrize("page", ["buffer-reuse.md", "execution.md"])
-def test_the_documented_examples_print_what_they_say(page, capsys):
-    examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert examples
-    for code in examples:
-        exec(code, {"__name__": "example"})
-        assert [line.strip() for line in capsys.readouterr().out.splitlines()] == re.findall(r"# prints: +(.*)", code)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 import csv
 import pickle
 import random
-import re
 import runpy
 import subprocess
 import sys
@@ -164,9 +163,3 @@ def test_the_script_refuses_a_missing_program(tmp_path):
     refusal = subprocess.run(command, capture_output=True, text=True, check=False)
     assert refusal.returncode == 2
     assert "is not a file" in refusal.stderr
-
-
-def test_the_documented_example_prints_what_it_says(capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/memory-costs.md").read_text(), re.DOTALL)
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)

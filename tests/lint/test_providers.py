@@ -113,14 +113,6 @@ def test_the_page_lists_the_rules_as_they_are():
     assert all(rule.explanation for rule in RULES)
 
 
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
-def test_the_examples_print_what_they_say(code, capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("lab_rules.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
-    exec(code, {"__name__": "example"})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)
-
-
 def test_nothing_heavy_is_loaded_before_it_is_needed():
     script = """if True:
         import sys

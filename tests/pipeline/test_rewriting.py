@@ -3,8 +3,6 @@
 import json
 import logging
 import pickle
-import re
-from pathlib import Path
 
 import onnx
 import onnx_ir as ir
@@ -250,11 +248,3 @@ def test_an_undefined_input_is_told_in_our_words_alone(caplog):
     with caplog.at_level(logging.WARNING), pytest.raises(ZigzagPlusError, match="nowhere"):
         run(parse("g (float[2] x) => (float[2] y) { y = Add(nowhere, x) }"), "tpu_like")
     assert not caplog.records
-
-
-@pytest.mark.parametrize("page", ["journal.md", "rewriting.md"])
-def test_the_documented_examples_print_what_they_say(page, capsys):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    code = "".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    exec(code, {"__name__": "example"})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)

@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from tests.onnx_models import one_node, product_chain
 from zigzag_plus import Diagnostic, Key, Pipeline, Stage, ZigzagPlusError, keys
+from zigzag_plus.core.examples import bundled
 
 COUNT = Key("node count")
 
@@ -40,7 +43,8 @@ def test_stages_hand_on_values_and_report():
         (lambda p: p.insert_after("load", Count()), "`Count` needs `shaped model`.*after `shapes`"),
         (lambda p: p.insert_after("total", Tell()), "`Tell` needs `node count`.*Add a stage"),
         (lambda p: p.insert_after("shape", Count()), "Did you mean `shapes`"),
-        (lambda p: p.insert_after("shapes", Count), "not a stage"),
+        (lambda p: p.insert_after("shapes", Count), "`Count` is a class"),
+        (lambda p: p.insert_after("shapes", print), "not a stage"),
         (lambda p: p.insert_after("shapes", Count()).insert_after("shapes", Count()), "Two stages"),
         (lambda p: Pipeline(p.stages[::-1]), "no earlier stage"),
         (lambda p: Pipeline(p.stages[:-1]), "No stage provides the result"),
@@ -65,3 +69,18 @@ def test_a_stage_is_held_to_what_it_declares(body, expected):
 
     with pytest.raises(ZigzagPlusError, match=expected):
         Pipeline.default().insert_after("shapes", Careless()).run(one_node("Relu", [2]), "tpu_like")
+
+
+@pytest.mark.parametrize(
+    ("key", "mend"),
+    [(keys.JOURNAL, "as in `needs = (keys.JOURNAL,)`."), (Key("mine"), "to its `needs`."), ("result", "not a key")],
+)
+def test_an_undeclared_key_is_named_as_it_is_typed(key, mend):
+    stage = type("Reader", (Stage,), {"run": lambda _, context: context[key]})()
+    with pytest.raises(ZigzagPlusError, match=re.escape(mend)):
+        Pipeline.default().insert_after("load", stage).run("small_cnn", "tpu_like")
+
+
+def test_a_model_in_the_place_of_the_accelerator_is_called_one():
+    with pytest.raises(ZigzagPlusError, match="this is an ONNX model"):
+        Pipeline.default().run("small_cnn", bundled("inputs")["resnet18"])

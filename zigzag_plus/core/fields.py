@@ -101,17 +101,17 @@ def parse_loop(value: object) -> str:
     return parse_name(value, "[A-Z][A-Z0-9_]*", "a loop. Write a name such as K or OX")
 
 
-def parse_choice(value: object, options: tuple[str, ...]) -> str:
+def parse_choice(value: object, options: tuple[str, ...], mend: str = "") -> str:
     """The option that `value` spells, in any letter case."""
     text = value.strip() if isinstance(value, str) else ""
     for option in options:
         if option.lower() == text.lower():
             return option
-    raise ValueError(f"{shown(value)} is not known here. {suggest(text, options)}")
+    raise ValueError(f"{shown(value)} is not known here. {mend or suggest(text, options)}")
 
 
-def choice(*options: str) -> BeforeValidator:
-    return BeforeValidator(partial(parse_choice, options=options))
+def choice(*options: str, mend: str = "") -> BeforeValidator:
+    return BeforeValidator(partial(parse_choice, options=options, mend=mend))
 
 
 def split_pair(value: object, example: str) -> tuple[object, object]:

@@ -42,6 +42,8 @@ class Tree:
 
 
 def read_tree(path: Path) -> Tree:
+    if path.suffix.lower() == ".onnx":
+        raise unreadable(path, "this is an ONNX model, where a YAML file is expected. Give it as the model.")
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

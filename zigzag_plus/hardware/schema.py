@@ -73,7 +73,7 @@ _Value = TypeVar("_Value")
 Axis = Annotated[str, BeforeValidator(_axis)]
 Axes = Annotated[list[Axis], ONE_OR_MORE, AfterValidator(distinct())]
 PerAxis = Annotated[dict[Axis, _Value], BeforeValidator(_distinct_axes)]
-MemoryOperand = Annotated[str, choice(*MEMORY_OPERANDS)]
+MemoryOperand = Annotated[str, choice(*MEMORY_OPERANDS, mend="Use I1 (inputs), I2 (weights) or O (outputs).")]
 InputPrecision = Annotated[list[Annotated[int, whole(1, 1024)]], Field(min_length=2, max_length=2)]
 Cycles = Annotated[Cost, _between(0, MAX_CYCLES, "cycles")]
 UnrolledLoops = Annotated[

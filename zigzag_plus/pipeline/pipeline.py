@@ -148,11 +148,16 @@ def _journal_for(asked: Journal | Path | None) -> Iterator[Journal | None]:
 def _check_stages(stages: Sequence[object]) -> None:
     names = set()
     for stage in stages:
+        if isinstance(stage, type) and issubclass(stage, Stage):
+            raise ZigzagPlusError(f"`{stage.__name__}` is a class. Give an instance: `{stage.__name__}()`.")
         if not isinstance(stage, Stage):
             raise ZigzagPlusError(f"{stage!r} is not a stage. Give an instance of a subclass of zigzag_plus.Stage.")
         for keys in (stage.needs, stage.provides):
             if not isinstance(keys, tuple | list) or not all(isinstance(key, Key) for key in keys):
-                raise ZigzagPlusError(f"Stage `{stage.name}`: make `needs` and `provides` tuples of zigzag_plus.Key.")
+                raise ZigzagPlusError(
+                    f"Stage `{stage.name}`: make `needs` and `provides` tuples of zigzag_plus.Key, "
+                    "such as `needs = (keys.RESULT,)`, with the comma."
+                )
         if stage.name in names:
             raise ZigzagPlusError(f"Two stages are called `{stage.name}`. Give one of them another `name`.")
         names.add(stage.name)

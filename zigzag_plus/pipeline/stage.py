@@ -44,14 +44,24 @@ class Context:
 
     def __getitem__(self, key: Key[T]) -> T:
         if key not in self._stage.needs:
-            raise ZigzagPlusError(f"Stage `{self._stage.name}` reads {key!r}. Add that key to its `needs`.")
+            raise ZigzagPlusError(_undeclared(self._stage, "reads", key, "needs"))
         return cast(T, self._values[key])
 
     def __setitem__(self, key: Key[T], value: T) -> None:
         if key not in self._stage.provides:
-            raise ZigzagPlusError(f"Stage `{self._stage.name}` sets {key!r}. Add that key to its `provides`.")
+            raise ZigzagPlusError(_undeclared(self._stage, "sets", key, "provides"))
         self._values[key] = value
 
     def report(self, *diagnostics: Diagnostic) -> None:
         """Add findings to the result."""
         self._diagnostics += diagnostics
+
+
+def _undeclared(stage: Stage, verb: str, key: object, attribute: str) -> str:
+    from zigzag_plus.pipeline import keys
+
+    if not isinstance(key, Key):
+        return f"Stage `{stage.name}` {verb} {key!r}, which is not a key. Use a zigzag_plus.Key, such as keys.RESULT."
+    typed = next((name for name in keys.__all__ if getattr(keys, name) == key), None)
+    example = f", as in `{attribute} = (keys.{typed},)`" if typed else ""
+    return f"Stage `{stage.name}` {verb} the key `{key.name}`. Add it to its `{attribute}`{example}."

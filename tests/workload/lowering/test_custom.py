@@ -1,12 +1,8 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from tests.onnx_models import one_node, parse, workload_of
 from zigzag_plus import ZigzagPlusError
 from zigzag_plus.graph import register_shape_rule
-from zigzag_plus.workload import lowering
 from zigzag_plus.workload.lowering import LoweringError, register_lowering
 
 ENTRY = {"equation": "O[d][k] += I[d][c] * W[c][k]", "loop_dims": ["D", "C", "K"], "loop_sizes": [2, 3, 4]}
@@ -15,7 +11,7 @@ ENTRY = {"equation": "O[d][k] += I[d][c] * W[c][k]", "loop_dims": ["D", "C", "K"
 @pytest.fixture(autouse=True)
 def _unregister():
     yield
-    for domain, op_type in (("custom", "Mine"), ("acme", "Project"), ("", "MatMul")):
+    for domain, op_type in (("custom", "Mine"), ("", "MatMul")):
         register_lowering(domain, op_type, None)
         register_shape_rule(domain, op_type, None)
 
@@ -23,17 +19,6 @@ def _unregister():
 def lowered_with(function):
     register_lowering("custom", "Mine", function)
     return workload_of(one_node("Mine", [2, 3], [3, 4], domain="custom")).nodes
-
-
-def test_what_is_public():
-    assert lowering.__all__ == ["LoweringError", "register_lowering"]
-
-
-def test_the_example_of_the_docs(capsys):
-    page = (Path(__file__).parents[3] / "docs/operators.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall("# prints: (.*)", code)
 
 
 def test_several_entries_with_names_and_widths():

@@ -186,7 +186,7 @@
   name: estimate-extrapolated
   category: hardware
   severity: info
-  message: a memory lies outside the table of estimates.
+  message: a memory lies outside the table of estimates. A warning if it may be meant as DRAM.
   explanation: Its costs are extrapolated, and are less certain than the others. See docs/memory-costs.md.
 
 - code: HW062

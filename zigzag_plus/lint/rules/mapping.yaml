@@ -65,7 +65,7 @@
   name: entry-matches-no-layer
   category: mapping
   severity: info
-  message: an entry applies to no layer.
+  message: an entry applies to no layer. A warning if its name looks misspelt.
   suggestion: Check the name against `zigzag-plus inspect`, or remove the entry.
   explanation: >-
     An entry is found by a layer's name, then by its operator type, then as `default`. Files for many models have spare
