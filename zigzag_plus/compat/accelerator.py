@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from zigzag_plus.compat.names import ByName, Name
 from zigzag_plus.compat.stand_in import StandIn
 from zigzag_plus.hardware import accelerator as ours
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS
 from zigzag_plus.hardware.area import area_of
 
 _ELSEWHERE = "`zigzag_plus.describe(accelerator)` has the ports, the areas and the peak figures."
@@ -74,7 +75,7 @@ class Accelerator(StandIn):
         self.operational_array = OperationalArray(hardware.array)
         self.memory_hierarchy = MemoryHierarchy(hardware.memories)
         self.mem_hierarchy_dict = ByName(
-            (operand, self.memory_hierarchy.get_memory_levels(operand)) for operand in ("I1", "I2", "O")
+            (operand, self.memory_hierarchy.get_memory_levels(operand)) for operand in MEMORY_OPERANDS
         )
         self.mem_size_dict = ByName(
             (operand, [level.size for level in levels]) for operand, levels in self.mem_hierarchy_dict.items()

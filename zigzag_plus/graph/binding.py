@@ -1,6 +1,5 @@
 """Gives every dimension of a model's inputs a size, and some inputs a value."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,18 +9,19 @@ from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.graph.constants import Array
-from zigzag_plus.graph.dims import ANONYMOUS, as_dim, substitute, symbol, to_ir
+from zigzag_plus.graph.declared_dims import (
+    DeclaredDim,
+    batch_names,
+    bound_size,
+    declared_shape,
+    declared_shapes,
+    dim_names,
+    shape_text,
+    symbols_in,
+)
+from zigzag_plus.graph.dims import as_dim, substitute, symbol, to_ir
 from zigzag_plus.graph.input_values import implied_shape, shaped_numbers, typed_numbers
 from zigzag_plus.graph.nodes import fed_inputs, static_shape
-
-_NOT_A_BATCH = re.compile(
-    r"seq|len|time|token|frame|step|sample|height|width|past|channel|node|edge|point|box|patch|word|^[stlhw]$"
-    r"|^(num|n_)|count$",
-    re.IGNORECASE,
-)
-
-# A size, a name, or neither.
-_Dim = int | str | None
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def bind_inputs(
 ) -> Binding:
     """Set the shapes of the model's inputs, in place. With `symbolic`, what is not given stays a symbol."""
     inputs = {str(value.name): value for value in fed_inputs(model.graph) if _is_tensor(value)}
-    declared = _declared(inputs)
+    declared = declared_shapes(inputs)
     assumed = _of_inner_tensors(model.graph, {name: input_shapes[name] for name in input_shapes if name not in inputs})
     input_shapes = {name: shape for name, shape in input_shapes.items() if name not in assumed}
     _check_names(declared, dims, input_shapes, label)
@@ -63,7 +63,7 @@ def bind_inputs(
     for name in sorted(numbers, key=lambda name: -numbers[name].size):
         if name in shapes or name not in declared:
             continue
-        known = None if declared[name] is None else [_size_of(dim, sizes) for dim in declared[name] or ()]
+        known = None if declared[name] is None else [bound_size(dim, sizes) for dim in declared[name] or ()]
         if (implied := implied_shape(numbers[name], known)) is not None:
             shapes[name] = implied
             notes += _learn_from_shape(name, declared[name], implied, sizes, label)
@@ -81,7 +81,7 @@ def bind_inputs(
         for value in model.graph.inputs
         if (name := str(value.name)) in numbers
     }
-    resized = any(_declared_dims(value) != declared[name] for name, value in inputs.items())
+    resized = any(declared_shape(value) != declared[name] for name, value in inputs.items())
     return Binding(sizes, resized, tuple(notes), values, assumed)
 
 
@@ -101,15 +101,15 @@ def _given_numbers(graph: ir.Graph, input_values: Mapping[str, object], label: s
 
 
 def _default_batches(
-    declared: Mapping[str, list[_Dim] | None],
-    open_inputs: Mapping[str, list[_Dim] | None],
+    declared: Mapping[str, list[DeclaredDim] | None],
+    open_inputs: Mapping[str, list[DeclaredDim] | None],
     sizes: dict[str, int],
     shapes: dict[str, list[int]],
     label: str,
 ) -> list[Diagnostic]:
     """Complete `sizes` and `shapes` with a batch of 1, and refuse whatever else is open."""
     notes = []
-    batches = _batch_names(declared)
+    batches = batch_names(declared)
     for batch in batches:
         if batch not in sizes:
             sizes[batch] = 1
@@ -117,18 +117,18 @@ def _default_batches(
             notes.append(Diagnostic("BIND001", "info", label, message))
     _refuse_unbound(open_inputs, sizes, all(sizes[batch] == 1 for batch in batches), label)
     for name, open_shape in open_inputs.items():
-        found = [_size_of(dim, sizes) for dim in open_shape or ()]
+        found = [bound_size(dim, sizes) for dim in open_shape or ()]
         shapes[name] = [1 if size is None else size for size in found]
         if None in found:
             message = (
                 f"the batch dimension of input `{name}` is taken as 1. "
-                f"Set it with --input-shape {name}={_written(['N', *shapes[name][1:]])}."
+                f"Set it with --input-shape {name}={shape_text(['N', *shapes[name][1:]])}."
             )
             notes.append(Diagnostic("BIND001", "info", label, message))
     return notes
 
 
-def _symbolic_shape(name: str, declared: list[_Dim] | None, sizes: dict[str, int]) -> ir.Shape | None:
+def _symbolic_shape(name: str, declared: list[DeclaredDim] | None, sizes: dict[str, int]) -> ir.Shape | None:
     """A dimension with no name is called after its input and axis."""
     if declared is None:
         return None
@@ -140,12 +140,12 @@ def _symbolic_shape(name: str, declared: list[_Dim] | None, sizes: dict[str, int
 
 
 def _contradictions(
-    declared: Mapping[str, list[_Dim] | None], sizes: Mapping[str, int], label: str
+    declared: Mapping[str, list[DeclaredDim] | None], sizes: Mapping[str, int], label: str
 ) -> Iterator[Diagnostic]:
     """No refusal: to ONNX an expression is only a name, and decoders call their mask's length `past + 1` in prefill."""
-    for name in _names(declared):
-        if name in sizes and _symbols(name) != [name]:
-            follows = _size_of(name, {part: size for part, size in sizes.items() if part != name})
+    for name in dim_names(declared):
+        if name in sizes and symbols_in(name) != [name]:
+            follows = bound_size(name, {part: size for part, size in sizes.items() if part != name})
             if follows not in (None, sizes[name]):
                 message = (
                     f"dimension `{name}` is costed as the {sizes[name]} that is given, but its names make it "
@@ -158,35 +158,8 @@ def _is_tensor(value: ir.Value) -> bool:
     return value.type is None or isinstance(value.type, ir.TensorType)
 
 
-def _declared(inputs: Mapping[str, ir.Value]) -> dict[str, list[_Dim] | None]:
-    """Some converters write 0 for an open batch, in every input. Beside one that is not empty, 0 is an empty cache."""
-    declared = {name: _declared_dims(value) for name, value in inputs.items()}
-    batched = [shape for shape in declared.values() if shape and len(shape) > 1]
-    if all(shape[0] == 0 for shape in batched):
-        for shape in batched:
-            shape[0] = None
-    return declared
-
-
-def _declared_dims(value: ir.Value) -> list[_Dim] | None:
-    if value.shape is None:
-        return None
-    dims: list[_Dim] = []
-    for dim in value.shape:
-        if isinstance(dim, int):
-            # Some converters write -1 for an open dimension.
-            dims.append(None if dim < 0 else dim)
-        else:
-            dims.append(None if dim.value in ANONYMOUS else dim.value)
-    return dims
-
-
-def _names(declared: Mapping[str, list[_Dim] | None]) -> list[str]:
-    return list(dict.fromkeys(dim for shape in declared.values() for dim in shape or () if isinstance(dim, str)))
-
-
 def _check_names(
-    declared: Mapping[str, list[_Dim] | None],
+    declared: Mapping[str, list[DeclaredDim] | None],
     dims: Mapping[str, int],
     input_shapes: Mapping[str, Sequence[int]],
     label: str,
@@ -194,43 +167,22 @@ def _check_names(
     for name in input_shapes:
         if name not in declared:
             raise ZigzagPlusError(f"{label}: --input-shape: there is no input `{name}`. {suggest(name, declared)}")
-    known = _names(declared)
-    known += [part for name in known for part in _symbols(name) if part not in known]
+    known = dim_names(declared)
+    known += [part for name in known for part in symbols_in(name) if part not in known]
     for name in dims:
         if name not in known:
             mend = suggest(name, known) if known else "No dimension of an input has a name; use --input-shape."
             raise ZigzagPlusError(f"{label}: --dim: no input has a dimension `{name}`. {mend}")
 
 
-def _symbols(name: str) -> list[str]:
-    """The names in a dimension that is an expression, such as `past + sequence`."""
-    if name.isidentifier():
-        return [name]
-    try:
-        return sorted(ir.SymbolicDim(name).free_symbols())
-    except (ValueError, TypeError):
-        return [name]
-
-
-def _size_of(dim: _Dim, sizes: Mapping[str, int]) -> int | None:
-    if not isinstance(dim, str):
-        return dim
-    if dim in sizes:
-        return sizes[dim]
-    if any(part not in sizes for part in _symbols(dim)):
-        return None
-    size = ir.SymbolicDim(dim).evaluate(sizes)
-    return size if isinstance(size, int) and size >= 0 else None
-
-
 def _learn_from_shape(
-    name: str, declared: list[_Dim] | None, shape: Sequence[int], sizes: dict[str, int], label: str
+    name: str, declared: list[DeclaredDim] | None, shape: Sequence[int], sizes: dict[str, int], label: str
 ) -> list[Diagnostic]:
     if declared is None:
         return []
     if len(declared) != len(shape):
         raise ZigzagPlusError(
-            f"{label}: --input-shape: input `{name}` has the {len(declared)} dimensions {_written(declared)}, "
+            f"{label}: --input-shape: input `{name}` has the {len(declared)} dimensions {shape_text(declared)}, "
             f"but {len(shape)} are given. Give a size for each."
         )
     pairs = list(zip(declared, shape, strict=True))
@@ -242,23 +194,12 @@ def _learn_from_shape(
             )
     if all(dim == size for dim, size in pairs if isinstance(dim, int)):
         return []
-    message = f"input `{name}` is {_written(declared)} in the file, and is costed as {_written(shape)}."
+    message = f"input `{name}` is {shape_text(declared)} in the file, and is costed as {shape_text(shape)}."
     return [Diagnostic("BIND002", "info", label, message)]
 
 
-def _batch_names(declared: Mapping[str, list[_Dim] | None]) -> list[str]:
-    """Dimensions called batch; with none, those that only ever lead a shape and are not called something else."""
-    names = [name for name in _names(declared) if _symbols(name) == [name]]
-    if called_batch := [name for name in names if "batch" in name.lower()]:
-        return called_batch
-    shapes = [shape for shape in declared.values() if shape]
-    leading = {shape[0] for shape in shapes if len(shape) > 1}
-    elsewhere = {dim for shape in shapes for dim in shape[1:]}
-    return [name for name in names if name in leading - elsewhere and not _NOT_A_BATCH.search(name)]
-
-
 def _refuse_unbound(
-    inputs: Mapping[str, list[_Dim] | None], sizes: Mapping[str, int], batch_is_one: bool, label: str
+    inputs: Mapping[str, list[DeclaredDim] | None], sizes: Mapping[str, int], batch_is_one: bool, label: str
 ) -> None:
     """Name all that is missing at once. Only a nameless batch, beside no larger one, may stay open."""
     missing: dict[str, str] = {}
@@ -267,17 +208,13 @@ def _refuse_unbound(
             missing[f"--input-shape {name}=NxN..."] = f"the shape of input `{name}`"
             continue
         for axis, dim in enumerate(shape):
-            if _size_of(dim, sizes) is not None or (dim is None and axis == 0 and len(shape) > 1 and batch_is_one):
+            if bound_size(dim, sizes) is not None or (dim is None and axis == 0 and len(shape) > 1 and batch_is_one):
                 continue
             if dim is None:
-                template = _written([size if isinstance(size, int) else "N" for size in shape])
+                template = shape_text([size if isinstance(size, int) else "N" for size in shape])
                 missing.setdefault(f"--input-shape {name}={template}", f"axis {axis} of input `{name}`")
                 continue
-            for part in [part for part in _symbols(str(dim)) if part not in sizes] or [str(dim)]:
+            for part in [part for part in symbols_in(str(dim)) if part not in sizes] or [str(dim)]:
                 missing.setdefault(f"--dim {part}=N", f"dimension `{part}` of input `{name}`")
     if missing:
         raise ZigzagPlusError(f"{label}: no size is known for {', '.join(missing.values())}. Give {' '.join(missing)}")
-
-
-def _written(shape: Sequence[_Dim]) -> str:
-    return "x".join("?" if dim is None else str(dim) for dim in shape) or "[]"

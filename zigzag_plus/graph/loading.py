@@ -2,11 +2,10 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -14,7 +13,8 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.graph.journal.recording import record_change
-from zigzag_plus.graph.nodes import DEEPEST_NESTING, node_names, remember_positions, subgraphs, values_read
+from zigzag_plus.graph.nesting import check_nesting, too_deep
+from zigzag_plus.graph.nodes import node_names, remember_positions, subgraphs, values_read
 
 _LFS_HEADER = b"version https://git-lfs"
 _PROTOBUF_LIMIT_BYTES = 2**31
@@ -123,7 +123,7 @@ def read_proto(path: Path) -> onnx.ModelProto:
         return onnx.load_model_from_string(content)
     except DecodeError as error:
         if "MaxDepth" in str(error):
-            raise _too_deep(path) from None
+            raise too_deep(path) from None
         raise ZigzagPlusError(
             f"{path}: not an ONNX model, or a truncated one. Download or export it again; "
             "a workload file's name must end in .yaml."
@@ -157,36 +157,6 @@ def _check_values(top: ir.Graph) -> None:
                 raise ValueError(f"the name `{value.name!s:.80}` is not text")
             if value.const_value is not None:
                 _ = value.const_value.dtype  # decoded only now, and raises for a number that is no type
-
-
-def check_nesting(source: onnx.ModelProto | ir.Model, label: str) -> None:
-    """Level by level, before anything that recurses."""
-    level: list[Any]
-    if isinstance(source, ir.Model):
-        level = [source.graph, *source.functions.values()]
-    else:
-        level = [source.graph.node, *(function.node for function in source.functions)]
-    for _ in range(DEEPEST_NESTING + 1):
-        level = [inner for nodes in level for node in nodes for inner in _node_lists_in(node)]
-    if level:
-        raise _too_deep(label)
-
-
-def _node_lists_in(node: onnx.NodeProto | ir.Node) -> Iterator[Iterable[onnx.NodeProto | ir.Node]]:
-    if isinstance(node, ir.Node):
-        yield from subgraphs(node)
-        return
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g.node
-        yield from (graph.node for graph in attribute.graphs)
-
-
-def _too_deep(label: object) -> ZigzagPlusError:
-    return ZigzagPlusError(
-        f"{label}: its subgraphs are nested more than {DEEPEST_NESTING} deep, which is the limit. "
-        "Put the If and Loop nodes one after the other, or cost a part of the model."
-    )
 
 
 def _is_sorted(graph: ir.Graph, seen: set[ir.Node | None]) -> bool:

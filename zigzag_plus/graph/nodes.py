@@ -65,3 +65,7 @@ def remember_positions(top: ir.Graph) -> None:
 def plain_domain(domain: str) -> str:
     """ONNX's own domain has two names."""
     return "" if domain == "ai.onnx" else domain
+
+
+def optional_input(node: ir.Node, position: int) -> ir.Value | None:
+    return node.inputs[position] if position < len(node.inputs) else None

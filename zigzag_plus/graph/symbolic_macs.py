@@ -8,7 +8,7 @@ from math import prod
 import onnx_ir as ir
 
 from zigzag_plus.graph.dims import Dim, as_dim
-from zigzag_plus.graph.nodes import plain_domain
+from zigzag_plus.graph.nodes import optional_input, plain_domain
 from zigzag_plus.graph.shapes.annotations import known_value
 
 
@@ -30,10 +30,6 @@ def _shape(value: ir.Value | None) -> list[Dim]:
     if any(dim is None for dim in dims):
         raise _NoFormulaError
     return dims
-
-
-def _given(node: ir.Node, position: int) -> ir.Value | None:
-    return node.inputs[position] if position < len(node.inputs) else None
 
 
 def _conv(node: ir.Node, weights_at: int = 1) -> Dim:
@@ -75,13 +71,13 @@ def _recurrent(node: ir.Node) -> Dim:
 
 
 def _past_length(node: ir.Node, position: int) -> Dim:
-    past = _given(node, position)
+    past = optional_input(node, position)
     return 0 if past is None else _shape(past)[-2]
 
 
 def _attention(node: ir.Node, past_at: int, buffer_at: int | None = None) -> Dim:
     query, key = _shape(node.inputs[0]), _shape(node.inputs[1])
-    if len(key) not in (3, 4) or (buffer_at is not None and _given(node, buffer_at) is not None):
+    if len(key) not in (3, 4) or (buffer_at is not None and optional_input(node, buffer_at) is not None):
         raise _NoFormulaError
     return (prod(query) + prod(_shape(node.outputs[0]))) * (key[-2] + _past_length(node, past_at))
 
@@ -89,7 +85,7 @@ def _attention(node: ir.Node, past_at: int, buffer_at: int | None = None) -> Dim
 def _group_query_attention(node: ir.Node) -> Dim:
     if any(value is not None and known_value(value) is not None for value in node.inputs[5:7]):
         raise _NoFormulaError
-    new = _shape(node.inputs[0] if _given(node, 1) is None else node.inputs[1])[1]
+    new = _shape(node.inputs[0] if optional_input(node, 1) is None else node.inputs[1])[1]
     return 2 * prod(_shape(node.outputs[0])) * (new + _past_length(node, 3))
 
 

@@ -10,6 +10,7 @@ from zigzag_plus.hardware.macro import Macro
 Direction = Literal["tl", "fh", "fl", "th"]
 # Per axis, the loops unrolled on it with their factors.
 Unrolling = tuple[tuple[str, tuple[tuple[str, int], ...]], ...]
+MEMORY_OPERANDS = ("I1", "I2", "O")
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class OperationalArray:
     unit_leakage_mw: float | None = None
     macro: Macro | None = None
     min_row_cycles: float = 0.0
+
+    @property
+    def kind(self) -> str:
+        return f"{self.macro.kind}_imc" if self.macro else "multipliers"
 
     @property
     def multipliers(self) -> int:

@@ -6,9 +6,10 @@ from zigzag_plus.core.document import Document
 from zigzag_plus.core.fields import shown
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS
 from zigzag_plus.hardware.macro_section import check_macro
 from zigzag_plus.hardware.memory_costs import KINDS
-from zigzag_plus.hardware.schema import MAX_LEVELS, MEMORY_OPERANDS, ArraySection, MemorySection
+from zigzag_plus.hardware.schema import MAX_LEVELS, ArraySection, MemorySection
 
 _PLAINLY_LARGER = 16
 _READS = ("tl", "th")

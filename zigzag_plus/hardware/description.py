@@ -30,7 +30,7 @@ def describe(accelerator: object) -> dict[str, Any]:
 def _array(accelerator: Accelerator) -> dict[str, Any]:
     array, macro = accelerator.array, accelerator.array.macro
     return {
-        "kind": f"{macro.kind}_imc" if macro else "multipliers",
+        "kind": array.kind,
         "axes": dict(array.axes),
         "input_precision": list(array.input_precision) if array.input_precision else None,
         "cycles_per_mac": macro.cycles_per_mac() if macro else 1,
@@ -44,12 +44,19 @@ def _array(accelerator: Accelerator) -> dict[str, Any]:
 def _memory(accelerator: Accelerator, memory: Memory) -> dict[str, Any]:
     return {
         "name": memory.name,
+        **memory_figures(accelerator, memory),
+        "area_per_copy_mm2": memory.area,
+        "estimated": memory.estimated,
+    }
+
+
+def memory_figures(accelerator: Accelerator, memory: Memory) -> dict[str, Any]:
+    """Those that the result of a run has too."""
+    return {
         "operands": list(memory.operands),
         "size_bits": memory.size,
         "copies": accelerator.copies(memory),
         "bandwidth_bits": {port.name: port.bandwidth_max for port in memory.ports},
         "r_cost_pj": memory.r_cost,
         "w_cost_pj": memory.w_cost,
-        "area_per_copy_mm2": memory.area,
-        "estimated": memory.estimated,
     }

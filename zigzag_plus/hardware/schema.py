@@ -21,9 +21,8 @@ from zigzag_plus.core.fields import (
     split_pair,
     whole,
 )
-from zigzag_plus.hardware.accelerator import Direction
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Direction
 
-MEMORY_OPERANDS = ("I1", "I2", "O")
 MAX_AXES = 6
 MAX_LEVELS = 8
 MAX_AXIS_SIZE = 2**20

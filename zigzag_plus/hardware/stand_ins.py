@@ -10,13 +10,8 @@ from pydantic import BaseModel
 
 from zigzag_plus.core.document import Document
 from zigzag_plus.core.yaml_tree import Place
-from zigzag_plus.hardware.schema import (
-    MEMORY_OPERANDS,
-    AcceleratorSection,
-    ArraySection,
-    MemorySection,
-    PortSection,
-)
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS
+from zigzag_plus.hardware.schema import AcceleratorSection, ArraySection, MemorySection, PortSection
 
 
 def sound_array(document: Document, block: object) -> ArraySection | None:

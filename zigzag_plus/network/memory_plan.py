@@ -7,7 +7,7 @@ from typing import Any
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.units import format_bits
 from zigzag_plus.cost.breakdown import LayerCost, Traffic
-from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator
 from zigzag_plus.network.plan import NetworkPlan
 from zigzag_plus.network.residency.options import Placement, held_bits
 from zigzag_plus.network.routes import shared_levels
@@ -103,7 +103,7 @@ def describe_plan(schedule: Schedule, plan: NetworkPlan, *, enabled: bool) -> Me
 
 def memories_of(schedule: Schedule, plan: NetworkPlan) -> dict[str, str]:
     """Each tensor's home; on top, that is the top level of the operand that first uses it."""
-    tops = {operand: schedule.accelerator.levels(operand)[-1].name for operand in ("I1", "I2", "O")}
+    tops = {operand: schedule.accelerator.levels(operand)[-1].name for operand in MEMORY_OPERANDS}
     memories = {name: tops["I2" if tensor.role == "weight" else "I1"] for name, tensor in schedule.tensors.items()}
     for step in reversed(schedule.steps):
         memories |= {use.tensor: tops[use.memory_operand] for use in step.uses}
@@ -134,7 +134,7 @@ def _tensors(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str])
 
 def _fill(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str]) -> tuple[Fill, ...]:
     accelerator = schedule.accelerator
-    shared = {memory.name for operand in ("I1", "I2", "O") for memory in shared_levels(accelerator, operand)}
+    shared = {memory.name for operand in MEMORY_OPERANDS for memory in shared_levels(accelerator, operand)}
     read = {access.tensor for step in schedule.steps for access in step.node.reads}
     weights: dict[str, int] = {}
     for name, tensor in schedule.tensors.items():
@@ -174,7 +174,7 @@ def _top_traffic_bits(schedule: Schedule, placement: Placement, *, all_on_top: b
 
 def _bits_at_top(accelerator: Accelerator, flow: Traffic) -> int:
     """Those of whole words, as the cost model counts them."""
-    tops = (accelerator.levels(operand)[-1] for operand in ("I1", "I2", "O"))
+    tops = (accelerator.levels(operand)[-1] for operand in MEMORY_OPERANDS)
     memory = next((memory for memory in tops if memory.name == flow.memory), None)
     if memory is None:
         return 0

@@ -8,11 +8,13 @@ from typing import Any
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.hardware.description import memory_figures
 from zigzag_plus.hardware.peak import peak_of
 from zigzag_plus.network import paths
 from zigzag_plus.network.layer_result import CostedLayer, LayerResult, MappedLayer, StreamedLayer, UnsupportedNode
 from zigzag_plus.network.memory_plan import MemoryPlan
 from zigzag_plus.network.physical import Physical, physical_of
+from zigzag_plus.network.residency.options import value_of
 from zigzag_plus.search.problem import Objective
 
 SCHEMA_VERSION = 1
@@ -80,7 +82,7 @@ class Result:
     def search(self) -> dict[str, float]:
         """The bound on the network's objective, and how far the totals may be above the best."""
         energy, latency = self.totals.energy_pj, self.totals.latency_cycles
-        value = {"energy": energy, "latency": latency, "edp": energy * latency}[self.objective]
+        value = value_of(self.objective, energy, latency)
         if value <= self.lower_bound * (1 + _ROUNDING):
             return {"lower_bound": value, "gap": 0.0}
         return {"lower_bound": self.lower_bound, "gap": value / max(self.lower_bound, _ROUNDING) - 1}
@@ -162,22 +164,13 @@ def _outline(accelerator: Accelerator) -> dict[str, Any]:
     array, vector_unit = accelerator.array, accelerator.vector_unit
     return {
         "array": {
-            "kind": f"{array.macro.kind}_imc" if array.macro else "multipliers",
+            "kind": array.kind,
             "axes": dict(array.axes),
             "peak_macs_per_cycle": peak_of(accelerator).macs_per_cycle,
         },
         "vector_lanes": vector_unit.lanes if vector_unit else None,
         "memories": [
-            {
-                "name": memory.name,
-                "mem_type": memory.mem_type,
-                "operands": list(memory.operands),
-                "size_bits": memory.size,
-                "copies": accelerator.copies(memory),
-                "bandwidth_bits": {port.name: port.bandwidth_max for port in memory.ports},
-                "r_cost_pj": memory.r_cost,
-                "w_cost_pj": memory.w_cost,
-            }
+            {"name": memory.name, "mem_type": memory.mem_type, **memory_figures(accelerator, memory)}
             for memory in accelerator.memories
         ],
     }

@@ -18,7 +18,7 @@ from zigzag_plus.graph.reuse.records import ComputeEvent, InPlaceReuse, MemoryPl
 from zigzag_plus.graph.reuse.schedule import Schedule
 from zigzag_plus.graph.reuse.sources import AnyGraph, AnyNodes
 from zigzag_plus.graph.reuse.tags import SHAPE, tag_node, tag_values
-from zigzag_plus.graph.shapes.context import ShapesContext
+from zigzag_plus.graph.shapes.context import ShapesContext, scope_of
 
 _Item = TypeVar("_Item")
 _PREFIX = "zigzag_plus."
@@ -76,7 +76,7 @@ class ComputeContext:
         """
         source = sources.as_ir(graph)
         main = sources.as_graph(source)
-        schedule = Schedule(main, _checked(ctx, main)._scope if ctx is not None else _inferred(source)._scope)
+        schedule = Schedule(main, scope_of(_inferred(source) if ctx is None else _checked(ctx, main)))
         plan = GraphPlan(schedule, _widths(bits, schedule), overwrite_inputs=allow_input_overwrite)
         by_node = NodePlans(plan, overwrite_inputs=allow_input_overwrite)
         self._planned, self._nodes, self._memory = (plan, by_node), list(main), None

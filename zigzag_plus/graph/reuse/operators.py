@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.constants import Array, read_small
 from zigzag_plus.graph.dims import Dim, as_dim
-from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.nodes import is_standard, optional_input
 from zigzag_plus.graph.operator_facts import VIEWS
 from zigzag_plus.graph.shapes.annotations import known_value
 from zigzag_plus.graph.shapes.infos import Info, TensorInfo, fixed_value, of_type
@@ -167,6 +167,6 @@ def _is_absent(node: ir.Node, position: int) -> bool:
 
 
 def _content(node: ir.Node, position: int, describe: Describe) -> Array | None:
-    value = node.inputs[position] if position < len(node.inputs) else None
+    value = optional_input(node, position)
     content = None if value is None else fixed_value(describe(value))
     return None if content is None else content.ravel()

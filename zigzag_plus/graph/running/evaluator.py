@@ -22,7 +22,7 @@ from zigzag_plus.graph.running.feeds import check_feeds, info_of
 from zigzag_plus.graph.running.kernels import Kernels
 from zigzag_plus.graph.running.store import ExecutionEvent, Store
 from zigzag_plus.graph.running.walk import Preparation, Walk
-from zigzag_plus.graph.shapes.context import ShapesContext
+from zigzag_plus.graph.shapes.context import ShapesContext, scope_of
 from zigzag_plus.graph.shapes.infos import TensorInfo, fixed_value
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ class Evaluator:
                 shapes[value] = infos[str(value.name)]
         shapes.infer_model(model)
         # NumPy gives even the narrowest element a byte.
-        plan = GraphPlan(Schedule(model.graph, shapes._scope), lambda _, dtype: -(-element_bits(dtype) // 8) * 8)
+        plan = GraphPlan(Schedule(model.graph, scope_of(shapes)), lambda _, dtype: -(-element_bits(dtype) // 8) * 8)
         if not plan.is_bound:
             key = next(key for key, size in plan.sizes.items() if not isinstance(size, int))
             cause = plan.schedule.infos[plan.schedule.values[key]].cause or "its type has no fixed size"

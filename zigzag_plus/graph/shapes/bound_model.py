@@ -6,7 +6,7 @@ from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.text import some, some_names
 from zigzag_plus.graph.binding import Binding
 from zigzag_plus.graph.shapes.assumed import AssumedShapes
-from zigzag_plus.graph.shapes.context import ShapesContext
+from zigzag_plus.graph.shapes.context import ShapesContext, scope_of
 from zigzag_plus.graph.shapes.infos import TensorInfo
 from zigzag_plus.graph.shapes.stored import CautiousAnchor
 
@@ -17,7 +17,7 @@ def infer_shapes(model: ir.Model, binding: Binding, label: str) -> list[Diagnost
     """Set the shape of every value, in place. Where a node fails, what does not depend on it is still inferred."""
     context = ShapesContext()
     anchor = CautiousAnchor(model, binding)
-    assumed = context._scope.shared.anchor = AssumedShapes(binding.assumed, anchor, label)
+    assumed = scope_of(context).shared.anchor = AssumedShapes(binding.assumed, anchor, label)
     for value in model.graph.inputs:
         if (content := binding.values.get(str(value.name))) is not None:
             context[value] = TensorInfo(value.dtype, content.shape, content)

@@ -145,3 +145,8 @@ def _around(scope: Scope) -> ShapesContext:
     context = ShapesContext.__new__(ShapesContext)
     context._scope = scope
     return context
+
+
+def scope_of(context: ShapesContext) -> Scope:
+    """For our own tools. It is a function so that it is no part of the public class."""
+    return context._scope

@@ -4,10 +4,11 @@ from typing import Any
 
 from zigzag_plus.core.document import Document
 from zigzag_plus.core.keys import KeySorter
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS
 from zigzag_plus.hardware.legacy.keys import VOCABULARY
 from zigzag_plus.hardware.legacy.ports import name_ports
 from zigzag_plus.hardware.legacy.stream import refuse_other_stream_files
-from zigzag_plus.hardware.schema import MAX_LEVELS, MEMORY_OPERANDS, AcceleratorSection
+from zigzag_plus.hardware.schema import MAX_LEVELS, AcceleratorSection
 
 __all__ = ["modernize"]
 

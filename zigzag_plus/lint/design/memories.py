@@ -6,8 +6,7 @@ from itertools import pairwise
 from math import prod
 
 from zigzag_plus.core.units import format_bits
-from zigzag_plus.hardware.accelerator import Accelerator, Memory
-from zigzag_plus.hardware.schema import MEMORY_OPERANDS
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator, Memory
 from zigzag_plus.lint.design.design import Design, PlacedLayer, some_layers
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.workload.precision import too_small_for

@@ -48,27 +48,21 @@ def invalid_nodes(shaped: ir.Model, source: object, label: str) -> list[Finding]
 
     model = load_model(source, label)
     found = [each for each in failures(infer(model, Sizes(), label)) if each.severity != "warning"]
-    places = walk.locations(model)
-    return [replace(each, severity="error", location=places.get(id(each.target), "model")) for each in found]
+    return walk.located(model, [replace(each, severity="error") for each in found])
 
 
 def screen(model: ir.Model, proto: onnx.ModelProto | None) -> list[Finding]:
     """Fix the run's copy in place. Errors stop the run, warnings cast doubt on it, and notes tell of a fix."""
     bodies = [body for body in walk.bodies(model) if body.function is None]
-    found = (
-        []
-        if proto is None
-        else [each for each in check_structure(proto, conflicts_only=True) if each.code in _AMBIGUOUS]
-    )
-    found = [replace(each, severity="error") for each in found]
+    conflicts = () if proto is None else check_structure(proto, conflicts_only=True)
+    found = [replace(each, severity="error") for each in conflicts if each.code in _AMBIGUOUS]
     for finding in check_wiring(model, bodies, by_name=False):
         if finding.code in _SAFE_TO_FIX and finding.fix:
             found.append(replace(finding, severity="info"))
         elif finding.code in ("ONNX004", "ONNX007"):
             found.append(replace(finding, severity="warning" if _lacks_only_weights(finding.target) else "error"))
     found += _check_nodes(bodies)
-    places = walk.locations(model) if found else {}
-    found = [replace(each, location=each.location or places.get(id(each.target), "model")) for each in found]
+    found = walk.located(model, found)
     for finding in found:
         if finding.fix is not None:
             record_change(finding.target, "fix", f"{finding.code} at {finding.location}")

@@ -1,14 +1,14 @@
 """An ONNX model under the linter: all its rules in their order, and the rounds of fixes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.loading import check_nesting, read_proto
+from zigzag_plus.graph.loading import read_proto
+from zigzag_plus.graph.nesting import check_nesting
 from zigzag_plus.lint.findings import Finding, Fix, Provider, findings_of
 from zigzag_plus.lint.model import walk
 from zigzag_plus.lint.model.checker import ask_checker
@@ -71,7 +71,7 @@ class Subject:
         return found
 
     def _of_provider(self, provider: Provider) -> list[Finding]:
-        return self._located(findings_of(provider, provider.diagnose, self.model, self.rules))
+        return walk.located(self.model, findings_of(provider, provider.diagnose, self.model, self.rules))
 
     def _own_findings(self) -> list[Finding]:
         found = list(self._of_proto)
@@ -86,11 +86,7 @@ class Subject:
                 found += check_shapes(model, bodies, self.sizes, self.label)
             if codes.isdisjoint(BROKEN):
                 found += check_unused(model, bodies)
-        return self._located(list(map(self.rules.complete, found)))
-
-    def _located(self, findings: list[Finding]) -> list[Finding]:
-        places = walk.locations(self.model) if findings and self.model is not None else {}
-        return [replace(each, location=each.location or places.get(id(each.target), "model")) for each in findings]
+        return walk.located(self.model, list(map(self.rules.complete, found)))
 
     def fix(self, is_wanted: Callable[[str], bool]) -> tuple[onnx.ModelProto | None, list[Finding]]:
         """Apply each distinct fix once, then those that this uncovers. Returns the old protobuf, and what is fixed.

@@ -1,11 +1,12 @@
 """The graphs of a model, and the location of everything in them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
 from zigzag_plus.graph.nodes import plain_domain
+from zigzag_plus.lint.findings import Finding
 
 # In the `meta` of a value: it has a name only because the IR needs one; its type is one that the IR cannot hold.
 UNNAMED = "zigzag_plus.lint.unnamed"
@@ -112,3 +113,9 @@ def locations(model: ir.Model) -> dict[int, str]:
         for index, value in enumerate(graph.outputs):
             found.setdefault(id(value), f"{path}:output/{index}({value.name or ''})")
     return found
+
+
+def located(model: ir.Model | None, findings: list[Finding]) -> list[Finding]:
+    """Each with the location of its target, unless it has one."""
+    places = locations(model) if findings and model is not None else {}
+    return [replace(each, location=each.location or places.get(id(each.target), "model")) for each in findings]

@@ -8,7 +8,7 @@ from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import nearest
 from zigzag_plus.core.units import format_bits
-from zigzag_plus.hardware.accelerator import Accelerator, Memory
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator, Memory
 from zigzag_plus.network.routes import Home, link_ends, port_for, shared_levels, word_energy
 from zigzag_plus.network.schedule import Schedule, Step, Use
 from zigzag_plus.search.problem import Problem
@@ -77,7 +77,7 @@ def open_choices(schedule: Schedule, *, keep_weights: bool, settled: Collection[
 def pinned_homes(schedule: Schedule, pins: Mapping[str, tuple[str, str]]) -> tuple[dict[str, Home], list[Diagnostic]]:
     """The homes that a mapping file gives, each with its place there. One that cannot be kept is refused."""
     accelerator, uses = schedule.accelerator, uses_by_tensor(schedule) if pins else {}
-    tops = {accelerator.levels(operand)[-1].name for operand in ("I1", "I2", "O")}
+    tops = {accelerator.levels(operand)[-1].name for operand in MEMORY_OPERANDS}
     memories = {memory.name: memory for memory in accelerator.memories}
     homes: dict[str, Home] = {}
     unknown = [name for name in pins if name not in uses]

@@ -1,23 +1,20 @@
 """What each option costs at one price of energy and time. A layer is searched only once a plan wants its option."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import inf
 
 from zigzag_plus.cost.breakdown import LayerCost
-from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.mapping import Mapping
 from zigzag_plus.network.residency.homes import haul, least_bits
-from zigzag_plus.network.residency.options import Option, Outcome, Task, problem_for
+from zigzag_plus.network.residency.options import Option, Outcome, problem_for
+from zigzag_plus.network.residency.workshop import Workshop, relaxed_problem
 from zigzag_plus.network.routes import Home
-from zigzag_plus.network.streaming import Stream, StreamCost, stream_cost
-from zigzag_plus.search.problem import NoMappingError, OutOfStepsError, Problem, Solution
-from zigzag_plus.search.solver import Spread, cost_under, solve
+from zigzag_plus.network.streaming import StreamCost
+from zigzag_plus.search.problem import Problem, Solution
+from zigzag_plus.search.solver import cost_under
 
-_UNLIMITED = -(1 << 60)
-# What it takes to set up a search and read its answer, in the search's steps.
-_STEPS_PER_SEARCH = 30_000
-_MOST_HEIRLOOMS = 3
+_MOST_INHERITED = 3
 _ROUGH_DIVISOR = 12
 
 
@@ -43,43 +40,6 @@ class Price:
         return replace(problem, objective="latency")
 
 
-class Workshop:
-    """What all prices share: the tasks, the searches with the steps that they took, and the mappings found so far."""
-
-    def __init__(self, accelerator: Accelerator, tasks: Sequence[Task], spread: Spread) -> None:
-        self.accelerator, self.tasks, self._spread = accelerator, tasks, spread
-        self.steps = 0
-        self.mappings: dict[int, dict[Mapping, None]] = {number: {} for number in range(len(tasks))}
-        # By task, those of its layer alone.
-        self.notes: dict[int, tuple[str, ...]] = {}
-        # By task, the most steps of one search.
-        self.patience: dict[int, int] = {}
-        self._solved: dict[Problem, Solution | float] = {}
-        self._streams: dict[Option, StreamCost] = {}
-
-    def search(self, problems: Sequence[Problem]) -> list[Solution | float]:
-        """Where no mapping is found, a bound: infinity if there is none, else 0."""
-        new = [problem for problem in dict.fromkeys(problems) if problem not in self._solved]
-        for problem, solution in zip(new, self._spread(_solve_if_possible, new), strict=True):
-            self._solved[problem] = solution
-            # That nothing fits is seen at once, but a search that gave up has used all its steps.
-            unsolved = 0 if solution == inf else problem.most_steps or 0
-            self.steps += _STEPS_PER_SEARCH + (solution.steps if isinstance(solution, Solution) else unsolved)
-        return [self._solved[problem] for problem in problems]
-
-    def remember(self, task: int, mapping: Mapping) -> None:
-        self.mappings[task].pop(mapping, None)
-        self.mappings[task][mapping] = None
-
-    def stream(self, option: Option) -> StreamCost:
-        if option not in self._streams:
-            task = self.tasks[option.task]
-            pairs = zip(task.uses, option.homes, strict=True)
-            streams = [Stream(use.operand, use.elements, use.bits, home) for use, home in pairs]
-            self._streams[option] = stream_cost(self.accelerator, task.ops, streams)
-        return self._streams[option]
-
-
 class Pricing:
     """An option is `settled` once its outcome, or that it has none, is known. Until then its outlook is hopeful.
 
@@ -94,7 +54,7 @@ class Pricing:
         self._floors: dict[tuple[int, tuple[Home, ...]], tuple[float, float]] = {}
         layers = [number for number, task in enumerate(workshop.tasks) if task.problem]
         found = workshop.search(
-            [price.posed(_relaxed(workshop.tasks[task]), workshop.patience[task]) for task in layers]
+            [price.posed(relaxed_problem(workshop.tasks[task]), workshop.patience[task]) for task in layers]
         )
         self._relaxed = {task: one for task, one in zip(layers, found, strict=True) if isinstance(one, Solution)}
         for number, solution in self._relaxed.items():
@@ -156,7 +116,7 @@ class Pricing:
     def _inherited(self, option: Option, problem: Problem, hope: float, bound: float) -> Outcome | None:
         """The best of the task's latest mappings under this option."""
         best: tuple[LayerCost, Mapping] | None = None
-        for known in list(self._workshop.mappings[option.task])[: -_MOST_HEIRLOOMS - 1 : -1]:
+        for known in list(self._workshop.mappings[option.task])[: -_MOST_INHERITED - 1 : -1]:
             mapping = _refitted(known, problem)
             cost = cost_under(problem, mapping) if mapping else None
             if mapping and cost and (best is None or self.price.rank(cost) < self.price.rank(best[0])):
@@ -184,24 +144,6 @@ class Pricing:
             rank = max(rank, price.rank(relaxed.cost) + (price.energy + price.ties[0]) * energy)
             bound = max(bound, relaxed.lower_bound + price.energy * energy)
         return self._floors.setdefault(option[:2], (rank, bound))
-
-
-def _solve_if_possible(problem: Problem) -> Solution | float:
-    try:
-        return solve(problem)
-    except OutOfStepsError:
-        # A relaxed problem has a mapping, and all hopes and bounds of its layer rest on it.
-        is_relaxed = dict(problem.reserved_bits) == {home: _UNLIMITED for _, home in problem.top_levels}
-        return _solve_if_possible(replace(problem, most_steps=None)) if is_relaxed and problem.most_steps else 0.0
-    except NoMappingError:
-        return inf
-
-
-def _relaxed(task: Task) -> Problem:
-    """Any mapping under any option is one of this problem's, less the links above the nearest homes."""
-    problem = problem_for(task, Option(0, task.nearest))
-    unlimited = tuple((home, _UNLIMITED) for home in sorted({home for home in task.nearest if home}))
-    return replace(problem, reserved_bits=unlimited)
 
 
 def _refitted(mapping: Mapping, problem: Problem) -> Mapping | None:

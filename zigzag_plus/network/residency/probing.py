@@ -8,11 +8,12 @@ from zigzag_plus.network.residency.effort import effort_for
 from zigzag_plus.network.residency.evictions import least_eviction_energy
 from zigzag_plus.network.residency.homes import Choices, NoPlacementError, haul, uses_by_tensor
 from zigzag_plus.network.residency.options import Placement, value_of
-from zigzag_plus.network.residency.pricing import Price, Pricing, Workshop
+from zigzag_plus.network.residency.pricing import Price, Pricing
 from zigzag_plus.network.residency.product_bound import Limit
 from zigzag_plus.network.residency.refinement import cheapest, refine
 from zigzag_plus.network.residency.trellis import Trellis
 from zigzag_plus.network.residency.weights import weight_placements
+from zigzag_plus.network.residency.workshop import Workshop
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.schedule import Schedule, Step
 from zigzag_plus.search.problem import Objective

@@ -6,17 +6,9 @@ from math import prod
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.nodes import subgraphs
+from zigzag_plus.graph.nodes import optional_input, subgraphs
 from zigzag_plus.workload.layer import LoopNest, Operand
-from zigzag_plus.workload.lowering.operands import (
-    LoweringError,
-    Shape,
-    input_shape,
-    int_attribute,
-    optional_input,
-    output_of,
-    shape_of,
-)
+from zigzag_plus.workload.lowering.operands import LoweringError, Shape, input_shape, int_attribute, output_of, shape_of
 from zigzag_plus.workload.lowering.parts import Holder, Inner, Part, Product, Remainder, Touch
 from zigzag_plus.workload.lowering.streamed.reductions import SOFTMAX_OPS
 from zigzag_plus.workload.lowering.uncosted import may_hold_macs

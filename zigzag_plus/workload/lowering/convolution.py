@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import optional_input
 from zigzag_plus.workload.layer import LoopNest, Operand, Window
 from zigzag_plus.workload.lowering.finishing import finishing_ops
 from zigzag_plus.workload.lowering.operands import (
@@ -13,7 +14,6 @@ from zigzag_plus.workload.lowering.operands import (
     input_shape,
     int_attribute,
     ints_attribute,
-    optional_input,
     output_of,
     shape_of,
     text_attribute,

@@ -8,10 +8,10 @@ from typing import Any
 import onnx_ir as ir
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.graph.nodes import plain_domain
+from zigzag_plus.graph.nodes import optional_input, plain_domain
 from zigzag_plus.workload.entry import layer_from_entry
 from zigzag_plus.workload.layer import Precision
-from zigzag_plus.workload.lowering.operands import LoweringError, optional_input, shape_of
+from zigzag_plus.workload.lowering.operands import LoweringError, shape_of
 from zigzag_plus.workload.lowering.parts import Lowering, Part, Product, chained
 
 _Entry = Mapping[str, Any]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from zigzag_plus.graph.branches import is_merge, merged_into
-from zigzag_plus.graph.nodes import is_standard
+from zigzag_plus.graph.nodes import is_standard, optional_input
 from zigzag_plus.graph.operator_facts import WIDEST_QUANTIZED_FLOAT
 from zigzag_plus.workload.lowering.parts import Product
 from zigzag_plus.workload.lowering.steps import WIDEST_QUANTIZED
@@ -112,16 +112,16 @@ def _dequantized_bits(value: ir.Value) -> int | None:
     """Without DequantizeLinear, exporters cast the integers, and then shift and scale those of weights."""
     node = value.producer()
     if node is not None and _is(node, "DequantizeLinear"):
-        return None if (first := _first_input(node)) is None else _unpacked_bits(first) or _width(first.dtype).bits
+        return None if (first := optional_input(node, 0)) is None else _unpacked_bits(first) or _width(first.dtype).bits
     if bits := _packed_bits(node):
         return bits
     is_scaled = False
     for op_type in ("Mul", "Sub"):
-        if node is not None and _is(node, op_type) and (first := _first_input(node)) is not None:
+        if node is not None and _is(node, op_type) and (first := optional_input(node, 0)) is not None:
             if not _is_constant(node.inputs[-1]):
                 return None
             node, is_scaled = first.producer(), True
-    if node is None or not _is(node, "Cast") or (first := _first_input(node)) is None:
+    if node is None or not _is(node, "Cast") or (first := optional_input(node, 0)) is None:
         return None
     width = _width(first.dtype)
     is_widened = width.quantized and not _width(value.dtype).quantized
@@ -163,10 +163,6 @@ def _copied_from(value: ir.Value) -> list[ir.Value]:
     return [source for source in sources if source is not None]
 
 
-def _first_input(node: ir.Node) -> ir.Value | None:
-    return node.inputs[0] if node.inputs else None
-
-
 def _finished(value: ir.Value) -> _Width | None:
     """The width to which a result is quantized, if nothing reads it unquantized."""
     for _ in range(_MOST_STEPS):
@@ -194,7 +190,7 @@ def _adds_bias(node: ir.Node) -> bool:
 def _is_constant(value: ir.Value | None) -> bool:
     producer = None if value is None else value.producer()
     if producer is not None and (_is(producer, "DequantizeLinear") or _is(producer, "Cast")):
-        value = _first_input(producer)
+        value = optional_input(producer, 0)
         producer = None if value is None else value.producer()
     return value is not None and (value.is_initializer() if producer is None else producer.op_type == "Constant")
 

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from zigzag_plus.workload.lowering.operands import optional_input
+from zigzag_plus.graph.nodes import optional_input
 
 _BIAS_AT = {
     **dict.fromkeys(("Conv", "ConvTranspose", "FusedConv", "CausalConvWithState", "Gemm", "FusedGemm"), 2),

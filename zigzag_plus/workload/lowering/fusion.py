@@ -1,14 +1,20 @@
 """Decides which steps run as one. What passes between them is then no tensor."""
 
 import heapq
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from zigzag_plus.workload.lowering.steps import WIDEST_QUANTIZED, Buffer, Row, Step, Use
+from zigzag_plus.workload.lowering.joined_passes import join_passes
+from zigzag_plus.workload.lowering.steps import (
+    WIDEST_QUANTIZED,
+    Buffer,
+    Step,
+    Users,
+    each_buffer_once,
+    users_by_buffer,
+)
 
 _COSTED = ("mapped", "elementwise", "rows", "pass")
-_Users = defaultdict[Buffer, list[Step]]
 
 
 def fuse(steps: Sequence[Step]) -> None:
@@ -16,30 +22,18 @@ def fuse(steps: Sequence[Step]) -> None:
     _fuse_conversions(steps, "widens", into=_COSTED)
     _fuse_into_producers(steps)
     _fuse_conversions(steps, "narrows", into=("mapped",))
-    _join_passes(steps)
-
-
-def _users(steps: Iterable[Step], accesses: str) -> _Users:
-    users: _Users = defaultdict(list)
-    for step in steps:
-        for buffer in {use.buffer for use in getattr(step, accesses)}:
-            users[buffer].append(step)
-    return users
-
-
-def _is_needed_whole(buffer: Buffer) -> bool:
-    return buffer.role == "output" or buffer.stays_on_top or buffer.merged is not None
+    join_passes(steps)
 
 
 def _fuse_conversions(steps: Sequence[Step], direction: str, *, into: Sequence[str]) -> None:
     """Readers convert as they load, so that a quantized tensor is stored as such."""
-    readers = _users(steps, "reads")
+    readers = users_by_buffer(steps, "reads")
     for step in steps:
         if step.converts != direction or step.host or len(step.writes) != 1 or not step.reads:
             continue
         (source, *scales), result = step.reads, step.writes[0].buffer
         users = readers[result]
-        if _is_needed_whole(result) or not users or source.elements != result.elements:
+        if result.is_needed_whole or not users or source.elements != result.elements:
             continue
         if any(user.form not in into or user.stretch != step.stretch for user in users):
             continue
@@ -56,7 +50,7 @@ def _fuse_conversions(steps: Sequence[Step], direction: str, *, into: Sequence[s
 
 
 def _fuse_into_producers(steps: Sequence[Step]) -> None:
-    readers, writers = _users(steps, "reads"), _users(steps, "writes")
+    readers, writers = users_by_buffer(steps, "reads"), users_by_buffer(steps, "writes")
     for host in steps:
         if host.host or host.form not in ("mapped", "pass") or len(host.writes) != 1:
             continue
@@ -68,7 +62,7 @@ def _fuse_into_producers(steps: Sequence[Step]) -> None:
         followers += [maker for side in sides if (maker := _scale_maker(side, host, readers, writers))]
         inside = {made, *(step.writes[0].buffer for step in followers)}
         known = {use.buffer for use in host.reads} | inside
-        host.reads += _once(use for step in followers for use in step.reads if use.buffer not in known)
+        host.reads += each_buffer_once(use for step in followers for use in step.reads if use.buffer not in known)
         for writer in writers[made]:
             writer.writes = [use._replace(buffer=result) if use.buffer is made else use for use in writer.writes]
             _requantize(writer, result)
@@ -77,7 +71,7 @@ def _fuse_into_producers(steps: Sequence[Step]) -> None:
             host.take(step)
 
 
-def _epilogue(host: Step, made: Buffer, readers: _Users, writers: _Users) -> list[Step]:
+def _epilogue(host: Step, made: Buffer, readers: Users, writers: Users) -> list[Step]:
     """The most elementwise steps that turn `made` into one other tensor, with nothing between needed elsewhere."""
 
     def is_at_hand(buffer: Buffer) -> bool:
@@ -88,7 +82,7 @@ def _epilogue(host: Step, made: Buffer, readers: _Users, writers: _Users) -> lis
     queue = sorted(waiting)
     followers: list[Step] = []
     count, alive, last = 0, 1, made
-    while queue and not _is_needed_whole(last):
+    while queue and not last.is_needed_whole:
         step = waiting[heapq.heappop(queue)]
         buffers = {use.buffer for use in step.reads}
         if (
@@ -113,7 +107,7 @@ def _epilogue(host: Step, made: Buffer, readers: _Users, writers: _Users) -> lis
     return followers[:count]
 
 
-def _is_setting(buffer: Buffer, host: Step, readers: _Users, writers: _Users) -> bool:
+def _is_setting(buffer: Buffer, host: Step, readers: Users, writers: Users) -> bool:
     """A constant, a bias that is a graph input, or a number found at run time, once it is there.
 
     A layer does not pay for fetching these, so it takes none that is larger than a bias.
@@ -126,9 +120,9 @@ def _is_setting(buffer: Buffer, host: Step, readers: _Users, writers: _Users) ->
     return buffer.elements == 1 and is_broadcast and all(step.position < host.position for step in writers[buffer])
 
 
-def _scale_maker(buffer: Buffer, host: Step, readers: _Users, writers: _Users) -> Step | None:
+def _scale_maker(buffer: Buffer, host: Step, readers: Users, writers: Users) -> Step | None:
     """The step that makes `buffer` of settings alone, for one reader, as the scales of a dynamic quantization are."""
-    if len(writers[buffer]) != 1 or len(readers[buffer]) != 1 or _is_needed_whole(buffer):
+    if len(writers[buffer]) != 1 or len(readers[buffer]) != 1 or buffer.is_needed_whole:
         return None
     (maker,) = writers[buffer]
     is_alike = (maker.form, maker.stretch, maker.node.repeats) == ("elementwise", host.stretch, host.node.repeats)
@@ -148,100 +142,3 @@ def _requantize(step: Step, result: Buffer) -> None:
     elif "O_final" not in quantized:
         typed["O_final"] = result.type_bits
     step.node = replace(node, typed_bits=tuple(typed.items()), quantized_bits=tuple(quantized.items()))
-
-
-@dataclass(eq=False, slots=True)
-class _Pass:
-    """It stays open to more members until another step reads from it, so that it can run where its last one stood."""
-
-    members: list[Step]
-    span: int
-    row: Row
-    is_open: bool = True
-
-
-def _join_passes(steps: Sequence[Step]) -> None:
-    making: dict[Buffer, Step] = {}
-    pass_of: dict[Step, _Pass] = {}
-    for step in steps:
-        if step.host:
-            continue
-        sources = dict.fromkeys(pass_of[making[use.buffer]] for use in step.reads if use.buffer in making)
-        own = None
-        if step.form in ("elementwise", "rows"):
-            own = pass_of[step] = _Pass([step], step.span, step.row)
-            making.update((use.buffer, step) for use in step.writes)
-        # The widest first: a step on the sums of rows belongs with the rows.
-        for source in sorted(sources, key=lambda each: -each.span):
-            if own is not None and _can_join(source, own, step):
-                own = _joined(source, own, pass_of)
-            else:
-                source.is_open = False
-    readers = _users(steps, "reads")
-    for each in dict.fromkeys(pass_of.values()):
-        if len(each.members) > 1:
-            _run_as_one(each, readers)
-
-
-def _can_join(source: _Pass, own: _Pass, step: Step) -> bool:
-    first = source.members[0]
-    return (
-        source.is_open
-        and (first.stretch, first.node.repeats) == (step.stretch, step.node.repeats)
-        and source.span >= own.span
-        and (source.row is None or own.row is None or source.row == own.row)
-    )
-
-
-def _joined(one: _Pass, other: _Pass, pass_of: dict[Step, _Pass]) -> _Pass:
-    large, small = (one, other) if len(one.members) >= len(other.members) else (other, one)
-    large.members += small.members
-    large.span, large.row = max(one.span, other.span), other.row if one.row is None else one.row
-    pass_of.update(dict.fromkeys(small.members, large))
-    return large
-
-
-def _run_as_one(joined: _Pass, readers: _Users) -> None:
-    members = sorted(joined.members, key=lambda step: step.position)
-    inside = set(members)
-    made = [use for step in members for use in step.writes]
-    buffers = {use.buffer for use in made}
-    reads = _once(use for step in members for use in step.reads if use.buffer not in buffers)
-    writes = [
-        use
-        for use in made
-        if _is_needed_whole(use.buffer) or not readers[use.buffer] or not inside.issuperset(readers[use.buffer])
-    ]
-    host = max(members, key=_prominence)
-    host.row, host.revisits = joined.row, _revisits(members, joined.span)
-    host.in_place = set().union(*(step.in_place for step in members))
-    for step in members:
-        if step is not host:
-            host.take(step)
-    host.reads, host.writes = reads, writes
-
-
-def _revisits(members: list[Step], span: int) -> bool:
-    """Whether a member applies what was reduced to elements that the pass has met before."""
-    met: set[Buffer] = set()
-    reduced: set[Buffer] = set()
-    for step in members:
-        read = {use.buffer for use in step.reads}
-        if step.revisits or (read & reduced and (read & met) - reduced):
-            return True
-        met.update(use.buffer for use in (*step.reads, *step.writes) if use.elements == span)
-        if step.form == "rows" or read & reduced:
-            reduced.update(use.buffer for use in step.writes)
-    return False
-
-
-def _prominence(step: Step) -> tuple[bool, bool]:
-    """A pass is named after its first norm, softmax or reduction, else after the first node where tensors meet."""
-    return step.form == "rows", len({use.buffer for use in step.reads if use.buffer.role != "weight"}) > 1
-
-
-def _once(uses: Iterable[Use]) -> list[Use]:
-    most: dict[Buffer, int] = {}
-    for use in uses:
-        most[use.buffer] = max(use.elements, most.get(use.buffer, 0))
-    return [Use(buffer, elements) for buffer, elements in most.items()]

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import optional_input
 from zigzag_plus.workload.lowering.attention import heads_of
 from zigzag_plus.workload.lowering.matrix_product import matmul_nest
 from zigzag_plus.workload.lowering.operands import (
     LoweringError,
     input_shape,
     int_attribute,
-    optional_input,
     output_of,
     shape_of,
     text_attribute,

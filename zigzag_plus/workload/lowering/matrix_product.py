@@ -8,17 +8,10 @@ from math import prod
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.nodes import static_shape
+from zigzag_plus.graph.nodes import optional_input, static_shape
 from zigzag_plus.workload.layer import LoopNest, Operand
 from zigzag_plus.workload.lowering.finishing import finishing_ops
-from zigzag_plus.workload.lowering.operands import (
-    LoweringError,
-    Shape,
-    input_shape,
-    int_attribute,
-    optional_input,
-    output_of,
-)
+from zigzag_plus.workload.lowering.operands import LoweringError, Shape, input_shape, int_attribute, output_of
 from zigzag_plus.workload.lowering.parts import Part, Product, followed_by, quantizing_first, with_activation
 
 _BATCH_LOOPS = ("B", "H", "G")

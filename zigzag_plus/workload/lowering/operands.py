@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.nodes import static_shape
+from zigzag_plus.graph.nodes import optional_input, static_shape
 from zigzag_plus.graph.shapes.annotations import why_unknown
 
 Shape = tuple[int, ...]
@@ -12,10 +12,6 @@ Shape = tuple[int, ...]
 
 class LoweringError(Exception):
     """Why a node has no loop nest. The node is then listed as unsupported, with this reason."""
-
-
-def optional_input(node: ir.Node, position: int) -> ir.Value | None:
-    return node.inputs[position] if position < len(node.inputs) else None
 
 
 def shape_of(value: ir.Value | None, *, ranks: Sequence[int] = (), may_be_empty: bool = False) -> Shape:

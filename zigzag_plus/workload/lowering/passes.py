@@ -2,10 +2,9 @@
 
 import onnx_ir as ir
 
-from zigzag_plus.graph.nodes import static_shape
+from zigzag_plus.graph.nodes import optional_input, static_shape
 from zigzag_plus.graph.reuse.operators import element_bits, overwritable_inputs, viewed_input
 from zigzag_plus.workload.lowering.buffers import Buffers
-from zigzag_plus.workload.lowering.operands import optional_input
 from zigzag_plus.workload.lowering.steps import Buffer, Step, Use
 from zigzag_plus.workload.lowering.streamed.rules import (
     BROADCASTS,
@@ -75,7 +74,7 @@ def describe_pass(node: ir.Node, step: Step, work: Work, buffers: Buffers, resul
     step.in_place = {
         buffers[value] for at in overwritable_inputs(node, 0, buffers.info) if (value := node.inputs[at]) is not None
     }
-    first = node.inputs[0] if node.inputs else None
+    first = optional_input(node, 0)
     if node.op_type in ("Cast", "CastLike", "DequantizeLinear") and first is not None and first not in buffers.constant:
         step.converts = "widens" if element_bits(first.dtype) < element_bits(results[0].dtype) else "narrows"
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import optional_input
 from zigzag_plus.graph.shapes.annotations import known_value
 from zigzag_plus.workload.lowering.attention import (
     Heads,
@@ -17,14 +18,7 @@ from zigzag_plus.workload.lowering.attention import (
 )
 from zigzag_plus.workload.lowering.finishing import finishing_ops
 from zigzag_plus.workload.lowering.matrix_product import matmul_nest
-from zigzag_plus.workload.lowering.operands import (
-    LoweringError,
-    input_shape,
-    int_attribute,
-    ints_attribute,
-    optional_input,
-    shape_of,
-)
+from zigzag_plus.workload.lowering.operands import LoweringError, input_shape, int_attribute, ints_attribute, shape_of
 from zigzag_plus.workload.lowering.parts import Inner, Part, Product, Remainder, Touch
 from zigzag_plus.workload.lowering.streamed.movement import ROTARY_OPS
 from zigzag_plus.workload.lowering.streamed.reductions import RMS_NORM_OPS

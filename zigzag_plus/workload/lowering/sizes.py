@@ -7,9 +7,9 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.branches import is_merge, merged_into
 from zigzag_plus.graph.dims import Dim, as_dim, substitute, unknowns_in
-from zigzag_plus.graph.nodes import is_standard, static_shape
+from zigzag_plus.graph.nodes import is_standard, optional_input, static_shape
 from zigzag_plus.graph.shapes.annotations import known_value, why_unknown
-from zigzag_plus.workload.lowering.operands import LoweringError, Shape, optional_input
+from zigzag_plus.workload.lowering.operands import LoweringError, Shape
 
 _MOST_UNKNOWNS = 4
 # No axis of their results is longer than the same axis of their first input.

@@ -4,16 +4,10 @@ from math import prod
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import optional_input
 from zigzag_plus.workload.lowering.convolution import Axis, conv_axes, conv_nest, conv_shapes, split_groups
 from zigzag_plus.workload.lowering.finishing import finishing_ops
-from zigzag_plus.workload.lowering.operands import (
-    LoweringError,
-    input_shape,
-    int_attribute,
-    optional_input,
-    output_of,
-    text_attribute,
-)
+from zigzag_plus.workload.lowering.operands import LoweringError, input_shape, int_attribute, output_of, text_attribute
 from zigzag_plus.workload.lowering.parts import Inner, Part, Product, Remainder, followed_by
 
 

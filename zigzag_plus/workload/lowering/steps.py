@@ -1,5 +1,7 @@
 """The work of a model before it is fused and put in order: steps that read and write buffers. It holds no ONNX."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import prod
 from typing import Literal, NamedTuple
@@ -30,6 +32,11 @@ class Buffer:
     stays_on_top: bool = False
     is_fed_vector: bool = False
     merged: "Buffer | None" = None
+
+    @property
+    def is_needed_whole(self) -> bool:
+        """So it cannot vanish between two fused steps."""
+        return self.role == "output" or self.stays_on_top or self.merged is not None
 
 
 class Use(NamedTuple):
@@ -85,3 +92,21 @@ class Step:
             self.fused.append(member)
         self.ops += other.ops
         other.fused, other.reads, other.writes, other.ops = [], [], [], 0
+
+
+Users = defaultdict[Buffer, list[Step]]
+
+
+def users_by_buffer(steps: Iterable[Step], accesses: str) -> Users:
+    users: Users = defaultdict(list)
+    for step in steps:
+        for buffer in {use.buffer for use in getattr(step, accesses)}:
+            users[buffer].append(step)
+    return users
+
+
+def each_buffer_once(uses: Iterable[Use]) -> list[Use]:
+    most: dict[Buffer, int] = {}
+    for use in uses:
+        most[use.buffer] = max(use.elements, most.get(use.buffer, 0))
+    return [Use(buffer, elements) for buffer, elements in most.items()]

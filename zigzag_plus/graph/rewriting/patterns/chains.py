@@ -3,9 +3,10 @@
 import numpy as np
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import optional_input
 from zigzag_plus.graph.rewriting.context import RewriteContext
 from zigzag_plus.graph.rewriting.pattern import NewNode, Pattern, Replacement
-from zigzag_plus.graph.rewriting.patterns.reading import RESHAPES, attribute, input_at, permutation
+from zigzag_plus.graph.rewriting.patterns.reading import RESHAPES, attribute, permutation
 
 _SHAPE_AS_INPUT = 5
 
@@ -16,7 +17,9 @@ class MergeTransposes(Pattern):
     op_types = ("Transpose",)
 
     def match(self, node: ir.Node, context: RewriteContext) -> Replacement | None:
-        if (first := context.producer(input_at(node, 0), "Transpose")) is None or input_at(first, 0) is None:
+        if (first := context.producer(optional_input(node, 0), "Transpose")) is None or optional_input(
+            first, 0
+        ) is None:
             return None
         inner, outer = permutation(first), permutation(node)
         if not inner or not outer or len(inner) != len(outer):
@@ -31,10 +34,10 @@ class MergeReshapes(Pattern):
     op_types = RESHAPES
 
     def match(self, node: ir.Node, context: RewriteContext) -> Replacement | None:
-        first = context.producer(input_at(node, 0), *RESHAPES)
-        if first is None or input_at(first, 0) is None or context.opset < _SHAPE_AS_INPUT:
+        first = context.producer(optional_input(node, 0), *RESHAPES)
+        if first is None or optional_input(first, 0) is None or context.opset < _SHAPE_AS_INPUT:
             return None
-        target, attributes = input_at(node, 1), {}
+        target, attributes = optional_input(node, 1), {}
         stated = context.content(target)
         # A 0 copies a size of the tensor in between, unless `allowzero` is set.
         if node.op_type == "Reshape" and attribute(node, "allowzero") == 1:

@@ -2,9 +2,10 @@
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import optional_input
 from zigzag_plus.graph.rewriting.context import RewriteContext
 from zigzag_plus.graph.rewriting.pattern import Pattern, Replacement
-from zigzag_plus.graph.rewriting.patterns.reading import RESHAPES, input_at, is_needed, paddings, permutation, same_size
+from zigzag_plus.graph.rewriting.patterns.reading import RESHAPES, is_needed, paddings, permutation, same_size
 
 # Before it, Dropout trains unless `is_test` is set.
 _DROPOUT_INFERS = 7
@@ -25,7 +26,7 @@ class RemoveIdentity(Pattern):
     op_types = ("Identity", "Dropout", "Cast", "Concat", "Expand", "Pad", "Transpose", *RESHAPES)
 
     def match(self, node: ir.Node, context: RewriteContext) -> Replacement | None:
-        source = input_at(node, 0)
+        source = optional_input(node, 0)
         if source is None or not _does_nothing(node, source, context):
             return None
         return Replacement([node], forwarded={node.outputs[0]: source})
@@ -37,8 +38,8 @@ def _does_nothing(node: ir.Node, source: ir.Value, context: RewriteContext) -> b
         case "Identity" | "Concat":
             return len(node.inputs) == 1
         case "Dropout":
-            training = context.content(input_at(node, 2))
-            is_off = input_at(node, 2) is None or (training is not None and not training.any())
+            training = context.content(optional_input(node, 2))
+            is_off = optional_input(node, 2) is None or (training is not None and not training.any())
             return is_off and context.opset >= _DROPOUT_INFERS
         case "Cast":
             return source.dtype is not None and source.dtype == result.dtype

@@ -7,10 +7,10 @@ import numpy as np
 import onnx_ir as ir
 
 from zigzag_plus.graph.constants import Array
-from zigzag_plus.graph.nodes import static_shape
+from zigzag_plus.graph.nodes import optional_input, static_shape
 from zigzag_plus.graph.rewriting.context import NotComputableError, RewriteContext
 from zigzag_plus.graph.rewriting.pattern import NewNode, Pattern, Replacement
-from zigzag_plus.graph.rewriting.patterns.reading import attribute, input_at, ints, paddings, same_size
+from zigzag_plus.graph.rewriting.patterns.reading import attribute, ints, paddings, same_size
 
 # From it, Gemm broadcasts as NumPy does, and BatchNormalization infers without being told.
 _OLDEST_OPSET = 7
@@ -23,11 +23,11 @@ class FoldBatchNorm(Pattern):
     op_types = ("BatchNormalization",)
 
     def match(self, node: ir.Node, context: RewriteContext) -> Replacement | None:
-        conv = context.producer(input_at(node, 0), "Conv", "ConvTranspose")
+        conv = context.producer(optional_input(node, 0), "Conv", "ConvTranspose")
         epsilon = attribute(node, "epsilon", 1e-5)
         if conv is None or not _only_infers(node, context) or not isinstance(epsilon, float):
             return None
-        weights, groups = input_at(conv, 1), attribute(conv, "group", 1)
+        weights, groups = optional_input(conv, 1), attribute(conv, "group", 1)
         shape = static_shape(weights) or ()
         if weights is None or not context.is_constant(weights) or weights.dtype not in _FLOATS or len(shape) < 3:
             return None
@@ -38,7 +38,7 @@ class FoldBatchNorm(Pattern):
             return None
         is_transposed = conv.op_type == "ConvTranspose"
         channels = (shape[1] * groups if is_transposed else shape[0],)
-        vectors = [value for value in (*node.inputs[1:], input_at(conv, 2)) if value is not None]
+        vectors = [value for value in (*node.inputs[1:], optional_input(conv, 2)) if value is not None]
         if not all(context.is_constant(value) and static_shape(value) == channels for value in vectors):
             return None
         assert weights.dtype is not None
@@ -94,8 +94,8 @@ class FoldPad(Pattern):
     op_types = ("Conv",)
 
     def match(self, node: ir.Node, context: RewriteContext) -> Replacement | None:
-        pad, weights = context.producer(input_at(node, 0), "Pad"), input_at(node, 1)
-        if pad is None or weights is None or weights.shape is None or input_at(pad, 0) is None:
+        pad, weights = context.producer(optional_input(node, 0), "Pad"), optional_input(node, 1)
+        if pad is None or weights is None or weights.shape is None or optional_input(pad, 0) is None:
             return None
         if attribute(node, "auto_pad", "NOTSET") not in ("NOTSET", "VALID", "") or not _fills_zeros(pad, context):
             return None
@@ -115,8 +115,8 @@ class FoldPad(Pattern):
 def _fills_zeros(pad: ir.Node, context: RewriteContext) -> bool:
     if attribute(pad, "mode", "constant") != "constant" or attribute(pad, "value", 0) != 0:
         return False
-    filler = context.content(input_at(pad, 2))
-    return input_at(pad, 2) is None or (filler is not None and not filler.any())
+    filler = context.content(optional_input(pad, 2))
+    return optional_input(pad, 2) is None or (filler is not None and not filler.any())
 
 
 class FuseMatMulAdd(Pattern):

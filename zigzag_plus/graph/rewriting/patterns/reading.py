@@ -2,14 +2,11 @@
 
 import onnx_ir as ir
 
+from zigzag_plus.graph.nodes import optional_input
 from zigzag_plus.graph.rewriting.context import RewriteContext
 
 RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 _PADS_AS_INPUT = 11
-
-
-def input_at(node: ir.Node, index: int) -> ir.Value | None:
-    return node.inputs[index] if index < len(node.inputs) else None
 
 
 def attribute(node: ir.Node, name: str, default: object = None) -> object:
@@ -34,7 +31,7 @@ def same_size(a: int | ir.SymbolicDim, b: int | ir.SymbolicDim) -> bool:
 
 
 def permutation(transpose: ir.Node) -> list[int] | None:
-    source = input_at(transpose, 0)
+    source = optional_input(transpose, 0)
     perm = ints(
         transpose, "perm", None if source is None or source.shape is None else [*range(len(source.shape))][::-1]
     )
@@ -45,10 +42,10 @@ def paddings(pad: ir.Node, context: RewriteContext, rank: int | None) -> list[in
     """The beginnings of all axes and then their ends, if they are known."""
     if context.opset < _PADS_AS_INPUT:
         return ints(pad, "pads")
-    pads, axes = context.content(input_at(pad, 1)), context.content(input_at(pad, 3))
+    pads, axes = context.content(optional_input(pad, 1)), context.content(optional_input(pad, 3))
     if pads is None or pads.ndim != 1:
         return None
-    if input_at(pad, 3) is None:
+    if optional_input(pad, 3) is None:
         return [int(size) for size in pads]
     if axes is None or rank is None or len(pads) != 2 * axes.size or any(not -rank <= a < rank for a in axes.flat):
         return None

@@ -3,8 +3,9 @@
 from collections import Counter
 from math import ceil, log2
 
+from zigzag_plus.graph.nodes import optional_input
 from zigzag_plus.graph.shapes.annotations import known_value
-from zigzag_plus.workload.lowering.operands import int_attribute, optional_input
+from zigzag_plus.workload.lowering.operands import int_attribute
 from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work
 
 _FFT_OPS = 5  # per point and stage, in radix 2

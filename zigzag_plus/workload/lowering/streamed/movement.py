@@ -2,7 +2,8 @@
 
 import onnx_ir as ir
 
-from zigzag_plus.workload.lowering.operands import int_attribute, optional_input, text_attribute
+from zigzag_plus.graph.nodes import optional_input
+from zigzag_plus.workload.lowering.operands import int_attribute, text_attribute
 from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work
 
 _CACHE_NOTE = "a graph input is updated and handed out again, as a KV cache is, so only the new entries are moved"

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
+from zigzag_plus.graph.nodes import optional_input
 from zigzag_plus.graph.shapes.annotations import known_value
-from zigzag_plus.workload.lowering.operands import int_attribute, optional_input
+from zigzag_plus.workload.lowering.operands import int_attribute
 from zigzag_plus.workload.lowering.streamed.work import Call, Rule, Work, row_of
 
 SOFTMAX_OPS = 5  # maximum, subtract, exp, sum, divide

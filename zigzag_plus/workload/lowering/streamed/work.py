@@ -7,7 +7,8 @@ from typing import Literal
 
 import onnx_ir as ir
 
-from zigzag_plus.workload.lowering.operands import LoweringError, Shape, int_attribute, optional_input, output_of
+from zigzag_plus.graph.nodes import optional_input
+from zigzag_plus.workload.lowering.operands import LoweringError, Shape, int_attribute, output_of
 from zigzag_plus.workload.lowering.sizes import Sizes
 from zigzag_plus.workload.lowering.steps import Row
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.network.result import SCHEMA_VERSION
-from zigzag_plus.pipeline.inspection_memory import MemoryQuestion, plan_entries
+from zigzag_plus.pipeline.inspection.memory import MemoryQuestion, plan_entries
 from zigzag_plus.workload.arguments import check_dims, check_input_shapes, check_input_values, check_precision
 from zigzag_plus.workload.layer import Operand
 from zigzag_plus.workload.reader import WorkloadEntry, load_workload_entries
@@ -36,7 +36,7 @@ def inspect_model(
         entries, findings = load_workload_entries(source)
         listing = _list_entries(entries, question)
     else:
-        from zigzag_plus.pipeline.model_listing import list_model
+        from zigzag_plus.pipeline.inspection.model_listing import list_model
 
         opened = open_model(source, origin.label)
         listing, findings = list_model(opened, sizes, shapes, values, origin.label, question)

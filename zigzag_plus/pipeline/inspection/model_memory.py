@@ -11,7 +11,7 @@ from zigzag_plus.graph.reuse.planning import GraphPlan
 from zigzag_plus.graph.reuse.schedule import Schedule
 from zigzag_plus.graph.shapes.annotations import why_unknown
 from zigzag_plus.graph.weights import size_of
-from zigzag_plus.pipeline.inspection_memory import MemoryQuestion, activation_bits, plan_fields
+from zigzag_plus.pipeline.inspection.memory import MemoryQuestion, activation_bits, plan_fields
 from zigzag_plus.workload.layer import Precision
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from zigzag_plus.graph.shapes.bound_model import infer_shapes
 from zigzag_plus.graph.symbolic_macs import symbolic_macs
 from zigzag_plus.graph.weights import size_of, weights_by_node
 from zigzag_plus.network.paths import arm_pairs
-from zigzag_plus.pipeline.inspection_memory import MemoryQuestion
-from zigzag_plus.pipeline.model_memory import model_plan_fields, note_unknown_sizes, plan_model
+from zigzag_plus.pipeline.inspection.memory import MemoryQuestion
+from zigzag_plus.pipeline.inspection.model_memory import model_plan_fields, note_unknown_sizes, plan_model
 from zigzag_plus.workload.lowering.builtin import LOWERINGS
 from zigzag_plus.workload.lowering.custom import registered_lowering
 from zigzag_plus.workload.lowering.operands import LoweringError
