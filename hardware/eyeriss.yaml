@@ -3,7 +3,7 @@
 #
 # Not modelled: the compression of activations on their way to DRAM, the skipping of zeros, and an input scratchpad
 # that keeps the overlap of one window with the next. The model sends that overlap again, so the inputs' bus has the
-# buffer's 64 bits here, and not the chip's 16.
+# buffer's 64 bits here, though the chip's is taken to be narrower.
 #
 # No figure is fitted to the measurements. The energies are estimates for about 45 nm, not those of the 65 nm chip:
 #   on chip  10 pJ for 64 bits of an 8 KiB memory, times the square root of (size / 8 KiB), in banks of up to 128 KiB

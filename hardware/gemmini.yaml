@@ -17,7 +17,7 @@ operational_array:
   unit_energy: 0.3
   unit_area: 0.0005
   systolic_dimensions: [D1, D2]
-  min_row_cycles: 7.5            # the time to issue a row's two commands; the one constant fitted to the RTL's cycles
+  min_row_cycles: 7.5            # the time to issue a row's two commands; fitted to the RTL's cycles
 
 memories:
   weight_reg:

@@ -53,3 +53,9 @@ def test_one_option_may_hold_several_pairs():
 
 def test_a_name_may_hold_a_comma():
     assert parse_dims(["Max(a, b)=3"]) == {"Max(a, b)": 3}
+
+
+def test_the_objective_as_zigzag_spells_it(command):
+    status, out, _ = command("run", "small_cnn", "--accelerator", "tpu_like", "--objective", "EDP")
+    assert status == 0
+    assert "for least energy-delay product" in out

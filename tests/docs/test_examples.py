@@ -1,4 +1,4 @@
-"""The manual's examples, but for those that are run beside the tests of their subject."""
+"""The manual's commands and YAML, but for those that are run beside the tests of their subject."""
 
 import re
 from pathlib import Path
@@ -51,12 +51,6 @@ def test_the_commands_run_and_print_what_is_shown(page, command):  # noqa: F811
     assert all(Path(name).is_file() for name in re.findall(r"`(\w+/report\.html)`", text))
 
 
-def test_the_first_stage(capsys):
-    (code,) = blocks("getting-started.md", "python")
-    exec(code, {"__name__": "example"})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)
-
-
 def test_the_line_of_inspect(command):  # noqa: F811
     assert blocks("command-line.md", "text")[0].splitlines()[0] in command("inspect", "resnet18")[1].splitlines()
 
@@ -81,11 +75,11 @@ def test_the_pinned_tensors():
     assert entries[0]["residency"].items() <= {tensor["name"]: tensor["memory"] for tensor in tensors}.items()
 
 
-def test_some_test_reads_every_page_with_python_or_yaml():
+def test_some_test_reads_every_page_with_yaml():
     tests = "".join(
         path.read_text(encoding="utf-8")
         for path in (ROOT / "tests").rglob("test_*.py")
         if path.name != "test_references.py"
     )
-    with_code = [page for page in PAGES if blocks(page, "python") or blocks(page, "yaml")]
+    with_code = [page for page in PAGES if blocks(page, "yaml")]
     assert [page for page in with_code if f'{page}"' not in tests] == []

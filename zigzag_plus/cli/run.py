@@ -37,7 +37,7 @@ def run(
         str | None, Option("--mapping", metavar="F", help="A mapping YAML, or an example, that narrows the search.")
     ] = None,
     objective: Annotated[
-        _Objective, Option("--objective", help="What to minimise; edp is energy times latency.")
+        _Objective, Option("--objective", case_sensitive=False, help="What to minimise; edp is energy times latency.")
     ] = _Objective.EDP,
     mixed: Annotated[bool, Option("--mixed", help="Allow several loops on one axis of the array.")] = False,
     even: Annotated[bool, Option("--even", help="Tile all operands of a shared memory at the same loop.")] = False,
