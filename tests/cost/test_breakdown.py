@@ -37,3 +37,13 @@ def test_a_narrow_port_is_named_as_the_bottleneck():
     cost = cost_with(dram_width=2)
     assert cost.bottleneck == "dram.rw_port_0"
     assert cost.latency_cycles >= (8 + 32 + 16) * 8 / 2
+
+
+@pytest.mark.parametrize(("dram_width", "bottleneck"), [(8, "array"), (7, "dram.rw_port_0")])
+def test_a_full_port_is_named_only_if_widening_it_would_gain(dram_width, bottleneck):
+    # A row is 64 cycles of work, 64 bytes in and 2 out: 3% more than 8 bits a cycle carry, and 18% more than 7.
+    mapping = Mapping(MAPPING.spatial, (("C", 64), ("D", 400)), MAPPING.cuts)
+    accelerator = two_level_accelerator(dram_width=dram_width, buffer_bits=8192)
+    cost = evaluate(Encoding(product_layer(400, 64, 2), accelerator, DEFAULT_LINKS), mapping)
+    assert sum(flow.busy_cycles for flow in cost.traffic if flow.memory == "dram") > cost.latency.compute_cycles
+    assert cost.bottleneck == bottleneck

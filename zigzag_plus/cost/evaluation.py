@@ -6,6 +6,9 @@ from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.kernels.score import score
 from zigzag_plus.mapping.mapping import Mapping
 
+# A port that keeps a layer waiting for less than this share of its work is not worth widening.
+_SLIGHT_WAIT = 0.05
+
 
 def evaluate(encoding: Encoding, mapping: Mapping) -> LayerCost:
     """The cost of a well-formed mapping, whether or not its tiles fit: `memory_fill` tells."""
@@ -28,7 +31,7 @@ def evaluate(encoding: Encoding, mapping: Mapping) -> LayerCost:
         latency=latency,
         spatial_utilization=cycles_if_full / latency.compute_cycles,
         utilization=cycles_if_full / cycles,
-        bottleneck=_bottleneck(encoding, latency),
+        bottleneck=_bottleneck(encoding, latency, cycles),
         array_energy_pj=tuple(array_energy.items()),
     )
 
@@ -94,11 +97,13 @@ def _tiles(encoding: Encoding) -> tuple[Tile, ...]:
     )
 
 
-def _bottleneck(encoding: Encoding, latency: Latency) -> str:
+def _bottleneck(encoding: Encoding, latency: Latency, cycles: float) -> str:
     """The port whose floor sets the latency or that outlasts the array; else the array, unless it mostly waits."""
     names = list(encoding.ports)
     ports = encoding.model["ports"][: len(names)]
     working = latency.compute_cycles + latency.drain_cycles + latency.short_row_cycles
+    if cycles - latency.overhead_cycles <= (1 + _SLIGHT_WAIT) * working:
+        return "array"
     if latency.bandwidth_wait_cycles > 0 or ports["floor"].max() > working:
         return names[int(ports["floor"].argmax())]
     exposed = latency.first_load_cycles + latency.last_store_cycles
