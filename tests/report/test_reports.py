@@ -10,7 +10,7 @@ import yaml
 
 from tests.branching_models import Nest
 from tests.onnx_models import product_chain
-from zigzag_plus import run
+from zigzag_plus import ZigzagPlusError, run
 from zigzag_plus.core.examples import resolve
 from zigzag_plus.core.units import format_energy
 from zigzag_plus.cost.breakdown import Latency
@@ -19,7 +19,7 @@ from zigzag_plus.report.html import report_html
 from zigzag_plus.report.layers_csv import layers_csv
 from zigzag_plus.report.loop_nest import loop_nest
 from zigzag_plus.report.run_document import CAUSES, Run
-from zigzag_plus.report.terminal import print_result
+from zigzag_plus.report.terminal import layers_named, print_result
 
 NAMES = ["[bold red]x[/]", "\x1b[2Ja\nb", "<script>alert(1)</script>", "=1+1", "/encoder/layer.0/attention" * 4]
 
@@ -162,12 +162,22 @@ def test_streamed_layers_are_rows_and_the_summary_has_the_results_figures():
     assert f"{result.physical.tops_per_w:.3g} TOP/s/W" in output
 
 
+def test_a_name_without_a_mapping_leads_to_those_with_one():
+    result = run("resnet18", "tpu_like", memory_plan=False)
+    with pytest.raises(ZigzagPlusError, match=r"Did you mean `layer1\.0\.conv2` or `layer1\.1\.conv2` or "):
+        layers_named(result, ["conv2"])
+    other = next(layer for layer in result.layers if layer.kind != "mapped")
+    with pytest.raises(ZigzagPlusError, match=f"That node is {other.kind}, and has no loop nest"):
+        layers_named(result, [other.name])
+
+
 def test_a_starved_array_blames_the_port_and_an_area_says_what_it_lacks():
     hardware = yaml.safe_load(resolve("tpu_like", "hardware").read_text())
     hardware["memories"]["dram"]["ports"][0] |= {"bandwidth_min": 1, "bandwidth_max": 1}
     del hardware["clock_mhz"], hardware["operational_array"]["unit_area"]
     output = printed(run(product_chain("ab"), hardware), io.StringIO())
-    assert "port dram.rw_port_1 sets the pace for 100% of the cycles; dram takes the most energy" in output
+    assert "port dram.rw_port_1 sets the pace for 100% of the cycles, with <1% of the multipliers at work;" in output
+    assert "; dram takes the most energy" in output
     assert ("no area is stated for multipliers" in output, "TOP/s" in output) == (True, False)
 
 

@@ -70,18 +70,20 @@ def _slowest(run: Run) -> str:
         parts.append((f"port {ports[0]}" if len(ports) == 1 else f"the bandwidth of {memory['name']}", ports))
     cycles, subject, names = max((fsum(limits.get(name, 0) for name in names), words, names) for words, names in parts)
     clause = f"{subject} sets the pace for {text.share(cycles, run.totals['latency_cycles'])} of the cycles"
-    if names != [ARRAY]:
+    if names == [VECTOR_UNIT]:
         return clause
 
     def work(layer: Plain) -> Iterator[tuple[str, float]]:
-        if layer["kind"] == "mapped" and layer["bottleneck"] == ARRAY:
+        if layer["kind"] == "mapped" and layer["bottleneck"] in names:
             yield "all", layer["latency_cycles"]
             yield "busy", layer["latency_cycles"] * layer["array"]["utilization"]
 
     mapped = run.sums("latency_cycles", work)
-    if mapped.get("all", 0) < cycles / 2:
+    if not mapped.get("all") or mapped["all"] < cycles / 2:
         return f"{clause}, chiefly with streamed operations"
-    return f"{clause}, with {text.share(mapped['busy'], mapped['all'])} of its multipliers at work"
+    # It tells how much a wider port could gain at most.
+    whose = "its" if names == [ARRAY] else "the"
+    return f"{clause}, with {text.share(mapped['busy'], mapped['all'])} of {whose} multipliers at work"
 
 
 def _hungriest(run: Run) -> str:

@@ -21,14 +21,24 @@ from zigzag_plus.report.terminal_table import print_table
 # A longer table gets sums by operator, and on a screen shows only its costliest rows.
 _LONG_TABLE = 60
 _COSTLIEST_ROWS = 30
+_MOST_OFFERED = 3
 
 
 def layers_named(result: Result, names: Sequence[str]) -> list[MappedLayer]:
     layers = {layer.name: layer for layer in result.mapped}
     for name in names:
         if name not in layers:
-            raise ZigzagPlusError(f"--show-mapping: no mapped layer is called `{name}`. {suggest(name, layers)}")
+            raise ZigzagPlusError(f"--show-mapping: no mapped layer is called `{name}`. {_instead(result, name)}")
     return [layers[name] for name in names]
+
+
+def _instead(result: Result, name: str) -> str:
+    if node := next((layer for layer in result.layers if layer.name == name), None):
+        return f"That node is {node.kind}, and has no loop nest."
+    names = [layer.name for layer in result.mapped]
+    if longer := [each for each in names if name.lower() in each.lower()]:
+        return f"Did you mean {' or '.join(f'`{each}`' for each in longer[:_MOST_OFFERED])}?"
+    return suggest(name, names)
 
 
 def print_result(result: Result, shown: Sequence[MappedLayer] | None, file: TextIO) -> None:
