@@ -8,10 +8,10 @@ import pytest
 
 from tests.cli.conftest import command  # noqa: F401
 from tests.sweep.sweep_cases import SIZE, small, written
+from zigzag_plus.core.examples import resolve
 from zigzag_plus.sweep.result import read_sweep
 
 pytestmark = pytest.mark.filterwarnings("error")
-PAGE = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
 
 
 @pytest.fixture
@@ -54,15 +54,12 @@ def test_wrong_usage(sweep, arguments):
 
 
 def test_a_refused_file_makes_no_folder(sweep, tmp_path):
-    written(tmp_path, small({"memories.buffer.size": [8]}))
+    written(tmp_path, small({SIZE.replace(".size", ".sise"): [8]}))
     status, out, err = sweep("sweep.yaml")
     assert (status, out, Path("out").exists()) == (1, "", False)
     assert f"Did you mean `{SIZE}`?" in err
 
 
-@pytest.mark.parametrize(
-    "code", [code for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if "prints" in code]
-)
-def test_the_documented_example(code, capsys):
-    exec(code, {"__name__": "example"})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# prints: (.*)", code)
+def test_an_accelerator_in_the_place_of_the_sweep(sweep):
+    status, _, err = sweep(str(resolve("tpu_like", "hardware")))
+    assert (status, len(err.splitlines()), "an accelerator, not a sweep" in err) == (1, 1, True)

@@ -2,16 +2,10 @@
 
 from collections.abc import Mapping
 
+from zigzag_plus.core.text import printable as printable
 from zigzag_plus.core.units import format_bits, format_energy
 
 OBJECTIVE_NAMES = {"edp": "energy-delay product", "energy": "energy", "latency": "latency"}
-
-
-def printable(text: str) -> str:
-    """With control characters written out, so that a name can neither steer a terminal nor break a line."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
 def csv_cell(value: object) -> object:

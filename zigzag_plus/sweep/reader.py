@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from zigzag_plus.core.document import Document
+from zigzag_plus.core.file_kinds import is_accelerator
 from zigzag_plus.core.spelling import suggest
 from zigzag_plus.core.yaml_tree import Place
 from zigzag_plus.sweep.grid import MAX_POINTS
@@ -30,6 +31,9 @@ def load_sweep(source: object) -> Sweep:
     document = Document.open(source, "sweeps", "sweep")
     if not isinstance(document.data, dict):
         document.error((), "not a sweep. Give a file with the keys `models`, `accelerator` and `parameters`.")
+        raise document.refusal()
+    if is_accelerator(document.data) and not document.data.keys() & {"models", "model", "parameters"}:
+        document.error((), "this is an accelerator, not a sweep. Name it under `accelerator:` in a sweep file.")
         raise document.refusal()
     is_file = isinstance(source, str | os.PathLike)
     inputs = Inputs(Path(document.label).parent if is_file else Path())
