@@ -51,11 +51,15 @@ def column(page, table, number):
 
 
 def point_at(page, mark):
-    mark.evaluate("mark => mark.scrollIntoView({block: 'center'})")
-    box = mark.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-    page.wait_for_selector(".hovertext")
-    return page.locator(".hovertext").first.text_content()
+    """Again and again, as a plot that is still settling into its size drops a hover."""
+    for _ in range(600):
+        mark.evaluate("mark => mark.scrollIntoView({block: 'center', behavior: 'instant'})")
+        box = mark.bounding_box()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        page.wait_for_timeout(200)
+        if told := page.locator(".hovertext").all_text_contents():
+            return told[0]
+    return pytest.fail("the mark never showed its text")
 
 
 def test_the_page_of_a_run(tmp_path):
@@ -94,7 +98,7 @@ def test_the_page_of_a_run(tmp_path):
         assert column(page, "layer-table", 2) == NAMES[1::-1]
 
         page.select_option("[data-figure=roofline] select", index=1)
-        assert "<i>buffer" in page.text_content("#roofline .xtitle")
+        page.wait_for_selector("#roofline .xtitle:has-text('<i>buffer')")
 
 
 def test_the_page_of_a_sweep(tmp_path):

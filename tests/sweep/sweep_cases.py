@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
@@ -62,6 +63,55 @@ class Log(Stage):
 
     def pipeline(self):
         return Pipeline.default().insert_after("total", self)
+
+
+class Gate(Stage):
+    """Lets a point pass for each ticket, and holds the others until it is open, so that no test races a sweep."""
+
+    needs = (keys.RESULT,)
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(exist_ok=True)
+
+    def run(self, context):
+        wait_for(self._passes)
+        with (self.folder / "passed").open("a") as file:
+            print(os.getpid(), file=file)
+
+    def _passes(self):
+        for ticket in self.folder.glob("ticket-*"):
+            with suppress(FileNotFoundError):
+                ticket.unlink()
+                return True
+        (self.folder / f"held-{os.getpid()}").touch()
+        return (self.folder / "open").exists()
+
+    def admit(self, count):
+        """Before a sweep starts."""
+        for file in self.folder.iterdir():
+            file.unlink()
+        for number in range(count):
+            (self.folder / f"ticket-{number}").touch()
+
+    def open(self):
+        (self.folder / "open").touch()
+
+    def held(self):
+        return {int(file.name.removeprefix("held-")) for file in self.folder.glob("held-*")}
+
+    def passed(self):
+        return list(map(int, (self.folder / "passed").read_text().split()))
+
+    def pipeline(self):
+        return Pipeline.default().insert_after("total", self)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        """A test that fails leaves nothing waiting."""
+        self.open()
 
 
 def start(*arguments, **options):

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from tests.sweep.sweep_cases import ARRAY, SIZE, Log, points_of, small, start, wait_for, written
+from tests.sweep.sweep_cases import ARRAY, SIZE, Gate, points_of, small, start, wait_for, written
 from zigzag_plus import ZigzagPlusError
 from zigzag_plus.report.sweep_folder import run_sweep
 from zigzag_plus.sweep import executors, job, kernels
@@ -22,18 +22,16 @@ FEASIBLE = 18
 
 # It has no `if __name__ == "__main__"`, as users' scripts often do not.
 SCRIPT = """
-import sys, time, zigzag_plus
+import signal, sys, zigzag_plus
+from tests.sweep.sweep_cases import Gate
 
-class Slow(zigzag_plus.Stage):
-    needs = (zigzag_plus.keys.RESULT,)
+# A shell that starts the tests in the background makes them ignore Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def run(self, context):
-        time.sleep(0.2)
-        with open("log", "a") as file:
-            print("point", file=file)
+class Mine(Gate):
+    pass
 
-pipeline = zigzag_plus.Pipeline.default().insert_after("total", Slow())
-zigzag_plus.run_sweep("sweep.yaml", "out", pipeline=pipeline, jobs=int(sys.argv[1]))
+zigzag_plus.run_sweep("sweep.yaml", "out", pipeline=Mine("gate").pipeline(), jobs=int(sys.argv[1]))
 """
 
 
@@ -50,11 +48,12 @@ def has_ended(process):
 
 
 def test_a_killed_local_worker_is_replaced(tmp_path):
-    log = Log(tmp_path / "log", pause=0.1)
-    with ThreadPoolExecutor() as pool:
-        rows = pool.submit(points_of, small(PARAMETERS), pipeline=log.pipeline(), jobs=2)
-        first = wait_for(lambda: log.lines() or (rows.done() and rows.result()))[0]
-        os.kill(int(first.split()[0]), signal.SIGKILL)
+    with ThreadPoolExecutor() as pool, Gate(tmp_path) as gate:
+        gate.admit(2)
+        rows = pool.submit(points_of, small(PARAMETERS), pipeline=gate.pipeline(), jobs=2)
+        victim = min(wait_for(lambda: gate.held() or (rows.done() and rows.result())))
+        os.kill(victim, signal.SIGKILL)
+        gate.open()
         assert rows.result() == points_of(small(PARAMETERS))
 
 
@@ -67,20 +66,20 @@ def test_workers_that_started_early_end_with_a_sweep_that_is_refused(monkeypatch
 
 
 def test_ctrl_c_and_kill_lose_and_repeat_nothing_that_was_stored(tmp_path):
-    file, out, log = written(tmp_path, small(PARAMETERS)), tmp_path / "out", tmp_path / "log"
+    file, out, gate = written(tmp_path, small(PARAMETERS)), tmp_path / "out", Gate(tmp_path / "gate")
     (tmp_path / "script.py").write_text(SCRIPT)
-    kept = 0
-    for stop, jobs in ((signal.SIGINT, 1), (signal.SIGKILL, 2)):
-        with start("script.py", jobs, cwd=tmp_path, stderr=subprocess.DEVNULL) as sweep:
-            wait_for(lambda before=kept: stored(out) >= before + 2 or sweep.poll() is not None)
+    for stop, jobs, kept in ((signal.SIGINT, 1, 2), (signal.SIGKILL, 2, 4)):
+        gate.admit(2)
+        with start("script.py", jobs, cwd=tmp_path, stderr=subprocess.DEVNULL) as sweep, gate:
+            wait_for(lambda kept=kept: (gate.held() and stored(out) >= kept) or sweep.poll() is not None)
             workers = psutil.Process(sweep.pid).children()
             sweep.send_signal(stop)
-        wait_for(lambda workers=workers: all(map(has_ended, workers)))
-        assert kept + 2 <= stored(out) < FEASIBLE
-        kept = stored(out)
-    log.unlink()
+            sweep.wait(300)
+            wait_for(lambda workers=workers: all(map(has_ended, workers)))
+        assert stored(out) == kept
+    gate.admit(FEASIBLE)
     assert start("script.py", 1, cwd=tmp_path).wait() == 0
-    assert len(log.read_text().split()) == FEASIBLE - kept
+    assert len(gate.passed()) == FEASIBLE - kept
     assert json.loads((out / "sweep.json").read_text())["points"] == points_of(file)
 
 
@@ -106,13 +105,13 @@ def test_a_worker_of_another_version_gives_no_figures():
 
 
 def test_a_dask_cluster_gives_the_same_rows_though_a_worker_is_killed(tmp_path):
-    pytest.importorskip("distributed")
+    distributed = pytest.importorskip("distributed")
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
     ours.mkdir()
     theirs.mkdir()
-    file, log = written(ours, small(PARAMETERS)), Log(tmp_path / "log", pause=0.2)
+    file = written(ours, small(PARAMETERS))
     expected = points_of(file)
-    with ExitStack() as cleanup, ThreadPoolExecutor() as pool:
+    with ExitStack() as cleanup, ThreadPoolExecutor() as pool, Gate(tmp_path / "gate") as gate:
 
         def dask(*arguments):
             quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -128,18 +127,22 @@ def test_a_dask_cluster_gives_the_same_rows_though_a_worker_is_killed(tmp_path):
         scheduler = dask("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
         address = wait_for(announced)
         workers = [dask("worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", ".") for _ in "ab"]
-        result = pool.submit(run_sweep, file, ours / "out", pipeline=log.pipeline(), scheduler=address)
-        wait_for(lambda: log.lines() or result.done())
+        with distributed.Client(address, timeout=300, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=300)
+        gate.admit(4)
+        result = pool.submit(run_sweep, file, ours / "out", pipeline=gate.pipeline(), scheduler=address)
+        wait_for(lambda: gate.held() == {worker.pid for worker in workers} or (result.done() and result.result()))
         # The workers need none of the inputs.
         (ours / "net.yaml").unlink()
-        victim = int(log.lines()[0].split()[0]) if log.lines() else result.result()
-        next(worker for worker in workers if worker.pid == victim).kill()
+        workers[0].kill()
+        workers[0].wait()
+        gate.open()
         assert list(result.result().points()) == expected
-        assert {int(line.split()[0]) for line in log.lines()} == {worker.pid for worker in workers}
+        assert set(gate.passed()[4:]) == {workers[1].pid}
 
-        slow = Log(tmp_path / "slow", pause=0.5)
-        lost = pool.submit(run_sweep, small(PARAMETERS), pipeline=slow.pipeline(), scheduler=address)
-        wait_for(lambda: slow.lines() or lost.done())
+        gate.admit(0)
+        lost = pool.submit(run_sweep, small(PARAMETERS), pipeline=gate.pipeline(), scheduler=address)
+        wait_for(lambda: gate.held() or lost.done())
         scheduler.kill()
         with pytest.raises(ZigzagPlusError, match="the same command then goes on"):
             lost.result()
