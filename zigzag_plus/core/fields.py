@@ -25,6 +25,11 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
+def optional_keys(section: type[Section]) -> dict[str, object]:
+    """Each with None, as `Document.salvage` takes the keys that it may drop."""
+    return dict.fromkeys(key for key, info in section.model_fields.items() if not info.is_required())
+
+
 def shown(value: object) -> str:
     """A value as a message quotes it."""
     if value is None or (isinstance(value, str) and not value):

@@ -6,9 +6,8 @@ The file is refused in any case. A stand-in is chosen to cause no mistake of its
 import re
 from typing import Any
 
-from pydantic import BaseModel
-
 from zigzag_plus.core.document import Document
+from zigzag_plus.core.fields import optional_keys
 from zigzag_plus.core.yaml_tree import Place
 from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS
 from zigzag_plus.hardware.schema import AcceleratorSection, ArraySection, MemorySection, PortSection
@@ -16,7 +15,7 @@ from zigzag_plus.hardware.schema import AcceleratorSection, ArraySection, Memory
 
 def sound_array(document: Document, block: object) -> ArraySection | None:
     place = ("operational_array",)
-    stand_ins = _dispensable(ArraySection) | {"unit_energy": 1, "input_precision": [1024, 1]}
+    stand_ins = optional_keys(ArraySection) | {"unit_energy": 1, "input_precision": [1024, 1]}
     if isinstance(block, dict):
         stand_ins["is_imc"] = "imc_type" in block
         if isinstance(block.get("dimensions"), list):
@@ -35,7 +34,7 @@ def sound_memory(document: Document, name: str, block: object, array: ArraySecti
     operands = _operands_in([block.get("operands"), flows])
     for number, port in enumerate(ports):
         _mend_port(document, place, number, port)
-    stand_ins = _dispensable(MemorySection) | {
+    stand_ins = optional_keys(MemorySection) | {
         "size": 1,
         "r_cost": 1,
         "w_cost": 1,
@@ -54,7 +53,7 @@ def sound_memory(document: Document, name: str, block: object, array: ArraySecti
 
 def drop_other_faults(document: Document) -> None:
     """Of the keys beside the array and the memories."""
-    document.salvage(AcceleratorSection, document.data, (), _dispensable(AcceleratorSection))
+    document.salvage(AcceleratorSection, document.data, (), optional_keys(AcceleratorSection))
 
 
 def _mend_port(document: Document, memory: Place, number: int, port: Any) -> None:
@@ -71,10 +70,6 @@ def _mend_port(document: Document, memory: Place, number: int, port: Any) -> Non
     if document.is_settled((*place, "allocation")) and not is_empty:
         # The flow at fault may be one that no other port has.
         document.settle((*memory, "ports"))
-
-
-def _dispensable(model: type[BaseModel]) -> dict[str, object]:
-    return dict.fromkeys(key for key, info in model.model_fields.items() if not info.is_required())
 
 
 def _operands_in(value: object) -> list[str]:

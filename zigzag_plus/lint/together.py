@@ -8,7 +8,7 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.lint.design.design import Design
 from zigzag_plus.lint.design.entries import check_factors
-from zigzag_plus.lint.design.files import any_accelerator, locator, read
+from zigzag_plus.lint.design.files import any_accelerator, locator, read_with_findings
 from zigzag_plus.lint.design.memories import check_order, check_room
 from zigzag_plus.lint.design.review import check_design, check_uncosted, place_layers
 from zigzag_plus.lint.findings import Finding, Provider, finding_of, findings_of
@@ -39,10 +39,12 @@ def check_together(
     workload, is_sized, found = _layers(inputs, of_model)
     accelerator = None
     if inputs.accelerator is not None:
-        accelerator, said = read(lambda: load_accelerator(inputs.accelerator), FILE002="HW001")
+        accelerator, said = read_with_findings(lambda: load_accelerator(inputs.accelerator), FILE002="HW001")
         found += said
     stand_in = accelerator or any_accelerator(inputs.mapping or [])
-    mapping_file, said = read(lambda: load_mapping_file(inputs.mapping, stand_in), FILE002="MAP001", HW006="MAP006")
+    mapping_file, said = read_with_findings(
+        lambda: load_mapping_file(inputs.mapping, stand_in), FILE002="MAP001", HW006="MAP006"
+    )
     found += said
     if workload is not None and mapping_file is not None:
         mapping_file = mapping_file.spelt_for(workload)
@@ -67,10 +69,10 @@ def _at_any_sizes(design: Design) -> Iterator[Finding]:
 
 
 def _layers(inputs: Inputs, of_model: Sequence[Finding]) -> tuple[Workload | None, bool, list[Finding]]:
-    """And whether their sizes are real."""
+    """The layers if they can be found, whether their sizes are real, and what stood in the way."""
     label = inputs.label
     if inputs.is_workload:
-        entries, found = read(lambda: load_workload_entries(inputs.model))
+        entries, found = read_with_findings(lambda: load_workload_entries(inputs.model))
         return None if entries is None else workload_of(entries), True, found
     from zigzag_plus.lint.model.layers import layers_of
     from zigzag_plus.lint.model.subject import hides_layers

@@ -1,6 +1,7 @@
 """The entries of a mapping file of any generation, before they meet an accelerator."""
 
 from zigzag_plus.core.document import Document
+from zigzag_plus.core.fields import optional_keys
 from zigzag_plus.core.file_kinds import is_accelerator, is_workload
 from zigzag_plus.core.keys import KeySorter, OtherKeys, Vocabulary
 from zigzag_plus.mapping.schema import CutsSection, EntrySection, LinksSection, PrecisionSection
@@ -23,7 +24,7 @@ VOCABULARY: Vocabulary = {
     PrecisionSection: _OPERANDS_ONLY,
 }
 # Without the keys at fault, an entry's other keys can still be checked.
-_DISPENSABLE = dict.fromkeys(key for key, info in EntrySection.model_fields.items() if not info.is_required())
+_DISPENSABLE = optional_keys(EntrySection)
 
 
 def read_entries(document: Document) -> dict[int, EntrySection]:

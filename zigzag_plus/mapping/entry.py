@@ -22,8 +22,8 @@ class MappingEntry:
     stated_bits: tuple[tuple[str, int], ...] = ()
 
 
-def narrow(written: Constraints, loops: Collection[str]) -> Constraints:
-    """The constraints without the loops that a layer lacks, and without hints for axes that are given."""
+def without_absent_loops(written: Constraints, loops: Collection[str]) -> Constraints:
+    """Hints for the axes that are given go too."""
     given = dict(written.spatial)
     hints = ((axis, tuple(loop for loop in hinted if loop in loops)) for axis, hinted in written.hints)
     kept = [ordered.loop is None or ordered.loop in loops for ordered in written.ordering]

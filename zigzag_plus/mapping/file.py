@@ -8,14 +8,14 @@ from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.spelling import nearest, slips
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.constraints import Constraints
-from zigzag_plus.mapping.entry import MappingEntry, narrow, report_absent_loops
+from zigzag_plus.mapping.entry import MappingEntry, report_absent_loops, without_absent_loops
 from zigzag_plus.workload.graph import Workload
 from zigzag_plus.workload.layer import LoopNest
 
 
 @dataclass(frozen=True)
 class MappingFile:
-    """A layer takes the entry with its name, else that of the first of its operator types, else `default`.
+    """A layer takes the entry with its name, else the first of its `entry_names` that has one, else `default`.
 
     `residency` has, by tensor, the memory that it is pinned to and the place in the file that says so.
     """
@@ -40,30 +40,30 @@ class MappingFile:
         return replace(self, entries=entries)
 
     def constraints_for(
-        self, name: str, op_types: Sequence[str], nest: LoopNest, *, mixed: bool, even: bool
+        self, name: str, entry_names: Sequence[str], nest: LoopNest, *, mixed: bool, even: bool
     ) -> Constraints:
-        written = self._written(name, op_types)
+        written = self._written(name, entry_names)
         given = dict(self.accelerator.dataflows) | dict(written.spatial)
         spatial = tuple((axis, given[axis]) for axis, _ in self.accelerator.array.axes if axis in given)
-        return narrow(replace(written, spatial=spatial, mixed=mixed, even=even), nest.sizes)
+        return without_absent_loops(replace(written, spatial=spatial, mixed=mixed, even=even), nest.sizes)
 
-    def precision_for(self, name: str, op_types: Sequence[str]) -> dict[str, int]:
+    def precision_for(self, name: str, entry_names: Sequence[str]) -> dict[str, int]:
         """The widths that the layer's entry states."""
-        entry = self._entry(name, op_types)
+        entry = self._entry(name, entry_names)
         return dict(entry.stated_bits) if entry else {}
 
-    def location_for(self, name: str, op_types: Sequence[str]) -> str | None:
+    def location_for(self, name: str, entry_names: Sequence[str]) -> str | None:
         """Where the layer's entry stands, if it has one."""
-        entry = self._entry(name, op_types)
+        entry = self._entry(name, entry_names)
         return entry.location if entry else None
 
     def review(self, layers: Sequence[tuple[str, Sequence[str], LoopNest]]) -> list[Diagnostic]:
-        """What has no effect on these layers, each given by name, operator types and loop nest."""
+        """What has no effect on these layers, each given by name, entry names and loop nest."""
         loops_under: dict[str, dict[str, int]] = {}
-        for name, op_types, nest in layers:
-            if entry := self._entry(name, op_types):
+        for name, entry_names, nest in layers:
+            if entry := self._entry(name, entry_names):
                 loops_under.setdefault(entry.name, {}).update(nest.sizes)
-        names = dict.fromkeys(key for name, op_types, _ in layers for key in (name, *op_types, "default"))
+        names = dict.fromkeys(key for name, entry_names, _ in layers for key in (name, *entry_names, "default"))
         findings: list[Diagnostic] = []
         for entry in self.entries.values():
             if entry.name in loops_under:
@@ -75,17 +75,17 @@ class MappingFile:
     def _review_dataflows(self, layers: Sequence[tuple[str, Sequence[str], LoopNest]]) -> list[Diagnostic]:
         findings: list[Diagnostic] = []
         for axis, pairs in self.accelerator.dataflows:
-            nests = [nest for name, types, nest in layers if axis not in dict(self._written(name, types).spatial)]
+            nests = [nest for name, names, nest in layers if axis not in dict(self._written(name, names).spatial)]
             if loops := dict(loop for nest in nests for loop in nest.loops):
                 entry = MappingEntry("dataflows", self.accelerator.name, Constraints(spatial=((axis, pairs),)))
                 findings += report_absent_loops(entry, "the accelerator's `dataflows`", loops)
         return findings
 
-    def _entry(self, name: str, op_types: Sequence[str]) -> MappingEntry | None:
-        return next((self.entries[key] for key in (name, *op_types, "default") if key in self.entries), None)
+    def _entry(self, name: str, entry_names: Sequence[str]) -> MappingEntry | None:
+        return next((self.entries[key] for key in (name, *entry_names, "default") if key in self.entries), None)
 
-    def _written(self, name: str, op_types: Sequence[str]) -> Constraints:
-        entry = self._entry(name, op_types)
+    def _written(self, name: str, entry_names: Sequence[str]) -> Constraints:
+        entry = self._entry(name, entry_names)
         return entry.written if entry else Constraints()
 
 

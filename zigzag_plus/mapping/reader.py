@@ -12,8 +12,6 @@ from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.mapping.mapping import Cuts, Links
 from zigzag_plus.mapping.schema import EntrySection, LinksSection
 
-__all__ = ["MappingFile", "load_mapping_file"]
-
 
 def load_mapping_file(source: object, accelerator: Accelerator) -> tuple[MappingFile, list[Diagnostic]]:
     """The entries of a file, a bundled example or a list, and the warnings about them. None has no entries."""

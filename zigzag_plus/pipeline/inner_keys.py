@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.constraints import Constraints
-from zigzag_plus.mapping.reader import MappingFile
+from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.network.plan import NetworkPlan
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.schedule import Schedule

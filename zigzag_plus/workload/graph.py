@@ -48,7 +48,7 @@ class WorkloadNode:
     `stated_bits` pairs those of `W`, `I`, `O` and `O_final` that the model states with their precision. `typed_bits`
     has the widths of the model's tensor types, and `quantized_bits` those of its quantized types alone.
     The node runs `repeats` times, one after another, whenever the arm `branch` is taken; `nest` is one such run.
-    `given_name` is the model's name for a node that had to be renamed because another has the same.
+    `given_name` is the model's name for a node that has several parts, or whose name another has too.
     """
 
     name: str

@@ -19,8 +19,10 @@ from zigzag_plus.mapping.schema import LinksSection
 T = TypeVar("T")
 
 
-def read(reader: Callable[[], tuple[T, list[Diagnostic]]], **codes: str) -> tuple[T | None, list[Finding]]:
-    """What the reader gives, or None if it finds errors. `codes` replaces those that all readers share."""
+def read_with_findings(
+    reader: Callable[[], tuple[T, list[Diagnostic]]], **codes: str
+) -> tuple[T | None, list[Finding]]:
+    """What the reader gives, or None if it finds errors. `codes` renames the codes that all readers share."""
     try:
         content, diagnostics = reader()
     except ZigzagPlusError as error:

@@ -51,8 +51,7 @@ def plan_entries(entries: Sequence[WorkloadEntry], question: MemoryQuestion) -> 
 
     An `I` with no source is an input, a `W` with none a weight, and a result that nothing reads an output.
     """
-    shared = len({entry.name for entry in entries}) < len(entries)
-    names = {entry.id: f"{entry.name}#{entry.id}" if shared else entry.name for entry in entries}
+    names = {entry.id: entry.name for entry in entries}
     precisions = {entry.id: Precision(**asdict(entry.precision) | dict(question.precision or {})) for entry in entries}
     widths = {number: precision.O_final for number, precision in precisions.items()}
     for entry in entries:
