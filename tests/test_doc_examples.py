@@ -38,6 +38,7 @@ def _nothing_stays_registered():
         table.update(content)
 
 
+@pytest.mark.filterwarnings("ignore:COMPAT001")
 @pytest.mark.usefixtures("_nothing_stays_registered")
 @pytest.mark.parametrize("examples", list(sections()))
 def test_the_examples_print_what_they_say(examples, capsys, tmp_path, monkeypatch):

@@ -50,8 +50,10 @@ def test_a_layer_norm_costs_about_the_same_whole_or_in_pieces():
     head = "g (float[128, 256] x, float[256] s, float[256] b) => (float[128, 256] y)"
     whole = parse(head + "{ y = LayerNormalization(x, s, b) }")
     pieces = parse(f"""{head} <int64[1] last = {{-1}}, float two = {{2}}, float tiny = {{1e-5}}> {{
-        mean = ReduceMean(x, last) centred = Sub(x, mean) squares = Pow(centred, two) variance = ReduceMean(squares, last)
-        safe = Add(variance, tiny) spread = Sqrt(safe) unit = Div(centred, spread) scaled = Mul(unit, s) y = Add(scaled, b)
+        mean = ReduceMean(x, last) centred = Sub(x, mean) squares = Pow(centred, two)
+        variance = ReduceMean(squares, last)
+        safe = Add(variance, tiny) spread = Sqrt(safe) unit = Div(centred, spread)
+        scaled = Mul(unit, s) y = Add(scaled, b)
     }}""")
     one, other = (run(model, "tpu_like").totals for model in (whole, pieces))
     assert (one.energy_pj, one.latency_cycles) == pytest.approx((other.energy_pj, other.latency_cycles), rel=0.02)
