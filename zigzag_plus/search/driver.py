@@ -2,7 +2,6 @@
 
 import heapq
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from math import inf, isnan
 
 import numpy as np
@@ -13,6 +12,7 @@ from zigzag_plus.search.kernels import spatial
 from zigzag_plus.search.kernels.records import TIE
 from zigzag_plus.search.kernels.temporal import NODES_PER_SHARE, search_temporal
 from zigzag_plus.search.ordering import order_automaton
+from zigzag_plus.search.outer_bound import least_outer_energy
 from zigzag_plus.search.problem import Problem
 from zigzag_plus.search.space import allow_unrollings, new_search
 from zigzag_plus.search.workspace import MAX_POINTS, WORKSPACE
@@ -28,6 +28,14 @@ TIE_STEPS = 100_000
 # The steps of the first search under a spatial mapping, and how they grow each time that it is taken up again.
 FIRST_STEPS = 3_000
 GROWTH = 4
+# The most steps between two whole spatial mappings: the bounds of sets of them may be loose.
+PATIENCE = 160_000
+# The walk through the spatial mappings hands back after so many steps.
+PAUSE_STEPS = 10_000
+# A search that is still among its spatial mappings after so many steps spends up to so many on the outer levels.
+OUTER_AFTER = 1_000_000
+OUTER_STEPS = 2_000_000
+STRIDE = 0.0
 
 
 @dataclass(order=True)
@@ -51,10 +59,11 @@ class Driver:
         self.encoding, self.problem, self.model = encoding, problem, encoding.model
         self.search = new_search(encoding, problem)
         self.lattice = WORKSPACE.lattice(*order_automaton(encoding, problem.constraints))
-        fill(self.search, phase_count=len(self.lattice.phases), set_aside=inf)
-        self.tried: set[bytes] = set()
+        WORKSPACE.visits += 1
+        fill(self.search, phase_count=len(self.lattice.phases), set_aside=inf, first_visit=WORKSPACE.visits)
         self.unfinished: list[_Unfinished] = []
         self.steps = 0
+        self.outer_due = problem.objective == "energy"
 
     @property
     def found(self) -> bool:
@@ -76,7 +85,7 @@ class Driver:
         share = min(1.0, (self.problem.most_steps or inf) / schedule[-1][0])
         schedule = tuple((round(share * steps), tolerance) for steps, tolerance in schedule)
         allow_unrollings(self.encoding, self.problem, search, mixed=mixed, lowering=lowering)
-        fill(search, steps=0, visit=WORKSPACE.visits)
+        fill(search, steps=0, visit=WORKSPACE.visits, patience=min(PATIENCE, schedule[-1][0] // 20))
         try:
             self._share_work(schedule)
         finally:
@@ -101,25 +110,27 @@ class Driver:
             if self.unfinished and (balance > 0 or not untried):
                 self._go_deeper(heapq.heappop(self.unfinished), ahead[-1][0] - before)
                 balance -= int(search["steps"]) - before
+            elif self.outer_due and before >= OUTER_AFTER and self.found:
+                self._bound_outer_levels()
             else:
                 untried = self._try_next_unrolling()
                 balance += int(search["steps"]) - before
 
+    def _bound_outer_levels(self) -> None:
+        """Find what all spatial mappings must spend above the array, and start on them again with that in their bounds."""
+        search, self.outer_due = self.search, False
+        search["outer_energy"], steps = least_outer_energy(self.model, search, OUTER_STEPS)
+        fill(search, steps=search["steps"] + steps, box_count=0, open_boxes=0, whole_boxes=0, stride=STRIDE)
+        self._try_next_unrolling()
+
     def _try_next_unrolling(self) -> bool:
-        pause_at = int(self.search["steps"]) + min(TIE_STEPS, (self.problem.most_steps or 4 * TIE_STEPS) // 4)
+        pause_at = int(self.search["steps"]) + min(PAUSE_STEPS, (self.problem.most_steps or 4 * PAUSE_STEPS) // 4)
+        self.search["most_points"] = MAX_POINTS
         status = spatial.next_unrolling(self.model, self.search, WORKSPACE.boxes, pause_at)
-        if status == spatial.FOUND and (signature := self._signature()) not in self.tried:
-            self.tried.add(signature)
+        if status == spatial.FOUND:
             fill(self.search["local_best"], value=inf, tiebreak=inf)
             self._search_under_unrolling(FIRST_STEPS, 0.0)
         return status in (spatial.FOUND, spatial.PAUSED)
-
-    def _signature(self) -> bytes:
-        """Equal for spatial mappings that differ only in axes that the memories cannot tell apart."""
-        levels = self.model["levels"][: self.model["level_count"]]
-        parts = [levels[name] for name in ("average", "full", "copies", "split_sums")]
-        parts += [self.model["passes"], self.model["drain"], self.model["fixed_energy"]]
-        return blake2b(b"".join([part.tobytes() for part in parts]), digest_size=16).digest()
 
     def _go_deeper(self, unfinished: _Unfinished, steps_left: int) -> None:
         search = self.search
@@ -138,7 +149,7 @@ class Driver:
         search, bound, points = self.search, np.nan, MAX_POINTS
         # A lattice that overflows the workspace is tried again with fewer points.
         while isnan(bound) and points:
-            fill(search, most_points=points, screened=steps == FIRST_STEPS)
+            search["most_points"] = points
             bound = search_temporal(self.model, search, self.lattice, WORKSPACE.frontier, steps)
             points //= 4
         if isnan(bound):

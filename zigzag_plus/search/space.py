@@ -85,13 +85,14 @@ def even_groups(encoding: Encoding, constraints: Constraints) -> list[list[int]]
 def _describe_levels(encoding: Encoding, constraints: Constraints, search: Record) -> None:
     model, rules = encoding.model, search["rules"]
     tops = {levels[-1] for levels in encoding.levels.values()}
-    memories = model["levels"]["memory"].tolist()
+    memories, spans = model["levels"]["memory"].tolist(), model["levels"]["span"]
     under_cut = [(which, level) for which, levels in enumerate(encoding.levels.values()) for level in levels[:-1]]
     rules["sharers"] = records.NONE
     for which, levels in enumerate(encoding.levels.values()):
         least_bits = min(model["operands"][which]["bits"], model["operands"][which]["final_bits"])
         rules["least_bits"][levels.start - 1 : levels.stop] = least_bits
         rules["holds_one"][levels.start - 1] = True
+        rules["outer"][levels.start : levels[-1]] = spans[levels.start : levels[-1]] == (1 << len(encoding.axes)) - 1
         for level in levels:
             if which != OUTPUT and model["memories"][memories[level]]["capacity"] < 2 * least_bits:
                 rules["holds_one"][levels.start : level + 1] = True

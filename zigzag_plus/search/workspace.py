@@ -30,12 +30,19 @@ MAX_BOXES = 1_500_000
 class Workspace(threading.local):
     def __init__(self) -> None:
         self.visits = 0
-        self.boxes = Boxes(np.empty(MAX_BOXES, BOX), np.empty(MAX_BOXES, ENTRY), np.empty(MAX_BOXES, ENTRY))
+        seen = np.zeros(1 << 16, SEEN)
+        self.boxes = Boxes(
+            boxes=np.empty(MAX_BOXES, BOX),
+            open=np.empty(MAX_BOXES, ENTRY),
+            whole=np.empty(MAX_BOXES, ENTRY),
+            tried=np.zeros(1 << 16, SEEN),
+            seen=seen,
+        )
         self.frontier = Frontier(
             labels=np.empty(MAX_LABELS, LABEL),
             heap=np.empty(MAX_LABELS, ENTRY),
             queue=np.empty(MAX_NODES, np.int32),
-            seen=np.zeros(1 << 16, SEEN),
+            seen=seen,
         )
         self._graph = (
             np.empty(32 * MAX_NODES, np.int32),

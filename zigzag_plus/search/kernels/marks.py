@@ -117,7 +117,7 @@ def choose_port_channels(model: Record, search: Record) -> None:
 
 @inner
 def prepare_pricing(model: Record, search: Record) -> None:
-    """Price what no cut changes: the sums at the multipliers, and the room that whole operands take at the top."""
+    """Price what no cut changes: the sums at the multipliers."""
     choose_port_channels(model, search)
     search.energy_weight = search.least_latency / max(search.least_energy, 1e-30)
     if search.objective == MINIMIZE_BLEND:
@@ -133,35 +133,6 @@ def prepare_pricing(model: Record, search: Record) -> None:
     search.base_costs[RENTED] += model.fixed_energy
     search.base_costs[GUIDE] += search.energy_weight * model.fixed_energy + model.total + model.drain
     search.base_costs[GUIDE] += model.least_bubbles + model.overhead
-    for loop in range(model.loop_count):
-        model.below[loop] = model.passes[loop]
-    for index in range(model.memory_count):
-        model.memories[index].used = 0.0
-    for which in range(3):
-        index = model.operands[which].top
-        top = model.levels[index]
-        place(model, top)
-        model.memories[top.memory].used += top.held * search.rules[index].least_bits
-    for index in range(model.level_count):
-        if model.levels[index].memory != MULTIPLIER:
-            memory = model.memories[model.levels[index].memory]
-            rule = search.rules[index]
-            rule.room, rule.ample_room = memory.capacity - memory.used, 0.0
-            for which in range(3):
-                operand = model.operands[which]
-                if which == model.levels[index].operand or rule.sharers[which] != NONE:
-                    rule.ample_room += (
-                        (1 + memory.forces_double) * operand.whole * max(operand.bits, operand.final_bits)
-                    )
-
-
-@inner
-def compulsory_energy(model: Record, search: Record) -> float:
-    """The energy with every mark at its cheapest."""
-    energy: float = search.base_costs[ENERGY]
-    for index in range(model.operands[OUTPUT].bottom + 1, model.level_count):
-        energy += search.rules[index].least_energy
-    return energy
 
 
 @inner
@@ -169,7 +140,7 @@ def set_rents(model: Record, search: Record) -> None:
     """Price a crowded memory's bits by the energy that a good mapping spends beyond the compulsory."""
     kept = search.local_best if search.local_best.value < np.inf else search.best
     energy = kept.value if search.objective == MINIMIZE_ENERGY else kept.tiebreak
-    excess = max(0.0, energy - compulsory_energy(model, search)) if energy < np.inf else 0.0
+    excess = max(0.0, energy - search.compulsory_energy) if energy < np.inf else 0.0
     rented = 0
     for index in range(model.level_count):
         level, rule = model.levels[index], search.rules[index]
@@ -224,7 +195,7 @@ def price_marks(model: Record, search: Record, lattice: Lattice) -> bool:
     """Price every mark that fits, and lay out the states. False if the arrays are too short."""
     set_rents(model, search)
     most_energy, most_latency = limits(search)
-    spare_energy = most_energy - compulsory_energy(model, search)
+    spare_energy = most_energy - search.compulsory_energy
     mark_count = state_count = 0
     for node_index in range(search.node_count):
         node = lattice.nodes[node_index]

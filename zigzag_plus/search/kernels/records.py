@@ -81,13 +81,14 @@ ENTRY = record(key=float, item=int)
 SEEN = record(signature=np.uint64, visit=int, value=float)
 
 # Per level. `sharers` are the other operands' levels under a cut in the same memory. A level `holds_one` if it, or
-# one above it, has room for just one element.
+# one above it, has room for just one element. It is `outer` if the whole array shares it, and there is one above.
 LEVEL_RULE = record(
     sharers=(int, 3),
     shared=bool,
     even_with=int,
     only_at_end=bool,
     holds_one=bool,
+    outer=bool,
     least_bits=float,
     room=float,
     ample_room=float,
@@ -107,10 +108,12 @@ WALK = record(
 MAX_WALK = MAX_TEMPORAL + MAX_ORDERED_LOOPS + 2
 
 # One step of the screen's descent. It came by `move`, a slot or an operand's mark, and tries `next_move` next.
+# Of the `spare` energy, so much is `owed` to the outer marks that are still to come.
 DESCENT = record(
     point=int,
     left=(int, 3),
     spare=float,
+    owed=float,
     sum_bits=float,
     stored=np.uint64,
     move=int,
@@ -157,6 +160,15 @@ SEARCH = record(
     box_count=int,
     open_boxes=int,
     whole_boxes=int,
+    # The `visit` under which this search keeps what it has tried.
+    first_visit=int,
+    # After `patience` steps without one, the best whole box is tried although open ones have lower bounds.
+    patience=int,
+    impatient_at=int,
+    # For energy: by what share one screen tries to raise a box's bound. With 0, it goes up to the best at once.
+    stride=float,
+    # The least energy of the links above the outer levels, under any spatial mapping.
+    outer_energy=float,
     # The temporal mappings allowed.
     phase_count=int,
     fixed_passes=(float, MAX_LOOPS),
@@ -174,7 +186,7 @@ SEARCH = record(
     slot_count=int,
     slots=(SLOT, MAX_TEMPORAL),
     most_points=int,
-    screened=bool,
+    compulsory_energy=float,
     node_count=int,
     base_costs=(float, CHANNELS),
     port_channels=(int, MAX_FLOWS),
@@ -215,8 +227,13 @@ class Frontier(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    """`whole` is the heap of boxes that hold one spatial mapping, and `open` that of the others."""
+    """`whole` is the heap of boxes that hold one spatial mapping, and `open` that of the others.
+
+    `tried` has the spatial mappings that are dealt with, and `seen` is the screen's table.
+    """
 
     boxes: Array
     open: Array
     whole: Array
+    tried: Array
+    seen: Array

@@ -11,8 +11,6 @@ from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place
 from zigzag_plus.search.kernels.containers import mix, remember
 from zigzag_plus.search.kernels.lattice import count_points
-from zigzag_plus.search.kernels.marks import compulsory_energy
-from zigzag_plus.search.kernels.objective import value_of
 from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_LATENCY, NONE, TIE
 
 STEPS_PER_TILE = 4
@@ -29,6 +27,38 @@ def energy_to_beat(search: Record) -> float:
     if search.objective == MINIMIZE_EDP:
         return float(value / search.least_latency)
     return float(value - search.cycle_pj * search.least_latency)
+
+
+@inner
+def measure_room(model: Record, search: Record) -> None:
+    """Find the energy with every mark at its cheapest, and the room that whole operands leave in each memory."""
+    for loop in range(model.loop_count):
+        model.below[loop] = 1.0
+    bottom = model.operands[OUTPUT].bottom
+    place(model, model.levels[bottom])
+    search.compulsory_energy = link_energy(model, bottom) + model.fixed_energy
+    for index in range(bottom + 1, model.level_count):
+        search.compulsory_energy += search.rules[index].least_energy
+    for loop in range(model.loop_count):
+        model.below[loop] = model.passes[loop]
+    for index in range(model.memory_count):
+        model.memories[index].used = 0.0
+    for which in range(3):
+        index = model.operands[which].top
+        top = model.levels[index]
+        place(model, top)
+        model.memories[top.memory].used += top.held * search.rules[index].least_bits
+    for index in range(model.level_count):
+        if model.levels[index].memory != MULTIPLIER:
+            memory = model.memories[model.levels[index].memory]
+            rule = search.rules[index]
+            rule.room, rule.ample_room = memory.capacity - memory.used, 0.0
+            for which in range(3):
+                operand = model.operands[which]
+                if which == model.levels[index].operand or rule.sharers[which] != NONE:
+                    rule.ample_room += (
+                        (1 + memory.forces_double) * operand.whole * max(operand.bits, operand.final_bits)
+                    )
 
 
 @inner
@@ -82,7 +112,7 @@ def try_move(model: Record, search: Record, step: Record, onward: Record) -> boo
     """Make a step's next move, if it is allowed: grow the tile, or place a mark."""
     move = step.next_move
     step.next_move += 1
-    which = move - search.slot_count
+    which, owed = move - search.slot_count, step.owed
     if which < 0:
         slot = search.slots[move]
         if slot.power == slot.most or not has(search.free_loops[step.left[0], step.left[1], step.left[2]], slot.loop):
@@ -90,10 +120,13 @@ def try_move(model: Record, search: Record, step: Record, onward: Record) -> boo
         for loop in range(model.loop_count if search.waits_for[slot.loop] else 0):
             if has(search.waits_for[slot.loop], loop) and model.below[loop] < model.passes[loop]:
                 return False
-    elif step.mark_excess[which] > step.spare:
-        return False
+    else:
+        if search.rules[model.operands[which].top - step.left[which]].outer:
+            owed = max(0.0, owed - step.mark_excess[which])
+        if step.mark_excess[which] + owed > step.spare:
+            return False
     onward.move, onward.next_move, onward.point, onward.spare = move, 0, step.point, step.spare
-    onward.sum_bits, onward.stored = step.sum_bits, step.stored
+    onward.sum_bits, onward.stored, onward.owed = step.sum_bits, step.stored, owed
     for operand in range(3):
         onward.left[operand] = step.left[operand] - (operand == which)
     if which < 0:
@@ -126,14 +159,15 @@ def undo_move(model: Record, search: Record, step: Record, move: int) -> None:
 
 
 @inner
-def passes_screen(model: Record, search: Record, seen: Array) -> bool:
-    """False if no temporal mapping under the model's spatial one is worth finding. Given sizes and cuts are ignored."""
-    limit = energy_to_beat(search)
-    if limit == np.inf:
-        return True
+def passes_screen(model: Record, search: Record, seen: Array, limit: float) -> bool:
+    """False if every temporal mapping under the model's spatial one is above `limit`. Given sizes and cuts are ignored."""
     search.visit += 1
     step = search.descent[0]
-    step.point, step.next_move, step.move, step.spare = 0, 0, NONE, limit - compulsory_energy(model, search)
+    step.point, step.next_move, step.move, step.spare = 0, 0, NONE, limit - search.compulsory_energy
+    owed = search.outer_energy
+    for index in range(model.level_count):
+        owed -= search.rules[index].least_energy * search.rules[index].outer
+    step.owed = max(0.0, owed)
     step.sum_bits = model.levels[model.operands[OUTPUT].bottom].bits
     for which in range(3):
         step.left[which] = search.marks[which]
@@ -141,7 +175,7 @@ def passes_screen(model: Record, search: Record, seen: Array) -> bool:
         model.below[loop] = 1.0
     step.stored = stored_signature(model, search, step)
     give_up = search.steps + MOST_STEPS_PER_POINT * min(count_points(search), search.most_points) + 20_000
-    depth = 0 if step.spare >= 0 and price_next_marks(model, search, step) else -1
+    depth = 0 if step.spare >= step.owed and price_next_marks(model, search, step) else -1
     while depth >= 0:
         step, onward = search.descent[depth], search.descent[depth + 1]
         if step.next_move == search.slot_count + 3:
@@ -157,5 +191,4 @@ def passes_screen(model: Record, search: Record, seen: Array) -> bool:
                     depth += 1
                     continue
             undo_move(model, search, step, onward.move)
-    search.set_aside = min(search.set_aside, max(search.least_value, value_of(search, limit, search.least_latency)))
     return False

@@ -4,16 +4,16 @@ import numpy as np
 
 from zigzag_plus.cost.jit import inner, kernel, widen
 from zigzag_plus.cost.kernels.records import Array, Record
-from zigzag_plus.search.kernels.containers import pop, push
-from zigzag_plus.search.kernels.objective import tiebreak_of, worth_exploring
+from zigzag_plus.search.kernels.containers import mix, pop, push, remember
+from zigzag_plus.search.kernels.lattice import factorize
+from zigzag_plus.search.kernels.objective import tiebreak_of, value_of, worth_exploring
 from zigzag_plus.search.kernels.records import NONE, Boxes
+from zigzag_plus.search.kernels.screen import energy_to_beat, measure_room, passes_screen
 from zigzag_plus.search.kernels.spatial_bounds import bound_box, bound_unrolling
 
 FOUND, EXHAUSTED, PAUSED, FULL = range(4)
 
 STEPS_PER_BOX = 40
-# After so many boxes, the best whole one is tried although open ones have lower bounds: their bounds may be loose.
-PATIENCE = 4000
 
 
 @inner
@@ -148,32 +148,66 @@ def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
     return best
 
 
+@inner
+def signature_of(model: Record) -> np.uint64:
+    """Equal for spatial mappings that differ only in axes that the memories cannot tell apart."""
+    signature = mix(np.uint64(0), model.drain) ^ np.float64(model.fixed_energy).view(np.uint64)
+    for index in range(model.level_count):
+        level = model.levels[index]
+        signature = mix(signature, 2 * level.copies + level.split_sums)
+        for loop in range(model.loop_count):
+            signature = mix(signature ^ np.float64(level.average[loop]).view(np.uint64), level.full[loop])
+    for loop in range(model.loop_count):
+        signature = mix(signature, model.passes[loop])
+    return signature
+
+
 @kernel
 def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int) -> int:
-    """Put the next promising spatial mapping into `model.factors`, lowest bound first."""
+    """Put the next spatial mapping that passes the screen into `model.factors`, lowest bound first."""
     if search.box_count == 0:
         none = widen(NONE)
         if add_box(model, search, space, none, none, none, none) != NONE:
             search.open_boxes = push(space.open, search.open_boxes, 0.0, widen(0))
-        search.box_count = 1
+        search.box_count, search.impatient_at = 1, search.steps + search.patience
     spare = model.loop_count + 1
     for axis in range(model.axis_count):
         for loop in range(model.loop_count):
             spare = max(spare, int(search.most_allowed[axis, loop]) + 1)
-    impatient_at = search.steps + PATIENCE * STEPS_PER_BOX
     while search.open_boxes + search.whole_boxes > 0:
-        ripe = search.open_boxes == 0 or space.whole[0].key <= space.open[0].key or search.steps > impatient_at
+        if search.steps > step_limit:
+            return PAUSED
+        ripe = search.open_boxes == 0 or space.whole[0].key <= space.open[0].key or search.steps > search.impatient_at
         if search.whole_boxes > 0 and ripe:
             index = pop(space.whole, search.whole_boxes)
             search.whole_boxes -= 1
-            if box_is_worth(search, space.boxes[index]):
-                open_box(model, search, space.boxes, index)
-                take_factors(model, search)
-                bound_unrolling(model, search)
+            box = space.boxes[index]
+            if not box_is_worth(search, box):
+                continue
+            open_box(model, search, space.boxes, index)
+            take_factors(model, search)
+            bound_unrolling(model, search)
+            search.steps += STEPS_PER_BOX
+            signature = signature_of(model)
+            if remember(space.tried, signature, search.first_visit, np.inf) == 0:
+                continue
+            factorize(model, search)
+            measure_room(model, search)
+            to_beat = limit = energy_to_beat(search)
+            if search.stride > 0 and box.energy > 0 and to_beat < np.inf:
+                limit = min(to_beat, box.energy * (1 + search.stride))
+            passes = limit == np.inf or passes_screen(model, search, space.seen, limit)
+            search.impatient_at = search.steps + search.patience
+            if not passes and limit < to_beat:
+                box.energy = box.value = limit
+                search.whole_boxes = push(space.whole, search.whole_boxes, key_of(search, box), index)
+                continue
+            remember(space.tried, signature, search.first_visit, 0.0)
+            search.least_energy, search.least_value = box.energy, box.value
+            if passes:
                 return FOUND
+            search.set_aside = min(search.set_aside, max(box.value, value_of(search, limit, box.latency)))
             continue
-        if search.steps > step_limit:
-            return PAUSED
         index = pop(space.open, search.open_boxes)
         search.open_boxes -= 1
         while index != NONE and box_is_worth(search, space.boxes[index]):
@@ -188,3 +222,5 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
 def resume_unrolling(model: Record, search: Record) -> None:
     """Bound the spatial mapping in `model.factors` again, for another search under it."""
     bound_unrolling(model, search)
+    factorize(model, search)
+    measure_room(model, search)

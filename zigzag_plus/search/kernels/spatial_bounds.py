@@ -159,7 +159,7 @@ def operands_grown_by(model: Record, loop: int) -> int:
 @inner
 def add_scenario(model: Record, search: Record, cycles: float, restless: int, brief: int, longest_run: float) -> None:
     """Lower the bounds to those of one case: `restless` operands have no reuse, and `brief` ones a short run of it."""
-    energy, latency = model.fixed_energy, cycles
+    energy, latency, owed = model.fixed_energy, cycles, search.outer_energy
     for port_index in range(model.port_count):
         port, load = model.ports[port_index], 0.0
         for index in range(port.first, port.end):
@@ -171,9 +171,12 @@ def add_scenario(model: Record, search: Record, cycles: float, restless: int, br
                 share = 1.0 if has(restless, which) else has(brief, which) / longest_run
             # Words are rounded down once per flow.
             word = model.flows[model.port_flows[index]].word_energy * (share < 1)
-            energy += max(bound.energy[AT_REST], share * bound.energy[EVERY_CYCLE] - word)
+            least = max(bound.energy[AT_REST], share * bound.energy[EVERY_CYCLE] - word)
+            energy += least
+            owed -= least * search.rules[low].outer
             load += max(bound.load[AT_REST], share * bound.load[EVERY_CYCLE])
         latency = max(latency, load)
+    energy += max(0.0, owed)
     latency += model.overhead
     search.least_energy = min(search.least_energy, energy)
     search.least_latency = min(search.least_latency, latency)

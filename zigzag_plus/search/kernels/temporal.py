@@ -15,7 +15,7 @@ from zigzag_plus.search.kernels.backward import (
 )
 from zigzag_plus.search.kernels.chains import least_latency, left_of, place_chain
 from zigzag_plus.search.kernels.containers import mix, pop, push, remember
-from zigzag_plus.search.kernels.lattice import build_graph, factorize, lay_out_points
+from zigzag_plus.search.kernels.lattice import build_graph, lay_out_points
 from zigzag_plus.search.kernels.marks import prepare_pricing, price_marks
 from zigzag_plus.search.kernels.objective import promising, value_of
 from zigzag_plus.search.kernels.orders import loops_that_keep_cuts, order_chain
@@ -35,7 +35,6 @@ from zigzag_plus.search.kernels.records import (
     Frontier,
     Lattice,
 )
-from zigzag_plus.search.kernels.screen import passes_screen
 
 STEPS_PER_LABEL = 25
 NODES_PER_SHARE = 500
@@ -242,11 +241,8 @@ def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier,
 
 @kernel
 def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: Frontier, steps: int) -> float:
-    """Search under the spatial mapping that was last bounded; see `explore`. NaN if the arrays are too short."""
-    factorize(model, search)
+    """Search under the spatial mapping that was last taken up; see `explore`. NaN if the arrays are too short."""
     prepare_pricing(model, search)
-    if search.screened and not passes_screen(model, search, frontier.seen):
-        return np.inf
     points = lay_out_points(search)
     if not build_graph(model, search, lattice, points) or not price_marks(model, search, lattice):
         return np.nan

@@ -1,0 +1,160 @@
+"""The least energy of the links above the memories that the whole array shares, whatever the spatial mapping.
+
+Such a memory's tile is each loop cut into a whole number of `parts`, whether or not the unrolling divides the loop.
+More parts never mean less traffic, nor more room. So a box of numbers of parts costs no less than its corner with the
+fewest, and fits only if its corner with the most does. Boxes are halved, cheapest first.
+"""
+
+from itertools import permutations
+from math import inf, prod
+
+import numpy as np
+
+from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
+
+MOST_LEVELS = 6
+BOXES_PER_ROUND = 1000
+STEPS_PER_BOX_AND_LEVEL = 8
+# Boxes this close to a choice of parts that fits are not halved.
+TOLERANCE = 0.005
+
+
+class _OuterLevels:
+    """Numbers of parts are arrays indexed by level, loop and box.
+
+    Outputs enter their first outer level as sums, at full width, unless the level below has `finished` them. That
+    level then counts too, as the first: all its copies hold a tile together, which no loop of the sum may cut.
+    """
+
+    def __init__(self, model: Record, search: Record, indices: list[int], *, finished: bool) -> None:
+        self.model, self.finished = model, finished
+        self.levels = model["levels"][[indices[0] - 1] * finished + indices]
+        below = self.levels[0]
+        copies = prod(search["axis_sizes"][axis] for axis in range(model["axis_count"]) if not below["span"] >> axis & 1)
+        output = model["operands"][OUTPUT]
+        sums = model["memories"][below["memory"]]["capacity"] / min(output["bits"], output["final_bits"])
+        self.most_finished = copies * (1 if below["memory"] == MULTIPLIER else sums)
+        self.operands = model["operands"][self.levels["operand"]]
+        self.sizes = model["sizes"][: model["loop_count"], np.newaxis]
+        loops = np.arange(len(self.sizes))
+        self.touching, self.direct = (self.operands[name][:, None] >> loops & 1 == 1 for name in ("touching", "direct"))
+
+    def repeat_a_loop(self) -> bool:
+        """Whether a loop is in two indices of an operand, whose traffic could then fall with more parts."""
+        places = self.operands["direct_count"] + 2 * self.operands["window_count"]
+        return bool((places != self.touching.sum(axis=1)).any())
+
+    def roots(self) -> tuple[Array, Array, Array]:
+        """One box for each order of the cuts: the fewest parts, the most, and the ranks that the parts must keep.
+
+        A level does best with as few parts as the cut above it if the loop does not touch its operand, and with as many
+        as the cut below it if the loop is a direct index. Such levels share a rank, and so their number of parts.
+        """
+        operands = self.levels["operand"].tolist()
+        orders = sorted(set(permutations(operands)))
+        ranks = np.zeros((*self.touching.shape, len(orders)), np.int8)
+        for box, order in enumerate(orders):
+            waiting = {which: [at for at, own in enumerate(operands) if own == which] for which in operands}
+            rank, tied = np.zeros(len(self.sizes), np.int8), np.zeros(len(self.sizes), bool)
+            for which in order:
+                level = waiting[which].pop()
+                rank += self.touching[level] & ~tied
+                ranks[level, :, box], tied = rank, self.direct[level]
+        hurt = np.where(self.direct[:, :, np.newaxis], 0, ranks).max(axis=0)
+        uncut = ranks[0] * ~self.touching[0, :, np.newaxis] * self.finished
+        return np.where(ranks > hurt, self.sizes, 1.0), np.where(ranks > uncut, self.sizes, 1.0), ranks
+
+    def elements(self, level: int, extents: Array) -> Array:
+        operand, count = self.operands[level], extents[self.direct[level]].prod(axis=0)
+        for outer, inner, stride, dilation, size, _ in operand["windows"][: operand["window_count"]].tolist():
+            repeated = np.maximum(0, extents[inner] - stride) * np.maximum(0, extents[outer] - dilation)
+            count *= np.minimum(size, extents[outer] * extents[inner] - repeated)
+        return count
+
+    def partial_and_bits(self, level: int, parts: Array) -> tuple[Array, Array]:
+        operand = self.operands[level]
+        partial = (parts[level, ~self.touching[level]] > 1).any(axis=0) & (self.levels[level]["operand"] == OUTPUT)
+        return partial, np.where(partial, operand["bits"], min(operand["bits"], operand["final_bits"]))
+
+    def energy(self, parts: Array) -> Array:
+        energy = np.zeros(parts.shape[-1])
+        for level in range(self.finished, len(self.levels)):
+            flows = self.model["flows"][self.levels[level]["first_flow"] : self.levels[level]["end_flow"]]
+            per_bit = flows["word_energy"] / self.model["ports"]["widest"][flows["port"]]
+            partial, bits = self.partial_and_bits(level, parts)
+            moved = parts[level].prod(axis=0) * self.elements(level, self.sizes / parts[level]) * bits
+            # Tiles are rounded up with some slack, and words are rounded down once per flow.
+            energy += moved * np.where(partial, per_bit.sum(), per_bit[~flows["returning"]].sum()) * (1 - 1e-5)
+            energy -= flows["word_energy"].sum()
+        return energy
+
+    def may_fit(self, fewest: Array, most: Array) -> Array:
+        used: dict[int, Array] = {}
+        fits = np.ones(most.shape[-1], bool)
+        for level, (which, memory) in enumerate(self.levels[["operand", "memory"]].tolist()):
+            operand, held = self.operands[level], self.elements(level, np.ceil(self.sizes / most[level]))
+            if level < self.finished:
+                fits &= held <= self.most_finished
+                continue
+            if self.model["memories"][memory]["forces_double"]:
+                held = np.minimum(2 * held, operand["whole"])
+            bits = min(operand["bits"], operand["final_bits"])
+            if which == OUTPUT and level:
+                bits = self.partial_and_bits(level - 1, fewest)[1]
+            elif which == OUTPUT and operand["final_bits"] < operand["bits"]:
+                bits = operand["bits"]
+            used[memory] = used.get(memory, 0) + held * bits
+            fits &= used[memory] <= self.model["memories"][memory]["capacity"]
+        return fits
+
+    def halve(self, fewest: Array, most: Array, ranks: Array) -> tuple[Array, Array, Array]:
+        """Halve each box where it is widest. Of the numbers that give one size of tile, only the least matters."""
+        boxes = np.arange(fewest.shape[-1])
+        level, loop = np.divmod((most / fewest).reshape(-1, len(boxes)).argmax(axis=0), len(self.sizes))
+        size, rank = self.sizes[loop, 0], ranks[level, loop, boxes]
+        extent = np.ceil(size / np.floor(np.sqrt(fewest[level, loop, boxes] * (most[level, loop, boxes] - 1))))
+        raised, lowered, along = fewest.copy(), most.copy(), (slice(None), loop, boxes)
+        lowered[along] = np.minimum(most[along], np.where(ranks[along] <= rank, np.ceil(size / extent), np.inf))
+        raised[along] = np.maximum(fewest[along], np.where(ranks[along] >= rank, np.ceil(size / (extent - 1)), 1))
+        return np.dstack([fewest, raised]), np.dstack([lowered, most]), np.dstack([ranks, ranks])
+
+
+def least_outer_energy(model: Record, search: Record, most_steps: int) -> tuple[float, int]:
+    """The bound that about so many steps prove, and the steps that it took."""
+    indices = np.flatnonzero(search["rules"]["outer"]).tolist()
+    if not 0 < len(indices) <= MOST_LEVELS:
+        return 0.0, 0
+    levels = _OuterLevels(model, search, indices, finished=False)
+    if levels.repeat_a_loop():
+        return 0.0, 0
+    least, steps = _least_energy(levels, inf, most_steps // 2)
+    output = model["operands"][OUTPUT]
+    if levels.levels[0]["operand"] == OUTPUT and output["final_bits"] < output["bits"]:
+        least, more = _least_energy(_OuterLevels(model, search, indices, finished=True), least, most_steps // 2)
+        steps += more
+    return least if 0 < least < inf else 0.0, steps
+
+
+def _least_energy(levels: _OuterLevels, fitting: float, most_steps: int) -> tuple[float, int]:
+    """No more than `fitting`, which falls with each choice of parts that is found to fit."""
+    fewest, most, ranks = levels.roots()
+    # Boxes stay where they are filed. Those that are halved, or of no use, get an infinite bound.
+    steps_per_box = STEPS_PER_BOX_AND_LEVEL * len(levels.levels)
+    room = most_steps // steps_per_box + max(2 * BOXES_PER_ROUND, ranks.shape[-1])
+    filed, bounds = np.empty((room, 3, *ranks.shape[:2]), np.uint32), np.empty(room)
+    count = steps = 0
+    while True:
+        steps += steps_per_box * ranks.shape[-1]
+        energy = levels.energy(fewest)
+        fitting = min(fitting, energy[levels.may_fit(fewest, fewest)].min(initial=np.inf))
+        kept = np.flatnonzero(levels.may_fit(fewest, most) & (energy < fitting))
+        bounds[count : count + len(kept)] = energy[kept]
+        for side, array in enumerate((fewest, most, ranks)):
+            filed[count : count + len(kept), side] = np.moveaxis(array[:, :, kept], 2, 0)
+        count += len(kept)
+        chosen = np.flatnonzero(bounds[:count] * (1 + TOLERANCE) < fitting)
+        if steps >= most_steps or not len(chosen):
+            return float(bounds[:count].min(initial=fitting)), steps
+        chosen = chosen[np.argsort(bounds[chosen], kind="stable")[:BOXES_PER_ROUND]]
+        bounds[chosen] = np.inf
+        fewest, most, ranks = levels.halve(*np.moveaxis(filed[chosen], 0, 3).astype(float, order="C"))
