@@ -171,3 +171,14 @@ def test_swapped_operand_links_swap_the_memories():
     registers = accelerator.levels("I2")[0].name
     held = [[tile.operand for tile in solve(p).cost.tiles if tile.memory == registers] for p in (problem, swapped)]
     assert held == [["W"], ["I"]]
+
+
+def test_mixed_fills_the_rows_that_three_channels_leave_idle():
+    sizes = {"K": 64, "C": 3, "OY": 112, "OX": 112, "FY": 7, "FX": 7}
+    windows = [Window(f"I{axis}", f"O{axis}", f"F{axis}", 2, 1, 224) for axis in "YX"]
+    operands = Operand("O", ("K", "OY", "OX")), Operand("W", ("K", "C", "FY", "FX")), Operand("I", ("C", *windows))
+    layer, accelerator = Layer(LoopNest(tuple(sizes.items()), operands), Precision()), load_accelerator("tpu_like")[0]
+    by_hand = solved(layer, accelerator, spatial=(("D1", (("K", 32),)), ("D2", (("C", 3), ("FY", 7)))))
+    solution = solved(layer, accelerator, mixed=True)
+    assert solution.cost.energy_pj * solution.cost.latency_cycles <= by_hand.lower_bound
+    assert solution.gap < 0.05

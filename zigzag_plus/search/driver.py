@@ -35,7 +35,6 @@ PAUSE_STEPS = 10_000
 # A search that is still among its spatial mappings after so many steps spends up to so many on the outer levels.
 OUTER_AFTER = 1_000_000
 OUTER_STEPS = 2_000_000
-STRIDE = 0.0
 
 
 @dataclass(order=True)
@@ -110,17 +109,17 @@ class Driver:
             if self.unfinished and (balance > 0 or not untried):
                 self._go_deeper(heapq.heappop(self.unfinished), ahead[-1][0] - before)
                 balance -= int(search["steps"]) - before
-            elif self.outer_due and before >= OUTER_AFTER and self.found:
+            elif self.outer_due and self.found and OUTER_AFTER <= before <= ahead[-1][0] - 2 * OUTER_STEPS:
                 self._bound_outer_levels()
             else:
                 untried = self._try_next_unrolling()
                 balance += int(search["steps"]) - before
 
     def _bound_outer_levels(self) -> None:
-        """Find what all spatial mappings must spend above the array, and start on them again with that in their bounds."""
+        """Find what all spatial mappings must spend above the array, and start on them again with that bound."""
         search, self.outer_due = self.search, False
-        search["outer_energy"], steps = least_outer_energy(self.model, search, OUTER_STEPS)
-        fill(search, steps=search["steps"] + steps, box_count=0, open_boxes=0, whole_boxes=0, stride=STRIDE)
+        search["outer_energy"], steps = least_outer_energy(self.encoding, search, OUTER_STEPS)
+        fill(search, steps=search["steps"] + steps, box_count=0, open_boxes=0, whole_boxes=0)
         self._try_next_unrolling()
 
     def _try_next_unrolling(self) -> bool:

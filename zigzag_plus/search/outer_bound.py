@@ -10,6 +10,7 @@ from math import inf, prod
 
 import numpy as np
 
+from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 
 MOST_LEVELS = 6
@@ -26,23 +27,17 @@ class _OuterLevels:
     level then counts too, as the first: all its copies hold a tile together, which no loop of the sum may cut.
     """
 
-    def __init__(self, model: Record, search: Record, indices: list[int], *, finished: bool) -> None:
-        self.model, self.finished = model, finished
+    def __init__(self, encoding: Encoding, indices: list[int], *, finished: bool) -> None:
+        self.model, self.finished = (model := encoding.model), finished
         self.levels = model["levels"][[indices[0] - 1] * finished + indices]
-        below = self.levels[0]
-        copies = prod(search["axis_sizes"][axis] for axis in range(model["axis_count"]) if not below["span"] >> axis & 1)
-        output = model["operands"][OUTPUT]
+        below, output, axes = self.levels[0], model["operands"][OUTPUT], encoding.accelerator.array.axes
+        copies = prod(size for axis, (_, size) in enumerate(axes) if not below["span"] >> axis & 1)
         sums = model["memories"][below["memory"]]["capacity"] / min(output["bits"], output["final_bits"])
         self.most_finished = copies * (1 if below["memory"] == MULTIPLIER else sums)
         self.operands = model["operands"][self.levels["operand"]]
         self.sizes = model["sizes"][: model["loop_count"], np.newaxis]
         loops = np.arange(len(self.sizes))
         self.touching, self.direct = (self.operands[name][:, None] >> loops & 1 == 1 for name in ("touching", "direct"))
-
-    def repeat_a_loop(self) -> bool:
-        """Whether a loop is in two indices of an operand, whose traffic could then fall with more parts."""
-        places = self.operands["direct_count"] + 2 * self.operands["window_count"]
-        return bool((places != self.touching.sum(axis=1)).any())
 
     def roots(self) -> tuple[Array, Array, Array]:
         """One box for each order of the cuts: the fewest parts, the most, and the ranks that the parts must keep.
@@ -119,18 +114,16 @@ class _OuterLevels:
         return np.dstack([fewest, raised]), np.dstack([lowered, most]), np.dstack([ranks, ranks])
 
 
-def least_outer_energy(model: Record, search: Record, most_steps: int) -> tuple[float, int]:
+def least_outer_energy(encoding: Encoding, search: Record, most_steps: int) -> tuple[float, int]:
     """The bound that about so many steps prove, and the steps that it took."""
     indices = np.flatnonzero(search["rules"]["outer"]).tolist()
     if not 0 < len(indices) <= MOST_LEVELS:
         return 0.0, 0
-    levels = _OuterLevels(model, search, indices, finished=False)
-    if levels.repeat_a_loop():
-        return 0.0, 0
+    levels = _OuterLevels(encoding, indices, finished=False)
     least, steps = _least_energy(levels, inf, most_steps // 2)
-    output = model["operands"][OUTPUT]
+    output = encoding.model["operands"][OUTPUT]
     if levels.levels[0]["operand"] == OUTPUT and output["final_bits"] < output["bits"]:
-        least, more = _least_energy(_OuterLevels(model, search, indices, finished=True), least, most_steps // 2)
+        least, more = _least_energy(_OuterLevels(encoding, indices, finished=True), least, most_steps // 2)
         steps += more
     return least if 0 < least < inf else 0.0, steps
 

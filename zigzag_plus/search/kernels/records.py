@@ -108,12 +108,15 @@ WALK = record(
 MAX_WALK = MAX_TEMPORAL + MAX_ORDERED_LOOPS + 2
 
 # One step of the screen's descent. It came by `move`, a slot or an operand's mark, and tries `next_move` next.
-# Of the `spare` energy, so much is `owed` to the outer marks that are still to come.
+# Of the `spare` energy, so much is `owed` to the outer marks that are still to come. The moves tried so far
+# all `need` at least so much. `paid` is the excess of the mark that it came by.
 DESCENT = record(
     point=int,
     left=(int, 3),
     spare=float,
     owed=float,
+    need=float,
+    paid=float,
     sum_bits=float,
     stored=np.uint64,
     move=int,
@@ -165,8 +168,6 @@ SEARCH = record(
     # After `patience` steps without one, the best whole box is tried although open ones have lower bounds.
     patience=int,
     impatient_at=int,
-    # For energy: by what share one screen tries to raise a box's bound. With 0, it goes up to the best at once.
-    stride=float,
     # The least energy of the links above the outer levels, under any spatial mapping.
     outer_energy=float,
     # The temporal mappings allowed.

@@ -1,7 +1,8 @@
 """A quick test of a spatial mapping: is there any chain of marks whose energy could beat the best mapping?
 
 It descends from the innermost tile and gives up on a chain once its marks have used up the energy to spare. Most
-spatial mappings fail among the small tiles, long before their whole lattice would have been priced.
+spatial mappings fail among the small tiles, long before their whole lattice would have been priced. A step that
+failed is remembered with the energy that it would have needed, and is taken again only with more than that to spare.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place
 from zigzag_plus.search.kernels.containers import mix, remember
 from zigzag_plus.search.kernels.lattice import count_points
+from zigzag_plus.search.kernels.objective import value_of
 from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_LATENCY, NONE, TIE
 
 STEPS_PER_TILE = 4
@@ -124,9 +126,11 @@ def try_move(model: Record, search: Record, step: Record, onward: Record) -> boo
         if search.rules[model.operands[which].top - step.left[which]].outer:
             owed = max(0.0, owed - step.mark_excess[which])
         if step.mark_excess[which] + owed > step.spare:
+            step.need = min(step.need, step.mark_excess[which] + owed)
             return False
     onward.move, onward.next_move, onward.point, onward.spare = move, 0, step.point, step.spare
     onward.sum_bits, onward.stored, onward.owed = step.sum_bits, step.stored, owed
+    onward.need, onward.paid = np.inf, 0.0
     for operand in range(3):
         onward.left[operand] = step.left[operand] - (operand == which)
     if which < 0:
@@ -140,7 +144,8 @@ def try_move(model: Record, search: Record, step: Record, onward: Record) -> boo
         model.memories[memory].used += step.mark_bits[which]
     if which == OUTPUT:
         onward.sum_bits = step.mark_sum_bits
-    onward.spare -= step.mark_excess[which]
+    onward.paid = step.mark_excess[which]
+    onward.spare -= onward.paid
     onward.stored = stored_signature(model, search, onward)
     return True
 
@@ -159,15 +164,18 @@ def undo_move(model: Record, search: Record, step: Record, move: int) -> None:
 
 
 @inner
-def passes_screen(model: Record, search: Record, seen: Array, limit: float) -> bool:
-    """False if every temporal mapping under the model's spatial one is above `limit`. Given sizes and cuts are ignored."""
+def passes_screen(model: Record, search: Record, seen: Array) -> bool:
+    """False if no temporal mapping under the model's spatial one is worth finding. Given sizes and cuts are ignored."""
+    limit = energy_to_beat(search)
+    if limit == np.inf:
+        return True
     search.visit += 1
     step = search.descent[0]
     step.point, step.next_move, step.move, step.spare = 0, 0, NONE, limit - search.compulsory_energy
     owed = search.outer_energy
     for index in range(model.level_count):
         owed -= search.rules[index].least_energy * search.rules[index].outer
-    step.owed = max(0.0, owed)
+    step.owed, step.need = max(0.0, owed), np.inf
     step.sum_bits = model.levels[model.operands[OUTPUT].bottom].bits
     for which in range(3):
         step.left[which] = search.marks[which]
@@ -181,14 +189,23 @@ def passes_screen(model: Record, search: Record, seen: Array, limit: float) -> b
         if step.next_move == search.slot_count + 3:
             depth -= 1
             if depth >= 0:
-                undo_move(model, search, search.descent[depth], step.move)
+                before = search.descent[depth]
+                remember(seen, mix(step.stored, float(step.point)), search.visit, -max(step.need, step.spare))
+                before.need = min(before.need, step.paid + step.need)
+                undo_move(model, search, before, step.move)
         elif try_move(model, search, step, onward):
             if onward.left[0] + onward.left[1] + onward.left[2] == 0 or search.steps > give_up:
                 return True
-            if remember(seen, mix(onward.stored, float(onward.point)), search.visit, -onward.spare) > -onward.spare:
+            signature = mix(onward.stored, float(onward.point))
+            need = -remember(seen, signature, search.visit, np.inf)
+            if need < onward.spare:
                 search.steps += STEPS_PER_TILE
                 if price_next_marks(model, search, onward):
                     depth += 1
                     continue
+                need = np.inf
+                remember(seen, signature, search.visit, -need)
+            step.need = min(step.need, onward.paid + need)
             undo_move(model, search, step, onward.move)
+    search.set_aside = min(search.set_aside, max(search.least_value, value_of(search, limit, search.least_latency)))
     return False

@@ -6,9 +6,9 @@ from zigzag_plus.cost.jit import inner, kernel, widen
 from zigzag_plus.cost.kernels.records import Array, Record
 from zigzag_plus.search.kernels.containers import mix, pop, push, remember
 from zigzag_plus.search.kernels.lattice import factorize
-from zigzag_plus.search.kernels.objective import tiebreak_of, value_of, worth_exploring
+from zigzag_plus.search.kernels.objective import tiebreak_of, worth_exploring
 from zigzag_plus.search.kernels.records import NONE, Boxes
-from zigzag_plus.search.kernels.screen import energy_to_beat, measure_room, passes_screen
+from zigzag_plus.search.kernels.screen import measure_room, passes_screen
 from zigzag_plus.search.kernels.spatial_bounds import bound_box, bound_unrolling
 
 FOUND, EXHAUSTED, PAUSED, FULL = range(4)
@@ -181,32 +181,20 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
         if search.whole_boxes > 0 and ripe:
             index = pop(space.whole, search.whole_boxes)
             search.whole_boxes -= 1
-            box = space.boxes[index]
-            if not box_is_worth(search, box):
+            if not box_is_worth(search, space.boxes[index]):
                 continue
             open_box(model, search, space.boxes, index)
             take_factors(model, search)
             bound_unrolling(model, search)
             search.steps += STEPS_PER_BOX
-            signature = signature_of(model)
-            if remember(space.tried, signature, search.first_visit, np.inf) == 0:
+            if remember(space.tried, signature_of(model), search.first_visit, 0.0) == 0:
                 continue
             factorize(model, search)
             measure_room(model, search)
-            to_beat = limit = energy_to_beat(search)
-            if search.stride > 0 and box.energy > 0 and to_beat < np.inf:
-                limit = min(to_beat, box.energy * (1 + search.stride))
-            passes = limit == np.inf or passes_screen(model, search, space.seen, limit)
+            passes = passes_screen(model, search, space.seen)
             search.impatient_at = search.steps + search.patience
-            if not passes and limit < to_beat:
-                box.energy = box.value = limit
-                search.whole_boxes = push(space.whole, search.whole_boxes, key_of(search, box), index)
-                continue
-            remember(space.tried, signature, search.first_visit, 0.0)
-            search.least_energy, search.least_value = box.energy, box.value
             if passes:
                 return FOUND
-            search.set_aside = min(search.set_aside, max(box.value, value_of(search, limit, box.latency)))
             continue
         index = pop(space.open, search.open_boxes)
         search.open_boxes -= 1
