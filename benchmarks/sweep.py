@@ -26,12 +26,12 @@ SIDES = [8, 12, 16, 24, 32, 48, 64, 96, 128, 256]
 THOUSAND = {
     "operational_array.sizes.D1": SIDES,
     "operational_array.sizes.D2": SIDES,
-    "memories.unified_buffer.size": {"from": "16 KiB", "to": "8 MiB", "factor": 2},
+    "memories.sram_2MB.size": {"from": "16 KiB", "to": "8 MiB", "factor": 2},
 }
 MILLION = {
     "operational_array.sizes.D1": {"from": 8, "to": 107},
     "operational_array.sizes.D2": {"from": 8, "to": 107},
-    "memories.unified_buffer.size": {"from": "64 KiB", "to": "6400 KiB", "step": "64 KiB"},
+    "memories.sram_2MB.size": {"from": "64 KiB", "to": "6400 KiB", "step": "64 KiB"},
 }
 
 

@@ -51,7 +51,7 @@ memories:
       - {name: w_port_1, type: write, bandwidth_min: 8, bandwidth_max: 32, allocation: ["O, fl"]}
       - {name: rw_port_1, type: read_write, bandwidth_min: 8, bandwidth_max: 32, allocation: ["O, th", "O, fh"]}
 
-  unified_buffer:
+  sram_2MB:
     size: 2 MiB                  # inputs and outputs must fit in it together
     r_cost: 320
     w_cost: 320

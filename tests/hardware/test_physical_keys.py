@@ -15,7 +15,7 @@ from zigzag_plus.hardware.estimates import estimate_memory
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.network.physical import physical_of
 
-ARRAY, BUFFER = "operational_array.", "memories.unified_buffer."
+ARRAY, BUFFER = "operational_array.", "memories.sram_2MB."
 
 
 def edited(name, changes):
@@ -102,12 +102,12 @@ def test_area_counts_every_copy_and_names_what_it_leaves_out():
     unit = {"lanes": 8, "unit_energy": 1, "unit_area": 0.01}
     area = area_of(load_accelerator(edited("tpu_like", {"vector_unit": unit, BUFFER + "area": None}))[0])
     assert area.total_mm2 == pytest.approx(1024 * 0.0005 + 8 * 0.01 + 1024 * 0.000558 + 32 * 0.00189)
-    assert area.unstated == ("unified_buffer",)
+    assert area.unstated == ("sram_2MB",)
 
 
 def test_placeholder_areas_are_pointed_out():
     area = describe(edited("tpu_like", {ARRAY + "unit_area": 1, BUFFER + "area": 0, "memories.dram.area": 0}))["area"]
-    assert area["caveats"] == ["the area of unified_buffer is stated as 0", "`unit_area` is 1, which is hardly in mm²"]
+    assert area["caveats"] == ["the area of sram_2MB is stated as 0", "`unit_area` is 1, which is hardly in mm²"]
 
 
 def test_no_stated_area_is_not_an_area_of_zero():

@@ -60,7 +60,7 @@ def old_chip(**keys):
     flows = [{"fh": "w_port_1", "tl": "r_port_1"}, {"fl": "w_port_1", "th": "r_port_1"}]
     flows[1] |= flows[0]
     keys = {"r_bw": 512, "w_bw": 512, "ports": flows, **keys}
-    return chip(**{f"unified_buffer__{key}": value for key, value in keys.items()})
+    return chip(**{f"sram_2MB__{key}": value for key, value in keys.items()})
 
 
 def macro_chip(**changes):
@@ -75,14 +75,14 @@ def conv(*shapes, **attributes):
     return one_node("Conv", *shapes, **attributes)
 
 
-ESTIMATED = {"unified_buffer__auto_cost_extraction": True}
+ESTIMATED = {"sram_2MB__auto_cost_extraction": True}
 SHARED = [{"fh": "rw_port_1", "tl": "rw_port_1"}, dict.fromkeys(("fh", "tl", "fl", "th"), "rw_port_1")]
 WIDE = lint_cases.onnx.ModelProto.FromString(CONV.SerializeToString())
 lint_cases.add_attribute(WIDE.graph.node[0], "weight_size", 0)
 CASES = {
     "HW001": {"accelerator": chip(dram__size="much")},
     "HW002": {"accelerator": chip(weight_registers__ports__1=None)},
-    "HW003": {"accelerator": chip(unified_buffer__size="256 B")},
+    "HW003": {"accelerator": chip(sram_2MB__size="256 B")},
     "HW004": {"accelerator": chip(weight_registers__ports__0__type="write")},
     "HW005": {"accelerator": chip(weight_registers=None, dram=None)},
     "HW006": {"accelerator": chip(accumulators__served_dimensions=["D3"])},
@@ -99,15 +99,15 @@ CASES = {
     "HW050": {"accelerator": old_chip(r_port=2, w_port=1, rw_port=0)},
     "HW051": {"accelerator": old_chip(min_r_granularity=1024)},
     "HW052": {"accelerator": old_chip(w_bw=256, ports=SHARED)},
-    "HW053": {"accelerator": chip(unified_buffer__r_bw=64)},
+    "HW053": {"accelerator": chip(sram_2MB__r_bw=64)},
     "HW054": {"accelerator": old_chip(ports=[{"tl": "rw_port_1"}, SHARED[1]])},
     "HW060": {"accelerator": chip(**ESTIMATED)},
-    "HW061": {"accelerator": chip(**ESTIMATED, unified_buffer__size="2 GiB")},
+    "HW061": {"accelerator": chip(**ESTIMATED, sram_2MB__size="2 GiB")},
     "HW062": {"accelerator": chip(dram__auto_cost_extraction=True, dram__mem_type="dram")},
     "HW063": {"accelerator": macro_chip(operational_array__unit_area=1)},
     "HW064": {"accelerator": macro_chip(technology_nm=45)},
     "HW065": {"accelerator": chip(accumulators__auto_cost_extraction=True, accumulators__ports__0__bandwidth_max=16)},
-    "HW066": {"accelerator": macro_chip(accumulators=None, unified_buffer=None, dram=None)},
+    "HW066": {"accelerator": macro_chip(accumulators=None, sram_2MB=None, dram=None)},
     "MAP001": entry(spatial_mapping={"D1": ["K, many"]}),
     "MAP002": {"mapping": [ENTRY, {"name": "default"}]},
     "MAP003": entry(memory_operand_links={"W": "I1"}),
@@ -178,7 +178,7 @@ def test_the_precision_decides_whether_a_register_is_too_narrow():
 
 
 def test_a_port_at_the_array_that_is_far_too_narrow():
-    narrow = chip(unified_buffer__ports__0__bandwidth_min=32, unified_buffer__ports__0__bandwidth_max=32)
+    narrow = chip(sram_2MB__ports__0__bandwidth_min=32, sram_2MB__ports__0__bandwidth_max=32)
     assert "take 256" in found(accelerator=narrow)["HW013"].message
 
 

@@ -30,7 +30,7 @@ def homes(result):
 @pytest.mark.parametrize(
     ("model", "accelerator", "options"),
     [
-        ("resnet18", chip("tpu_like", "unified_buffer", "300 KiB"), {}),
+        ("resnet18", chip("tpu_like", "sram_2MB", "300 KiB"), {}),
         ("resnet18", "gemm_core", {"objective": "latency", "even": True}),
         ("mobilenetv2", "gemm_core", {"objective": "energy", "keep_weights": True}),
         ("early_exit", "tpu_like", {"precision": "I=16,O=32,O_final=16"}),
@@ -87,7 +87,7 @@ def inner():
 
 def test_a_pin_holds_and_the_rest_is_searched(inner):
     found = homes(run("small_cnn", "tpu_like", pinned(**{inner[0]: "dram"})))
-    assert [found[name] for name in inner] == ["dram", "unified_buffer"]
+    assert [found[name] for name in inner] == ["dram", "sram_2MB"]
 
 
 def test_pins_that_cannot_hold_are_refused_or_pointed_out(inner):
@@ -97,15 +97,15 @@ def test_pins_that_cannot_hold_are_refused_or_pointed_out(inner):
         run("small_cnn", "tpu_like", pinned(**{inner[0]: "drum"}))
     (unknown,) = run("small_cnn", "tpu_like", pinned(**{inner[0] + "x": "dram"})).diagnostics
     assert (unknown.code, f"`{inner[0]}`?" in unknown.message) == ("PLAN003", True)
-    off = run("small_cnn", "tpu_like", pinned(**{inner[0]: "unified_buffer"}), memory_plan=False)
+    off = run("small_cnn", "tpu_like", pinned(**{inner[0]: "sram_2MB"}), memory_plan=False)
     assert ([found.code for found in off.diagnostics], off.memory_plan.on_chip) == (["PLAN002"], frozenset())
 
 
 def test_pins_that_crowd_a_step_are_refused():
     roomy = run("resnet18", "tpu_like")
-    residency = dict.fromkeys(roomy.memory_plan.on_chip, "unified_buffer")
+    residency = dict.fromkeys(roomy.memory_plan.on_chip, "sram_2MB")
     with pytest.raises(ZigzagPlusError, match="`residency` leaves no room for `maxpool`"):
-        run("resnet18", chip("tpu_like", "unified_buffer", "800 KiB"), pinned(**residency))
+        run("resnet18", chip("tpu_like", "sram_2MB", "800 KiB"), pinned(**residency))
 
 
 def test_given_cuts_keep_a_tensor_on_top(inner):

@@ -13,7 +13,7 @@ import zigzag_plus
 from zigzag_plus import Pipeline, Stage, keys
 from zigzag_plus.report.sweep_folder import run_sweep
 
-SIZE = "memories.unified_buffer.size"
+SIZE = "memories.sram_2MB.size"
 ARRAY = "operational_array.sizes"
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(zigzag_plus.__file__).parents[1])}
 

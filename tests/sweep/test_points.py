@@ -70,7 +70,7 @@ def test_run_gives_the_figures_of_each_point(accelerator, parameters):
 
 
 def test_costs_follow_size_and_width_by_the_ratio_of_the_estimates():
-    design = design_of({SIZE: "8 MiB", "memories.unified_buffer.ports.*.bandwidth_max": 32})
+    design = design_of({SIZE: "8 MiB", "memories.sram_2MB.ports.*.bandwidth_max": 32})
     old, new = estimate_memory(2**24, 512), estimate_memory(2**26, 32)
     buffer = design.accelerator.memories[2]
     assert [buffer.r_cost, buffer.w_cost, buffer.area] == pytest.approx(
@@ -84,7 +84,7 @@ def test_what_the_user_states_is_not_rescaled():
     for rescale in (False, ["accumulators"]):
         buffer = design_of({SIZE: "8 MiB"}, rescale=rescale).accelerator.memories[2]
         assert (buffer.r_cost, buffer.area) == (320, 6.98)
-    buffer = design_of({SIZE: "8 MiB", "memories.unified_buffer.r_cost": 1}).accelerator.memories[2]
+    buffer = design_of({SIZE: "8 MiB", "memories.sram_2MB.r_cost": 1}).accelerator.memories[2]
     assert buffer.r_cost == 1
     assert buffer.w_cost > 320
 

@@ -14,6 +14,7 @@ from zigzag_plus.cli import binding_options as binding
 from zigzag_plus.cli import input_files as files
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import bundled, resolve
+from zigzag_plus.core.text import printable
 
 if TYPE_CHECKING:
     from zigzag_plus.lint import Report
@@ -127,7 +128,6 @@ def _show_report(report: "Report", saved: Path | None, *, diff: bool, as_json: b
 
 
 def _printable(lines: list[str]) -> Iterator[str]:
-    from zigzag_plus.report.text import printable
 
     return map(printable, lines)
 

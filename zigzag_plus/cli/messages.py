@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 
 from zigzag_plus.core.diagnostics import Diagnostic
+from zigzag_plus.core.text import printable
 
 
 def tell_findings(diagnostics: Iterable[Diagnostic]) -> None:
@@ -12,6 +13,5 @@ def tell_findings(diagnostics: Iterable[Diagnostic]) -> None:
 
 
 def tell(kind: str, message: str) -> None:
-    from zigzag_plus.report.text import printable
 
     print(f"{kind}: " + "\n".join(printable(line) for line in message.split("\n")), file=sys.stderr)

@@ -12,8 +12,8 @@ def report(
 ) -> None:
     """Make report.html again from the results in a folder, and print its path."""
     # Imported here, so that --help and wrong usage answer at once.
+    from zigzag_plus.core.text import printable
     from zigzag_plus.report.remake import remake_report
-    from zigzag_plus.report.text import printable
 
     print(printable(str(remake_report(folder))))
     # A closed pipe must show here, where Typer handles it, and not as Python exits.

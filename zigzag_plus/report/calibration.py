@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from zigzag_plus.core.text import printable
 from zigzag_plus.core.yaml_text import yaml_text
-from zigzag_plus.report.text import counted, cycles, printable
+from zigzag_plus.report.text import counted, cycles
 
 _TITLES = {"before": "before", "after": "after", "cross_validated": "cross-validated"}
 _WORST_SHOWN = 3

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from zigzag_plus.core.text import printable
 from zigzag_plus.core.units import format_bits
-from zigzag_plus.report.text import printable
 
 _KINDS = {
     "multipliers": "multipliers",

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from zigzag_plus.core.text import printable
 from zigzag_plus.core.units import format_bits
 from zigzag_plus.report.run_document import OPERANDS, Plain
-from zigzag_plus.report.text import counted, percent, printable
+from zigzag_plus.report.text import counted, percent
 
 _INDENT = "  "
 

@@ -11,8 +11,8 @@ import jinja2
 from markupsafe import Markup
 
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.text import printable
 from zigzag_plus.report.charts.figure import Figure
-from zigzag_plus.report.text import printable
 
 
 class Cell(NamedTuple):

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from zigzag_plus.core.text import printable
 from zigzag_plus.core.yaml_text import yaml_text
-from zigzag_plus.report.text import printable
 from zigzag_plus.sweep.result import SweepResult
 from zigzag_plus.sweep.values import label_of
 

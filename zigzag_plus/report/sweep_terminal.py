@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 from rich.cells import cell_len
 
+from zigzag_plus.core.text import printable
 from zigzag_plus.core.units import format_energy
 from zigzag_plus.report import text
 from zigzag_plus.sweep.result import Row, SweepResult
@@ -20,7 +21,7 @@ _WIDEST_VALUE = 32
 
 def print_sweep(result: SweepResult, folder: Path, file: TextIO) -> None:
     for line in _lines(result, folder):
-        print(text.printable(line), file=file)
+        print(printable(line), file=file)
 
 
 def _lines(result: SweepResult, folder: Path) -> Iterator[str]:
@@ -98,7 +99,7 @@ def _cut(label: str) -> str:
 
 def _aligned(table: Iterable[list[str]]) -> Iterator[str]:
     """Without the columns that have only a heading."""
-    columns = [[text.printable(cell) for cell in column] for column in zip(*table, strict=True) if any(column[1:])]
+    columns = [[printable(cell) for cell in column] for column in zip(*table, strict=True) if any(column[1:])]
     widths = [max(map(cell_len, column)) for column in columns]
     for row in zip(*columns, strict=True):
         yield "  ".join(" " * (width - cell_len(cell)) + cell for cell, width in zip(row, widths, strict=True))

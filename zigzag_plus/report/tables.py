@@ -2,6 +2,7 @@
 
 from math import fsum
 
+from zigzag_plus.core.text import printable
 from zigzag_plus.core.units import format_count, format_energy
 from zigzag_plus.report import text
 from zigzag_plus.report.run_document import Plain, Run
@@ -25,14 +26,14 @@ def without_idle_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
 def layer_row(layer: Plain) -> dict[str, str]:
     mapped = layer["kind"] == "mapped"
     return {
-        "Layer": text.printable(layer["name"]),
+        "Layer": printable(layer["name"]),
         "Branch": str(layer["branch"]),
         "Runs": f"{layer['repeats']:,}",
         **_figures(layer),
         **({} if mapped else {"MACs": "streamed"}),
         "Use": text.percent(layer["array"]["utilization"]) if mapped else "",
         "Gap": text.gap(layer["search"]["network_gap"]) if mapped else "",
-        "Bottleneck": text.printable(layer["bottleneck"]),
+        "Bottleneck": printable(layer["bottleneck"]),
     }
 
 
@@ -46,7 +47,7 @@ def operator_rows(run: Run) -> list[dict[str, str]]:
     rows = {operator: {figure: sums[figure][operator] for figure in _FIGURES} for operator in sums["macs"]}
     return [
         {
-            "Operator": text.printable(operator),
+            "Operator": printable(operator),
             "Layers": f"{sum(layer['op_type'] == operator for layer in run.costed):,}",
             **_figures(row),
             "Of energy": text.share(row["energy_pj"], run.totals["energy_pj"]),
@@ -67,7 +68,7 @@ def branch_rows(run: Run) -> list[dict[str, str]]:
     keys = {"Branch": "id", "In": "parent", "If": "if", "Arm": "arm"}
     rows = [
         {
-            **{heading: text.printable(str(row[key])) for heading, key in keys.items()},
+            **{heading: printable(str(row[key])) for heading, key in keys.items()},
             "Probability": "" if row["probability"] is None else f"{row['probability']:.6g}",
             **_figures(row),
         }

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import suggest
-from zigzag_plus.core.text import some_names
+from zigzag_plus.core.text import printable, some_names
 from zigzag_plus.network.layer_result import MappedLayer
 from zigzag_plus.network.left_out import count_by_operator
 from zigzag_plus.network.result import Result
@@ -74,7 +74,7 @@ def print_result(result: Result, shown: Sequence[MappedLayer] | None, file: Text
 
 def _say(console: Console, line: str = "", style: str = "") -> None:
     """Broken between words on a screen, and one line in a pipe."""
-    lines = [text.printable(line)]
+    lines = [printable(line)]
     if console.is_terminal:
         lines = textwrap.wrap(lines[0], max(console.width, 20), subsequent_indent="    ", break_on_hyphens=False)
     console.print(Text("\n".join(lines), style), soft_wrap=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from zigzag_plus.core.text import printable as printable
+from zigzag_plus.core.text import printable
 from zigzag_plus.core.units import format_bits, format_energy
 
 OBJECTIVE_NAMES = {"edp": "energy-delay product", "energy": "energy", "latency": "latency"}

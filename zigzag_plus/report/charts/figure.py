@@ -6,7 +6,7 @@ from html import escape
 from math import log10
 from typing import Any, NamedTuple
 
-from zigzag_plus.report.text import printable
+from zigzag_plus.core.text import printable
 
 Plot = dict[str, Any]
 
