@@ -32,7 +32,7 @@ GROWTH = 4
 PATIENCE = 160_000
 # The walk through the spatial mappings hands back after so many steps.
 PAUSE_STEPS = 10_000
-# A search that is still among its spatial mappings after so many steps spends up to so many on the outer levels.
+# A search for energy that is still among its spatial mappings after so many steps spends so many on the outer levels.
 OUTER_AFTER = 1_000_000
 OUTER_STEPS = 2_000_000
 
@@ -62,7 +62,7 @@ class Driver:
         fill(self.search, phase_count=len(self.lattice.phases), set_aside=inf, first_visit=WORKSPACE.visits)
         self.unfinished: list[_Unfinished] = []
         self.steps = 0
-        self.outer_due = problem.objective == "energy"
+        self.outer_due = problem.objective == "energy" and not problem.cycle_pj
 
     @property
     def found(self) -> bool:
