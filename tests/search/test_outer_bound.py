@@ -54,14 +54,22 @@ def test_no_mapping_spends_less_above_the_array(seed):
     assert sum(check_bound(rng) for _ in range(50)) >= 3
 
 
-def test_the_bound_sees_what_a_small_buffer_costs():
+def product(*sizes):
     entry = {"operator_type": "Gemm", "equation": "O[d][k]+=I[d][c]*W[c][k]", "loop_dims": ["D", "C", "K"]}
     precision = {"W": 8, "I": 8, "O": 16, "O_final": 8}
-    layer = layer_from_entry(entry | {"loop_sizes": [1024, 1024, 1024], "operand_precision": precision})
-    problem = Problem(layer, load_accelerator("eyeriss_like")[0], objective="energy")
+    return layer_from_entry(entry | {"loop_sizes": list(sizes), "operand_precision": precision})
+
+
+def test_the_bound_sees_what_a_small_buffer_costs():
+    problem = Problem(product(1024, 1024, 1024), load_accelerator("eyeriss_like")[0], objective="energy")
     bound, spent = bound_and_least_seen(problem, [solve(problem).mapping], 1_000_000)
     each_element_once = 3 * 1024**2 * 8 * (1280 + 80) / 128
     assert 2.5 * each_element_once < bound <= spent
+
+
+def test_a_very_large_product_is_proved_in_few_steps():
+    problem = Problem(product(4096, 4096, 11008), load_accelerator("eyeriss_like")[0], objective="energy")
+    assert solve(replace(problem, most_steps=6_000_000)).gap == 0
 
 
 @pytest.mark.parametrize("kind", ["open", "mixed", "ordering", "cuts"])

@@ -21,7 +21,7 @@ from zigzag_plus.search.workspace import MAX_POINTS, WORKSPACE
 Schedule = tuple[tuple[int, float], ...]
 SCHEDULE: Schedule = ((2_000_000, 0), (4_000_000, 0.0009), (6_000_000, 0.004), (10_000_000, 0.009), (15_000_000, 0.019))
 ENERGY_SCHEDULE: Schedule = ((200_000_000, 0.0),)
-MIXED_ENERGY_SCHEDULE: Schedule = ((30_000_000, 0.0),)
+MIXED_ENERGY_SCHEDULE: Schedule = ((60_000_000, 0.0),)
 ROUGH_SCHEDULE: Schedule = ((50_000, 0.03), (200_000, 0.08))
 # Mappings that only tie with the best are explored for this long.
 TIE_STEPS = 100_000
