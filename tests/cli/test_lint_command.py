@@ -24,7 +24,7 @@ def test_errors_come_first_and_set_the_status(command):
     assert (status, err) == (1, "")
     assert out.startswith("error: graph:node/4(SoftMax): opset 18 has no operator SoftMax. Did you mean Softmax?")
     assert out.endswith("net.onnx: 1 error, 1 note. --fix mends 1.\n")
-    assert command("lint", "net.onnx", "--ignore", "unregistered-op")[0] == 0
+    assert command("lint", "net.onnx", "--ignore", "operator-not-in-opset")[0] == 0
 
 
 def test_json_is_alone_on_standard_output(command):

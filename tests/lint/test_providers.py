@@ -81,7 +81,7 @@ def test_a_faulty_provider_is_refused(provider, diagnose, rules, words):
     ("options", "expected"),
     [
         ({"select": ["SIM"]}, {"SIM002", "SIM003"}),
-        ({"select": "onnx001,unused-node"}, {"ONNX001", "SIM003"}),
+        ({"select": "onnx001,dead-node"}, {"ONNX001", "SIM003"}),
         ({"select": ["unused"], "ignore": ["SIM003"]}, {"SIM002"}),
         ({"ignore": ["ALL"]}, set()),
     ],

@@ -1,5 +1,5 @@
 - code: ONNX001
-  name: empty-graph-name
+  name: unnamed-graph
   category: spec
   severity: error
   message: the graph has no name.
@@ -10,7 +10,7 @@
   fixable: true
 
 - code: ONNX002
-  name: empty-initializer-name
+  name: unnamed-initializer
   category: spec
   severity: error
   message: an initializer has no name.
@@ -21,7 +21,7 @@
   fixable: true
 
 - code: ONNX003
-  name: unsorted-graph-nodes
+  name: node-before-its-input
   category: spec
   severity: error
   message: a node stands before one whose output it reads.
@@ -32,7 +32,7 @@
   fixable: true
 
 - code: ONNX004
-  name: unknown-node-input
+  name: input-from-nowhere
   category: spec
   severity: error
   message: a node reads a value that nothing gives.
@@ -42,16 +42,16 @@
     was deleted or an output renamed.
 
 - code: ONNX005
-  name: experimental-op
+  name: operator-experimental
   category: spec
   severity: warning
-  message: a node has an experimental operator.
+  message: a node's operator was only ever a trial in ONNX.
   suggestion: Export the model again, with standard operators.
   explanation: >-
     Operators such as ImageScaler and ATen never had a version. Few runtimes have them, and no shape follows from them.
 
 - code: ONNX006
-  name: duplicate-value-name
+  name: values-share-name
   category: spec
   severity: error
   message: values of one graph share a name.
@@ -62,7 +62,7 @@
   fixable: true
 
 - code: ONNX007
-  name: graph-output-not-produced
+  name: output-from-nowhere
   category: spec
   severity: error
   message: an output of a graph is not made in it.
@@ -73,7 +73,7 @@
   fixable: true
 
 - code: ONNX008
-  name: graph-ssa-violation
+  name: name-assigned-twice
   category: spec
   severity: error
   message: a name is assigned more than once.
@@ -84,7 +84,7 @@
   fixable: true
 
 - code: ONNX009
-  name: initializer-name-conflict
+  name: input-hides-initializer
   category: spec
   severity: error
   message: an input of a subgraph has the name of an initializer around it.
@@ -92,7 +92,7 @@
   explanation: Within the subgraph the name could mean either, and runtimes do not agree on which.
 
 - code: ONNX010
-  name: invalid-ir-version
+  name: no-ir-version
   category: spec
   severity: error
   message: the model has no valid IR version.
@@ -100,7 +100,7 @@
   explanation: The IR version tells a reader which fields and rules the file has. It starts at 1.
 
 - code: ONNX011
-  name: ir-version-too-new
+  name: ir-version-ahead
   category: spec
   severity: warning
   message: the IR version is newer than the installed onnx.
@@ -108,7 +108,7 @@
   explanation: The file may have fields that the installed onnx does not know, and that are not checked.
 
 - code: ONNX012
-  name: duplicate-metadata-keys
+  name: metadata-key-repeated
   category: spec
   severity: error
   message: a key of the model's metadata is repeated.
@@ -117,7 +117,7 @@
     `metadata_props` is a list that stands for a dictionary, so all values of a key but one are lost on its readers.
 
 - code: ONNX013
-  name: missing-default-opset
+  name: no-standard-opset
   category: spec
   severity: error
   message: the model imports no opset of ONNX's own domain.
@@ -127,7 +127,7 @@
     if the model has only operators of other domains.
 
 - code: ONNX014
-  name: unexpected-opset-import
+  name: opsets-before-ir-3
   category: spec
   severity: error
   message: a model of IR version 1 or 2 imports opsets.
@@ -135,17 +135,17 @@
   explanation: Opsets came with IR version 3.
 
 - code: ONNX015
-  name: missing-opset-for-domain
+  name: domain-not-imported
   category: spec
   severity: error
-  message: no opset is imported for a node's domain.
+  message: nothing says which version of a node's domain is meant.
   suggestion: Add the domain to `opset_import`.
   explanation: >-
     A model, and each of its functions, lists the domains that its nodes use. The first node of the domain in each graph
     is reported.
 
 - code: ONNX016
-  name: deprecated-op
+  name: operator-deprecated
   category: spec
   severity: warning
   message: a node's operator is deprecated.
@@ -154,7 +154,7 @@
     ONNX has withdrawn the operator at this opset, as Resize replaced Upsample and ScatterElements replaced Scatter.
 
 - code: ONNX017
-  name: unregistered-op
+  name: operator-not-in-opset
   category: spec
   severity: error
   message: a node's operator is not in its opset.
@@ -162,7 +162,7 @@
   explanation: Only ONNX's own domains are checked, as the operators of others are not known.
 
 - code: ONNX018
-  name: missing-value-type
+  name: untyped-value
   category: spec
   severity: info
   message: a value has no stated type.
@@ -173,7 +173,7 @@
   enabled: false
 
 - code: ONNX019
-  name: undefined-value-dtype
+  name: value-without-element-type
   category: spec
   severity: error
   message: a value's element type is undefined.
@@ -181,7 +181,7 @@
   explanation: The element type is 0, which stands for none, or a number that the installed onnx does not know.
 
 - code: ONNX020
-  name: undefined-tensor-dtype
+  name: tensor-without-element-type
   category: spec
   severity: error
   message: the element type of a stored tensor is undefined.
@@ -189,7 +189,7 @@
   explanation: Without an element type, the tensor's data cannot be read or even sized.
 
 - code: ONNX021
-  name: external-tensor-absolute-path
+  name: weights-path-absolute
   category: spec
   severity: error
   message: external weights have an absolute path.
@@ -197,7 +197,7 @@
   explanation: A model with an absolute path works on one machine, and runtimes refuse it. The file is not looked at.
 
 - code: ONNX022
-  name: external-tensor-empty-location
+  name: weights-path-empty
   category: spec
   severity: error
   message: an external tensor names no file.
@@ -206,7 +206,7 @@
     A tensor that is marked as external must say where its data is, even if that file is not shared with the model.
 
 - code: ONNX023
-  name: external-tensor-outside-model-dir
+  name: weights-path-leaves-folder
   category: spec
   severity: error
   message: the path of external weights leaves the model's folder.
@@ -214,7 +214,7 @@
   explanation: Runtimes refuse a path with `..`, through which a model could read any file. The file is not looked at.
 
 - code: ONNX024
-  name: external-tensor-inaccessible
+  name: weights-absent
   category: spec
   severity: info
   message: the file of external weights is absent.
@@ -222,7 +222,7 @@
   explanation: Costs follow from shapes alone, so a model may be shared without its weights.
 
 - code: ONNX025
-  name: external-tensor-not-file
+  name: weights-path-is-no-file
   category: spec
   severity: error
   message: the path of external weights is not that of a file.
@@ -232,7 +232,7 @@
     load.
 
 - code: ONNX026
-  name: function-empty-name
+  name: unnamed-function
   category: spec
   severity: error
   message: a function has no name.
@@ -240,7 +240,7 @@
   explanation: A node calls a local function by its domain and name.
 
 - code: ONNX027
-  name: function-missing-domain
+  name: function-without-domain
   category: spec
   severity: error
   message: a function has no domain.
@@ -248,7 +248,7 @@
   explanation: The empty domain is ONNX's, where the function may clash with a standard operator.
 
 - code: ONNX028
-  name: function-duplicate-inputs
+  name: function-input-repeated
   category: spec
   severity: error
   message: inputs of a function share a name.
@@ -256,7 +256,7 @@
   explanation: The function's nodes cannot tell the arguments apart.
 
 - code: ONNX029
-  name: function-duplicate-outputs
+  name: function-output-repeated
   category: spec
   severity: error
   message: a function lists an output twice.
@@ -265,7 +265,7 @@
   fixable: true
 
 - code: ONNX030
-  name: function-duplicate-attributes
+  name: function-attribute-repeated
   category: spec
   severity: error
   message: a function declares an attribute twice.
@@ -275,7 +275,7 @@
     together.
 
 - code: ONNX031
-  name: unsorted-function-nodes
+  name: function-node-before-its-input
   category: spec
   severity: error
   message: a node of a function stands before one whose output it reads.
@@ -284,7 +284,7 @@
   fixable: true
 
 - code: ONNX032
-  name: function-ssa-violation
+  name: function-name-assigned-twice
   category: spec
   severity: error
   message: a name is assigned more than once in a function.
@@ -293,7 +293,7 @@
   fixable: true
 
 - code: ONNX033
-  name: function-opset-mismatch
+  name: function-has-other-opset
   category: spec
   severity: error
   message: a function imports another opset than its model.
@@ -302,7 +302,7 @@
     A function is inlined under the model's opset. It is a warning if none of its operators differs between the two.
 
 - code: ONNX034
-  name: graph-input-missing-type
+  name: untyped-input
   category: spec
   severity: error
   message: an input of the model has no type.
@@ -310,7 +310,7 @@
   explanation: Inference starts from the inputs, so nothing can supply their types.
 
 - code: ONNX035
-  name: graph-input-missing-shape
+  name: shapeless-input
   category: spec
   severity: error
   message: an input of the model has no shape.
@@ -318,7 +318,7 @@
   explanation: ONNX asks for at least the rank. `run` takes such a model if --input-shape gives the shape.
 
 - code: ONNX036
-  name: graph-output-missing-type
+  name: untyped-output
   category: spec
   severity: error
   message: an output of the model has no type.
@@ -326,7 +326,7 @@
   explanation: The outputs are the model's interface, which a caller must know without running inference.
 
 - code: ONNX037
-  name: graph-output-missing-shape
+  name: shapeless-output
   category: spec
   severity: error
   message: an output of the model has no shape.
@@ -334,17 +334,17 @@
   explanation: ONNX asks for at least the rank. `run` infers the shape, and does not mind.
 
 - code: ONNX038
-  name: subgraph-variable-shadowing
+  name: subgraph-hides-name
   category: spec
   severity: error
   message: a subgraph reuses a name from around it.
-  suggestion: Rename the value in the subgraph.
+  suggestion: Give the inner value a name of its own.
   explanation: >-
     A subgraph sees the values around it, so the name means two things. It is a warning where ONNX's checker allows it:
     for a subgraph's inputs and initializers, and for a name that is only made after the subgraph.
 
 - code: ONNX039
-  name: ref-attr-outside-function
+  name: reference-without-function
   category: spec
   severity: error
   message: an attribute refers to one that no function around it has.
@@ -518,7 +518,7 @@
     So whatever it rejects is reported.
 
 - code: ONNX101
-  name: duplicate-graph-input
+  name: input-listed-twice
   category: ir
   severity: error
   message: a graph lists the same value twice as an input.
@@ -527,7 +527,7 @@
     A caller could feed two tensors for one value. In a file, the two entries are two values of one name: ONNX006.
 
 - code: ONNX102
-  name: duplicate-graph-output
+  name: output-listed-twice
   category: ir
   severity: error
   message: a graph lists the same value twice as an output.
@@ -537,7 +537,7 @@
   fixable: true
 
 - code: ONNX103
-  name: empty-value-name
+  name: unnamed-value
   category: ir
   severity: warning
   message: a value that is in use has no name.
@@ -548,7 +548,7 @@
   fixable: true
 
 - code: ONNX104
-  name: initializer-missing-const-value
+  name: initializer-without-tensor
   category: ir
   severity: warning
   message: an initializer has no tensor.

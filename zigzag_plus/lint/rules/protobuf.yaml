@@ -1,5 +1,5 @@
 - code: PB001
-  name: non-unique-initializer-name
+  name: initializers-share-name
   category: protobuf
   severity: error
   message: initializers share a name.
@@ -7,7 +7,7 @@
   explanation: A reader takes one of them, and readers differ in which.
 
 - code: PB002
-  name: non-unique-sparse-initializer-name
+  name: sparse-initializer-shares-name
   category: protobuf
   severity: error
   message: a sparse initializer has the name of another initializer.
@@ -15,7 +15,7 @@
   explanation: Dense and sparse initializers have one set of names between them.
 
 - code: PB003
-  name: attribute-multiple-value-fields
+  name: attribute-in-several-fields
   category: protobuf
   severity: error
   message: an attribute has values in several fields.
@@ -23,7 +23,7 @@
   explanation: An attribute has a field for each type of value, and uses one.
 
 - code: PB004
-  name: attribute-ref-has-value
+  name: reference-with-value
   category: protobuf
   severity: error
   message: an attribute has both a reference and a value.
@@ -33,7 +33,7 @@
     `attribute_proto`.
 
 - code: PB005
-  name: tensor-data-field-mismatch
+  name: data-in-wrong-field
   category: protobuf
   severity: error
   message: a tensor's data is in the field of another type.
@@ -41,7 +41,7 @@
   explanation: Each element type has one list that may hold it, besides `raw_data`.
 
 - code: PB006
-  name: zero-element-tensor-has-data
+  name: data-in-empty-tensor
   category: protobuf
   severity: error
   message: a tensor with no elements has data.
@@ -49,7 +49,7 @@
   explanation: One of its sizes is 0. A scalar has no sizes at all.
 
 - code: PB007
-  name: multi-value-field-tensor
+  name: data-in-several-fields
   category: protobuf
   severity: error
   message: a tensor has data in several fields.
@@ -57,7 +57,7 @@
   explanation: Readers differ in which they take. This happens when `raw_data` is set and the list is not cleared.
 
 - code: PB008
-  name: string-data-in-raw-data
+  name: strings-as-raw-bytes
   category: protobuf
   severity: error
   message: a tensor of strings is stored as raw bytes.
@@ -65,7 +65,7 @@
   explanation: Raw bytes do not tell where one string ends.
 
 - code: PB009
-  name: externally-stored-tensor-has-data
+  name: data-inside-and-outside
   category: protobuf
   severity: error
   message: an external tensor also has data in the model.
@@ -73,7 +73,7 @@
   explanation: Readers differ in which they take.
 
 - code: PB010
-  name: invalid-sparse-indices-size
+  name: sparse-index-count
   category: protobuf
   severity: error
   message: a sparse tensor's indices do not match its values.
@@ -81,7 +81,7 @@
   explanation: For N values, the indices have the shape [N], or [N, rank].
 
 - code: PB011
-  name: sparse-indices-out-of-range
+  name: sparse-index-outside
   category: protobuf
   severity: error
   message: an index of a sparse tensor lies outside it.
@@ -89,7 +89,7 @@
   explanation: Indices count from 0, and none is negative.
 
 - code: PB012
-  name: unsorted-sparse-indices
+  name: sparse-indices-descend
   category: protobuf
   severity: error
   message: the flat indices of a sparse tensor do not ascend.
@@ -97,7 +97,7 @@
   explanation: Readers rely on the order to search the indices.
 
 - code: PB013
-  name: sparse-indices-not-lexicographic
+  name: sparse-coordinates-descend
   category: protobuf
   severity: error
   message: the coordinates of a sparse tensor do not ascend.

@@ -1,5 +1,5 @@
 - code: SIM001
-  name: unused-functions
+  name: function-never-called
   category: unused
   severity: info
   message: a function is never called.
@@ -8,7 +8,7 @@
   fixable: true
 
 - code: SIM002
-  name: unused-opset-imports
+  name: opset-never-used
   category: unused
   severity: info
   message: an opset is imported and not used.
@@ -17,7 +17,7 @@
   fixable: true
 
 - code: SIM003
-  name: unused-node
+  name: dead-node
   category: unused
   severity: info
   message: no output depends on a node.
