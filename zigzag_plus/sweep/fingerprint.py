@@ -10,8 +10,11 @@ from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
+import networkx
+
 _PACKAGE = Path(__file__).resolve().parents[1]
 _NO_FIGURES = ("cli", "report", "compat", "_examples", "__pycache__")
+_PACKAGE_FOLDERS = frozenset(("site-packages", "dist-packages"))
 _PLAIN = (type(None), bool, int, float, complex, str, type(...))
 _WRAPPED = {staticmethod: "__func__", classmethod: "__func__", property: "fget", cached_property: "func"}
 
@@ -54,12 +57,16 @@ def is_users(module: ModuleType | None) -> bool:
 @cache
 def _is_installed(folder: Path) -> bool:
     """It is asked of every module that is loaded, and so is kept by the folder."""
-    return not _homes().isdisjoint((real := folder.resolve(), *real.parents))
+    real = folder.resolve()
+    # A cluster's `module load` puts another environment's packages on PYTHONPATH.
+    return not _homes().isdisjoint((real, *real.parents)) or not _PACKAGE_FOLDERS.isdisjoint(real.parts)
 
 
 @cache
 def _homes() -> set[Path]:
-    homes = (str(_PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    """networkx is named, as every workload holds one of its graphs, wherever it was installed."""
+    ours = (_PACKAGE, Path(networkx.__file__).parent)
+    homes = (*ours, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     return {Path(home).resolve() for home in homes}
 
 
