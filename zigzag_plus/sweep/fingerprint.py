@@ -1,6 +1,5 @@
 """Digests of code and data, equal between processes, by which a stored row is known to be still true."""
 
-import inspect
 import site
 import sys
 import sysconfig
@@ -66,7 +65,7 @@ def _is_installed(folder: Path) -> bool:
 @cache
 def _homes() -> set[Path]:
     """networkx is named, as every workload holds one of its graphs, wherever it was installed."""
-    ours = (_PACKAGE, Path(inspect.getfile(networkx)).parent)
+    ours = (str(_PACKAGE), str(Path(networkx.__file__).parent))
     homes = (*ours, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     return {Path(home).resolve() for home in homes}
 
