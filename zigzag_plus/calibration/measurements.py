@@ -11,7 +11,7 @@ from zigzag_plus.core.document import Document
 from zigzag_plus.core.errors import unreadable
 from zigzag_plus.core.fields import Cost, Section, Text
 from zigzag_plus.core.spelling import nearest, suggest
-from zigzag_plus.core.yaml_tree import MAX_BYTES, Tree, copy_tree, read_tree
+from zigzag_plus.core.yaml_tree import Tree, copy_tree, read_limited, read_tree
 
 MAX_CASES = 2000
 _OTHER_NAMES_OF_CYCLES = ("rtl_cycles", "measured_cycles", "latency_cycles")
@@ -76,13 +76,7 @@ def _sort_keys(
 
 
 def _json_lines(path: Path) -> Tree:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise unreadable(path, f"cannot be read ({error.strerror}). Check its permissions.") from None
-    if len(content) > MAX_BYTES:
-        raise unreadable(path, f"larger than {MAX_BYTES // 2**20} MiB. Give a sample of the measurements.")
+    content = read_limited(path, "Give a sample of the measurements.")
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:

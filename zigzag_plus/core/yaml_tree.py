@@ -41,16 +41,22 @@ class Tree:
     anchored: set[Place] = field(default_factory=set)
 
 
-def read_tree(path: Path) -> Tree:
-    if path.suffix.lower() == ".onnx":
-        raise unreadable(path, "this is an ONNX model, where a YAML file is expected. Give it as the model.")
+def read_limited(path: Path, mend: str) -> bytes:
+    """`mend` says what to do about a file that is too large."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise unreadable(path, f"cannot be read ({error.strerror}). Check its path and permissions.") from None
     if len(content) > MAX_BYTES:
-        raise unreadable(path, f"larger than {MAX_BYTES // 2**20} MiB. Check that this is the YAML file.")
+        raise unreadable(path, f"larger than {MAX_BYTES // 2**20} MiB. {mend}")
+    return content
+
+
+def read_tree(path: Path) -> Tree:
+    if path.suffix.lower() == ".onnx":
+        raise unreadable(path, "this is an ONNX model, where a YAML file is expected. Give it as the model.")
+    content = read_limited(path, "Check that this is the YAML file.")
     try:
         anchors = _survey(content, path)
         root = yaml.compose(content, _LOADER)

@@ -65,7 +65,7 @@ def _traffic(encoding: Encoding) -> tuple[Traffic, ...]:
         if flow["active"]:
             low, high = encoding.model["levels"][flow["low"] : flow["low"] + 2]
             tiles = low["spread"] * high["copies"] if flow["at_high"] else low["copies"]
-            word_energy = name.memory.r_cost if name.direction in ("tl", "th") else name.memory.w_cost
+            word_energy = name.memory.word_energy(name.direction)
             traffic.append(
                 Traffic(
                     memory=name.memory.name,

@@ -76,8 +76,7 @@ class Hierarchy:
                         fill(flow, setup=high.setup_cycles, overlap=high.overlap)
 
     def _add_flow(self, low: int, operand: str, memory: Memory, direction: Direction) -> None:
-        allocation = dict(self.links)[operand], direction
-        name = FlowName(operand, memory, direction, next(p for p in memory.ports if allocation in p.allocation))
+        name = FlowName(operand, memory, direction, memory.port_for(dict(self.links)[operand], direction))
         self.ports.setdefault(name.port_name, []).append(len(self.flows))
         fill(
             self.model["flows"][len(self.flows)],
@@ -85,7 +84,7 @@ class Hierarchy:
             port=list(self.ports).index(name.port_name),
             at_high=direction in ("tl", "fl"),
             returning=operand == "O" and direction in ("tl", "fh"),
-            word_energy=memory.r_cost if direction in ("tl", "th") else memory.w_cost,
+            word_energy=memory.word_energy(direction),
             overlap=1,
         )
         self.flows.append(name)

@@ -48,6 +48,12 @@ class Memory:
     setup_cycles: float = 0.0
     overlap: float = 1.0
 
+    def port_for(self, memory_operand: str, direction: Direction) -> Port:
+        return next(port for port in self.ports if (memory_operand, direction) in port.allocation)
+
+    def word_energy(self, direction: Direction) -> float:
+        return self.r_cost if direction in ("tl", "th") else self.w_cost
+
 
 @dataclass(frozen=True)
 class OperationalArray:

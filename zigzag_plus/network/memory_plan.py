@@ -6,8 +6,8 @@ from typing import Any
 
 from zigzag_plus.core.diagnostics import Diagnostic
 from zigzag_plus.core.units import format_bits
-from zigzag_plus.cost.breakdown import LayerCost, Traffic
-from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator
+from zigzag_plus.cost.breakdown import LayerCost
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS
 from zigzag_plus.network.plan import NetworkPlan
 from zigzag_plus.network.residency.options import Placement, held_bits
 from zigzag_plus.network.routes import shared_levels
@@ -163,19 +163,12 @@ def _fill(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str]) ->
 
 
 def _top_traffic_bits(schedule: Schedule, placement: Placement, *, all_on_top: bool = False) -> float:
-    """With `all_on_top`, an operand that the placement keeps on chip is moved once."""
+    """With `all_on_top`, an operand that the placement keeps on chip is moved once. Words count whole."""
+    tops = (schedule.accelerator.levels(operand)[-1] for operand in MEMORY_OPERANDS)
+    widths = {(memory.name, port.name): port.bandwidth_max for memory in tops for port in memory.ports}
     figures = []
     for step, option, outcome in zip(schedule.steps, placement.options, placement.outcomes, strict=True):
-        bits = sum(_bits_at_top(schedule.accelerator, flow) for flow in outcome.cost.traffic)
+        bits = sum(flow.words * widths.get((flow.memory, flow.port), 0) for flow in outcome.cost.traffic)
         kept = (use for use, home in zip(step.uses, option.homes, strict=True) if home and all_on_top)
         figures.append(float(bits + sum(use.elements * use.bits for use in kept)))
     return schedule.total(figures)
-
-
-def _bits_at_top(accelerator: Accelerator, flow: Traffic) -> int:
-    """Those of whole words, as the cost model counts them."""
-    tops = (accelerator.levels(operand)[-1] for operand in MEMORY_OPERANDS)
-    memory = next((memory for memory in tops if memory.name == flow.memory), None)
-    if memory is None:
-        return 0
-    return flow.words * next(port.bandwidth_max for port in memory.ports if port.name == flow.port)

@@ -14,8 +14,7 @@ from zigzag_plus.network import paths
 from zigzag_plus.network.layer_result import CostedLayer, LayerResult, MappedLayer, StreamedLayer, UnsupportedNode
 from zigzag_plus.network.memory_plan import MemoryPlan
 from zigzag_plus.network.physical import Physical, physical_of
-from zigzag_plus.network.residency.options import value_of
-from zigzag_plus.search.problem import Objective
+from zigzag_plus.search.problem import Objective, value_of
 
 SCHEMA_VERSION = 1
 FIGURES = ("macs", "energy_pj", "latency_cycles")

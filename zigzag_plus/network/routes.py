@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory, Port
+from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory
 
 # The name of an on-chip memory, or None for the top memory of whichever operand reads or writes the tensor.
 Home = str | None
@@ -34,14 +34,6 @@ def up_to(levels: tuple[Memory, ...], home: Home) -> tuple[Memory, ...]:
     return levels if home is None else levels[: [memory.name for memory in levels].index(home) + 1]
 
 
-def port_for(memory: Memory, memory_operand: str, direction: Direction) -> Port:
-    return next(port for port in memory.ports if (memory_operand, direction) in port.allocation)
-
-
 def link_ends(low: Memory, high: Memory, memory_operand: str) -> tuple[tuple[Memory, Direction], ...]:
     """Outputs move up a link, and the others down."""
     return ((low, "th"), (high, "fl")) if memory_operand == "O" else ((high, "tl"), (low, "fh"))
-
-
-def word_energy(memory: Memory, direction: Direction) -> float:
-    return memory.r_cost if direction in ("tl", "th") else memory.w_cost

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from zigzag_plus.cost.breakdown import Traffic
 from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory, VectorUnit
-from zigzag_plus.network.routes import Home, link_ends, port_for, shared_levels, stream_levels, up_to, word_energy
+from zigzag_plus.mapping.mapping import DEFAULT_LINKS
+from zigzag_plus.network.routes import Home, link_ends, shared_levels, stream_levels, up_to
 
-STREAM_LINKS = {"I": "I1", "W": "I2", "O": "O"}
+STREAM_LINKS = dict(DEFAULT_LINKS)
 
 
 class Stream(NamedTuple):
@@ -74,9 +75,9 @@ def _flows(accelerator: Accelerator, stream: Stream) -> Iterator[tuple[Traffic, 
     ends: list[tuple[Memory, Direction]] = [(route[0], "fl" if stream.operand == "O" else "tl")]
     ends += [end for low, high in pairwise(route) for end in link_ends(low, high, memory_operand)]
     for memory, direction in ends:
-        port = port_for(memory, memory_operand, direction)
+        port = memory.port_for(memory_operand, direction)
         words = -(-stream.elements * stream.bits // port.bandwidth_max)
-        energy = float(words * word_energy(memory, direction))
+        energy = float(words * memory.word_energy(direction))
         from_above = direction in ("tl", "fl") and memory != accelerator.levels(memory_operand)[0]
         busy = float(words + (memory.setup_cycles if from_above and words else 0))
         flow = Traffic(memory.name, stream.operand, direction, port.name, float(stream.elements), words, energy, busy)

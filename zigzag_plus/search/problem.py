@@ -15,6 +15,10 @@ LOWERED = "no mapping fits with the given spatial factors, so they were lowered"
 _ROUNDING = 1e-12
 
 
+def value_of(objective: Objective, energy: float, latency: float) -> float:
+    return {"energy": energy, "latency": latency, "edp": energy * latency}[objective]
+
+
 @dataclass(frozen=True)
 class Problem:
     """All that a search depends on, and so its cache key.
@@ -37,11 +41,7 @@ class Problem:
     most_steps: int | None = None
 
     def value_of(self, cost: LayerCost) -> float:
-        if self.objective == "edp":
-            return cost.energy_pj * cost.latency_cycles
-        if self.objective == "latency":
-            return cost.latency_cycles
-        return cost.energy_pj + self.cycle_pj * cost.latency_cycles
+        return value_of(self.objective, cost.energy_pj + self.cycle_pj * cost.latency_cycles, cost.latency_cycles)
 
 
 @dataclass(frozen=True)

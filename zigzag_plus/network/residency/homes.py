@@ -9,7 +9,7 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.spelling import nearest
 from zigzag_plus.core.units import format_bits
 from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator, Memory
-from zigzag_plus.network.routes import Home, link_ends, port_for, shared_levels, word_energy
+from zigzag_plus.network.routes import Home, link_ends, shared_levels
 from zigzag_plus.network.schedule import Schedule, Step, Use
 from zigzag_plus.search.problem import Problem
 
@@ -40,9 +40,9 @@ def haul(accelerator: Accelerator, use: Use, bits: int, start: Home, end: Home) 
     energy, cycles = 0.0, dict[tuple[str, str], float]()
     for low, high in pairwise(levels[names.index(start) : names.index(end) + 1]):
         for memory, direction in link_ends(low, high, use.memory_operand):
-            port = port_for(memory, use.memory_operand, direction)
+            port = memory.port_for(use.memory_operand, direction)
             words = -(-use.elements * bits // port.bandwidth_min) * port.bandwidth_min // port.bandwidth_max
-            energy += words * word_energy(memory, direction)
+            energy += words * memory.word_energy(direction)
             cycles[memory.name, port.name] = cycles.get((memory.name, port.name), 0) + words
     return Haul(energy, cycles)
 

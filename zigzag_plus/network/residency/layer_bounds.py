@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from zigzag_plus.network.residency.options import Option, Outcome, Placement, value_of
+from zigzag_plus.network.residency.options import Option, Outcome, Placement
 from zigzag_plus.network.residency.probing import Probe
 from zigzag_plus.network.residency.product_bound import least_product
-from zigzag_plus.search.problem import Objective, Solution
+from zigzag_plus.search.problem import Objective, Solution, value_of
 
 
 def with_layer_bounds(chosen: Placement, alone: Placement, probes: Sequence[Probe], objective: Objective) -> Placement:

@@ -9,7 +9,7 @@ from zigzag_plus.network.residency.homes import Choices
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.schedule import Schedule, Step, Use
 from zigzag_plus.network.streaming import StreamCost
-from zigzag_plus.search.problem import Objective, Problem, Solution
+from zigzag_plus.search.problem import Problem, Solution
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,6 @@ class Outcome:
     cost: LayerCost | StreamCost
     solution: Solution | None = None
     network_gap: float | None = None
-
-
-def value_of(objective: Objective, energy: float, latency: float) -> float:
-    return {"energy": energy, "latency": latency, "edp": energy * latency}[objective]
 
 
 @dataclass(frozen=True)

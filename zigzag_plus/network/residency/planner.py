@@ -7,13 +7,13 @@ from typing import NamedTuple
 from zigzag_plus.network.residency.effort import effort_for
 from zigzag_plus.network.residency.homes import Choices, NoPlacementError
 from zigzag_plus.network.residency.layer_bounds import with_layer_bounds
-from zigzag_plus.network.residency.options import Option, Outcome, Placement, tasks_of, value_of
+from zigzag_plus.network.residency.options import Option, Outcome, Placement, tasks_of
 from zigzag_plus.network.residency.pricing import Price
 from zigzag_plus.network.residency.probing import Prober
 from zigzag_plus.network.residency.product_search import search_product
 from zigzag_plus.network.residency.workshop import Workshop
 from zigzag_plus.network.schedule import Schedule
-from zigzag_plus.search.problem import Objective, Solution
+from zigzag_plus.search.problem import Objective, Solution, value_of
 from zigzag_plus.search.solver import Spread
 
 # The weight of the figure that only breaks ties.

@@ -7,7 +7,7 @@ from math import inf
 from zigzag_plus.network.residency.effort import effort_for
 from zigzag_plus.network.residency.evictions import least_eviction_energy
 from zigzag_plus.network.residency.homes import Choices, NoPlacementError, haul, uses_by_tensor
-from zigzag_plus.network.residency.options import Placement, value_of
+from zigzag_plus.network.residency.options import Placement
 from zigzag_plus.network.residency.pricing import Price, Pricing
 from zigzag_plus.network.residency.product_bound import Limit
 from zigzag_plus.network.residency.refinement import cheapest, refine
@@ -16,7 +16,7 @@ from zigzag_plus.network.residency.weights import weight_placements
 from zigzag_plus.network.residency.workshop import Workshop
 from zigzag_plus.network.routes import Home
 from zigzag_plus.network.schedule import Schedule, Step
-from zigzag_plus.search.problem import Objective
+from zigzag_plus.search.problem import Objective, value_of
 
 ROUGH_GAP = 0.05
 # A first placement often crowds some layer, and the next few mend that.
