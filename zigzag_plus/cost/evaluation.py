@@ -70,12 +70,12 @@ def _count_macs(encoding: Encoding) -> Macs:
 def _count_accesses(encoding: Encoding) -> list[PortAccess]:
     flows, levels = encoding.model["flows"], encoding.model["levels"]
     # NumPy is slow to read a record's fields one by one.
-    moved, spread, copies = (levels[field].tolist() for field in ("moved", "spread", "copies"))
+    moved, spread, copies = (levels[field].tolist() for field in ("all_moved", "spread", "copies"))
     columns = (flows[field].tolist() for field in ("active", "low", "at_high", "count", "words", "busy"))
     accesses = []
     for name, active, low, at_high, count, words, busy in zip(encoding.flows, *columns, strict=False):
         if active:
-            elements = moved[low] * (spread[low] * copies[low + 1] if at_high else copies[low]) * count
+            elements = moved[low] * (spread[low] * copies[low + 1] if at_high else copies[low])
             counted = words if name.port.is_rate else int(words)
             accesses.append(
                 PortAccess(name.memory, name.operand, name.direction, name.port, elements, counted, busy * count)

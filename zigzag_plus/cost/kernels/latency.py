@@ -4,7 +4,7 @@ import numpy as np
 
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
-from zigzag_plus.cost.kernels.traffic import bubbles, round_up
+from zigzag_plus.cost.kernels.traffic import round_down, round_up, row_bubbles
 
 
 @inner
@@ -15,7 +15,7 @@ def choose_double_buffers(model: Record) -> None:
     for index in range(model.level_count):
         level = model.levels[index]
         if level.memory != MULTIPLIER:
-            level.need = np.floor(level.tile * model.levels[index - 1].bits / level.top_stream)
+            level.need = round_down(level.tile * model.levels[index - 1].bits / level.top_stream)
             model.memories[level.memory].need += level.need
     for index in range(model.level_count):
         level = model.levels[index]
@@ -98,13 +98,13 @@ def hide_transfers(model: Record, port: Record, cycles: float) -> None:
     rate, once = 0.0, 0
     for index in range(port.first, port.end):
         flow = model.flows[model.port_flows[index]]
-        flow.exposed = flow.busy
+        flow.exposed = flow.full_busy
         low = model.levels[flow.low]
         flow.pending = not flow.returning and flow.count == 1 and not low.block
         if flow.pending:
             once += 1
         elif not flow.returning and flow.count > 1:
-            per_step = np.floor(flow.bits * model.cycles_per_mac / low.period)
+            per_step = round_down(flow.bits * model.cycles_per_mac / low.period)
             rate += np.ceil(per_step / model.cycles_per_mac) + flow.setup * port.widest / low.period
     spare = max(0.0, (1 - rate / port.widest) * cycles)
     for _ in range(once):
@@ -154,7 +154,7 @@ def load_and_store(model: Record, cycles: float) -> float:
 @inner
 def pauses(model: Record) -> float:
     """The cycles in which the array stands still and nothing is hidden, once all levels are placed."""
-    model.bubbles = bubbles(model, model.levels[model.operands[OUTPUT].bottom + 1].row)
+    model.bubbles = row_bubbles(model, model.levels[model.operands[OUTPUT].bottom + 1])
     return float(model.drain + model.bubbles + model.unoverlapped)
 
 

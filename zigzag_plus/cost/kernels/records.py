@@ -72,13 +72,17 @@ LEVEL = record(
     spread=float,
     split_sums=bool,
     # Set by the cut. `held` is the tile at the full unrolling factors, twice over if the memory demands it.
-    # `moved` is the tile as it crosses the link, and `row` the extent of the model's `row_loop`.
+    # `below` is its extents in passes. The `short` loops index the operand, and leave a shorter last tile.
+    # There are `count` tiles, each used for a `period` on average. `moved` is a full tile as it crosses the link.
     cut=int,
+    below=(float, MAX_LOOPS),
+    short=int,
+    count=float,
     period=float,
     tile=float,
     held=float,
     moved=float,
-    row=float,
+    all_moved=float,
     partial=bool,
     bits=float,
     # Set by the loop order.
@@ -101,9 +105,11 @@ FLOW = record(
     # The bits of biases, scales and zero points that travel with each bit of the operand.
     parameter_share=float,
     active=bool,
+    # `bits` and `busy` are means over the `count` transfers. `full_busy` is for a full tile.
     bits=float,
     count=float,
     busy=float,
+    full_busy=float,
     words=float,
     window=float,
     exposed=float,
@@ -173,6 +179,10 @@ MODEL = record(
     # What follows from it.
     averages=(float, (MAX_AXES, MAX_LOOPS)),
     passes=(float, MAX_LOOPS),
+    # Per temporal loop: the extent that it reaches, and by how much it enlarges the tile and divides their number.
+    reached=(float, MAX_TEMPORAL),
+    growth=(float, MAX_TEMPORAL),
+    repeats=(float, MAX_TEMPORAL),
     total=float,
     # The array's cycles besides its MACs: draining a systolic array, and `array_op_cycles`.
     drain=float,

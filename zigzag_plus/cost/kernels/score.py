@@ -1,18 +1,35 @@
 """The cost of one whole mapping."""
 
+import numpy as np
+
 from zigzag_plus.cost.jit import inner, kernel
 from zigzag_plus.cost.kernels.latency import choose_double_buffers, find_stalls, highest_floor, load_and_store, pauses
-from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
+from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place, unroll
 
 
 @inner
-def outer_run(model: Record, start: int, end: int, loops: int) -> float:
-    """The product of the outermost run of `temporal[start:end]` that stays within `loops`."""
+def measure_loops(model: Record) -> bool:
+    """Find what each temporal loop does to its tiles. False if one lies outside a loop that is already whole."""
+    for loop in range(model.loop_count):
+        model.below[loop] = 1.0
+    all_run = True
+    for index in range(model.temporal_count):
+        step = model.temporal[index]
+        before, passes = model.below[step.loop], model.passes[step.loop]
+        after = model.below[step.loop] = model.reached[index] = min(passes, before * step.factor)
+        model.growth[index], model.repeats[index] = after / before, np.ceil(passes / before) / np.ceil(passes / after)
+        all_run &= after > before
+    return all_run
+
+
+@inner
+def outer_run(model: Record, ratios: Array, start: int, end: int, loops: int) -> float:
+    """The product of the ratios of the outermost run of `temporal[start:end]` that stays within `loops`."""
     run = 1.0
     while end > start and has(loops, model.temporal[end - 1].loop):
         end -= 1
-        run *= model.temporal[end].factor
+        run *= ratios[end]
     return run
 
 
@@ -31,24 +48,25 @@ def place_levels(model: Record, which: int) -> None:
             step = model.temporal[cut]
             if cut >= given and (level.stays or has(operand.relevant, step.loop)):
                 break
-            model.below[step.loop] *= step.factor
+            model.below[step.loop] = model.reached[cut]
             cut += 1
         place(model, level)
         if level.memory != MULTIPLIER:
-            level.top_reuse = outer_run(model, start, cut, ~operand.relevant)
-            level.top_stream = outer_run(model, start, cut, operand.direct)
+            level.top_reuse = outer_run(model, model.repeats, start, cut, ~operand.relevant)
+            level.top_stream = outer_run(model, model.growth, start, cut, operand.direct)
             start = cut
-    model.rounds[which] = outer_run(model, cut - model.temporal_count, cut, ~operand.relevant)
+    model.rounds[which] = outer_run(model, model.repeats, cut - model.temporal_count, cut, ~operand.relevant)
 
 
 @inner
 def score_temporal(model: Record) -> None:
     """Set `energy`, `latency` and `fits` for a model whose spatial mapping is already unrolled."""
+    model.fits = measure_loops(model)
     for which in range(3):
         place_levels(model, which)
     for index in range(model.memory_count):
         model.memories[index].used = 0.0
-    model.energy, model.fits = model.fixed_energy, True
+    model.energy = model.fixed_energy
     for index in range(model.level_count):
         level = model.levels[index]
         if level.memory != MULTIPLIER:

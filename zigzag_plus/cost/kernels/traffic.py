@@ -13,6 +13,12 @@ def round_up(value: float) -> float:
 
 
 @inner
+def round_down(value: float) -> float:
+    rounded: float = np.floor(value + 1e-6)
+    return rounded
+
+
+@inner
 def has(members: int, member: int) -> bool:
     return (members >> member) & 1 == 1
 
@@ -53,6 +59,18 @@ def block_elements(operand: Record, extents: Array) -> float:
 def bubbles(model: Record, row: float) -> float:
     """The cycles that the array idles if its rows have so many steps."""
     return float(model.total * max(0.0, model.min_row_cycles / (row * model.cycles_per_mac) - 1))
+
+
+@inner
+def row_bubbles(model: Record, accumulator: Record) -> float:
+    """The cycles that the array idles between the rows of the outputs' first level, of which the last may be short."""
+    if model.row_loop == NO_LOOP:
+        return bubbles(model, 1.0)
+    row, passes = accumulator.below[model.row_loop], model.passes[model.row_loop]
+    last = passes - np.floor(passes / row) * row
+    if last == 0:
+        return bubbles(model, row)
+    return float((bubbles(model, row) * (passes - last) + bubbles(model, last) * last) / passes)
 
 
 @inner
@@ -127,17 +145,20 @@ def unroll(model: Record) -> None:
 def place(model: Record, level: Record) -> None:
     """Size a level's tile, for the temporal extents `model.below` under its cut."""
     operand = model.operands[level.operand]
-    period, partial, uneven = model.cycles_per_mac, level.split_sums, False
+    count, short, partial, uneven = 1.0, 0, level.split_sums, False
     for loop in range(model.loop_count):
-        extent = model.below[loop]
-        period *= extent
+        extent = level.below[loop] = model.below[loop]
         model.extents[loop] = extent * level.average[loop]
         uneven |= level.average[loop] != level.full[loop]
-        if level.operand == OUTPUT and not has(operand.relevant, loop) and extent < model.passes[loop]:
-            partial = True
-    level.period, level.partial = period, partial
+        if extent < model.passes[loop]:
+            tiles = np.ceil(model.passes[loop] / extent)
+            count *= tiles
+            if has(operand.relevant, loop):
+                short |= (tiles * extent != model.passes[loop]) << loop
+            else:
+                partial |= level.operand == OUTPUT
+    level.count, level.period, level.short, level.partial = count, model.total / count, short, partial
     level.bits = operand.bits if partial else operand.final_bits
-    level.row = 1.0 if model.row_loop == NO_LOOP else model.below[model.row_loop]
     level.tile = level.held = level.moved = round_up(elements(operand, model.extents))
     if level.block:
         level.moved = round_up(block_elements(operand, model.extents))
@@ -150,22 +171,57 @@ def place(model: Record, level: Record) -> None:
 
 
 @inner
+def tiles_of_shape(model: Record, level: Record, last: int) -> tuple[float, float]:
+    """The elements that move, and the number of tiles, for the tiles that are last in these `short` loops alone."""
+    number = level.count
+    for loop in range(model.loop_count):
+        extent = level.below[loop]
+        if has(level.short, loop):
+            full_tiles = np.floor(model.passes[loop] / extent)
+            number /= full_tiles + 1
+            if has(last, loop):
+                extent = model.passes[loop] - full_tiles * extent
+            else:
+                number *= full_tiles
+        model.extents[loop] = extent * level.average[loop]
+    operand = model.operands[level.operand]
+    return round_up(block_elements(operand, model.extents) if level.block else elements(operand, model.extents)), number
+
+
+@inner
 def link_energy(model: Record, index: int) -> float:
     """Count the flows between a placed level and the next, and return their energy."""
     low = model.levels[index]
-    count = model.total / low.period
-    energy = 0.0
     for flow_index in range(low.first_flow, low.end_flow):
         flow = model.flows[flow_index]
-        flow.active = low.partial or not flow.returning
+        flow.active, flow.busy, flow.words = low.partial or not flow.returning, 0.0, 0.0
+    # Each shape of tile is rounded to words on its own. The full tile comes last.
+    last, low.all_moved = low.short, 0.0
+    while True:
+        moved, number = tiles_of_shape(model, low, last) if low.short else (low.moved, low.count)
+        low.all_moved += moved * number
+        for flow_index in range(low.first_flow, low.end_flow):
+            flow = model.flows[flow_index]
+            if flow.active:
+                port = model.ports[flow.port]
+                flow.bits = moved * low.bits * (low.spread if flow.at_high else 1.0)
+                flow.full_busy = round_up(flow.bits / port.widest) + flow.setup
+                flow.busy += flow.full_busy * number
+                flow.words += round_up(flow.bits / port.narrowest) * port.narrowest * number
+        if last == 0:
+            break
+        last = (last - 1) & low.short
+    energy, count = 0.0, low.count
+    for flow_index in range(low.first_flow, low.end_flow):
+        flow = model.flows[flow_index]
         if not flow.active:
             continue
-        port = model.ports[flow.port]
-        flow.bits = low.moved * low.bits * (low.spread if flow.at_high else 1.0)
-        flow.count = count
-        flow.busy = round_up(flow.bits / port.widest) + flow.setup
+        port, full_bits = model.ports[flow.port], flow.bits
+        flow.count, flow.busy = count, flow.busy / count if low.short else flow.full_busy
+        if low.short:
+            flow.bits *= low.all_moved / (count * low.moved)
         copies = model.levels[index + 1].copies if flow.at_high else low.copies
-        words = round_up(flow.bits / port.narrowest) * port.narrowest * count * copies / port.widest
+        words = flow.words * copies / port.widest
         # What a rate moves in a cycle is no word, and a slow clock makes it larger than a small tensor.
         flow.words = words if port.is_rate else np.floor(words)
         if flow.parameter_share > 0:
@@ -173,6 +229,7 @@ def link_energy(model: Record, index: int) -> float:
             words = flow.bits * flow.parameter_share / port.widest
             flow.bits += flow.bits * flow.parameter_share
             flow.busy += words
+            flow.full_busy += full_bits * flow.parameter_share / port.widest
             flow.words += words * count * copies if port.is_rate else round_up(words * count * copies)
         energy += flow.words * flow.word_energy
     return energy

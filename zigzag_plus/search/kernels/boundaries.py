@@ -5,7 +5,7 @@ import numpy as np
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.latency import window_of
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
-from zigzag_plus.cost.kernels.traffic import bubbles, has, link_energy, place, round_up
+from zigzag_plus.cost.kernels.traffic import has, link_energy, place, round_up, row_bubbles
 from zigzag_plus.search.kernels.records import (
     CHANNELS,
     ENDS_A,
@@ -67,7 +67,7 @@ def cost_link(model: Record, search: Record, index: int, costs: Array) -> float:
     costs[ENERGY] = costs[LAGRANGIAN] = link_energy(model, index)
     window, load, paused = window_of(low), 0.0, 0.0
     if index == accumulator(model):
-        paused = bubbles(model, low.row) - model.least_bubbles
+        paused = row_bubbles(model, low) - model.least_bubbles
     for flow_index in range(low.first_flow, low.end_flow):
         flow = model.flows[flow_index]
         if not flow.active:
