@@ -41,9 +41,10 @@ GROWTH = 4
 MOST_STEPS_BETWEEN_LEAVES = 160_000
 # The walk through the spatial mappings hands back after so many steps.
 PAUSE_STEPS = 10_000
-# A search for energy that still tries new spatial mappings after so many steps spends so many on the outer bound.
-OUTER_BOUND_AFTER = 1_000_000
-OUTER_BOUND_STEPS = 2_000_000
+# A search that still tries new spatial mappings after so many steps computes the outer bound.
+OUTER_BOUND_AFTER = 100_000
+# One run of the energy filter takes at most this part of the steps that are left.
+FILTER_SHARE = 16
 
 
 @dataclass(order=True)
@@ -71,7 +72,10 @@ class BranchAndBound:
         fill(self.search, phase_count=len(self.lattice.phases), pruned_bound=inf, first_visit=WORKSPACE.visits)
         self.unfinished: list[_Unfinished] = []
         self.steps = 0
-        self.needs_outer_bound = problem.objective == "energy" and not problem.cycle_pj
+        constraints = problem.constraints
+        is_free = not (constraints.ordering or constraints.even)
+        self.covers_all_sizes = problem.objective == "energy" and not problem.pj_per_cycle and is_free
+        self.needs_outer_bound = problem.objective != "latency"
 
     @property
     def found(self) -> bool:
@@ -127,22 +131,25 @@ class BranchAndBound:
             if self.unfinished and (balance > 0 or not untried):
                 self._go_deeper(heapq.heappop(self.unfinished), limit - before)
                 balance -= int(search["steps"]) - before
-            elif self.needs_outer_bound and self.found and OUTER_BOUND_AFTER <= before <= limit - 2 * OUTER_BOUND_STEPS:
-                self._bound_outer_levels()
+            elif self.needs_outer_bound and self.found and before >= OUTER_BOUND_AFTER:
+                self._bound_outer_levels(limit - before)
             else:
-                untried = self._try_next_unrolling()
+                untried = self._try_next_unrolling(limit - before)
                 balance += int(search["steps"]) - before
 
-    def _bound_outer_levels(self) -> None:
+    def _bound_outer_levels(self, steps_left: int) -> None:
         """Find what all spatial mappings must spend above the array, and start on them again with that bound."""
         search, self.needs_outer_bound = self.search, False
-        search["outer_energy"], steps = least_outer_energy(self.encoding, search, OUTER_BOUND_STEPS)
-        fill(search, steps=search["steps"] + steps, box_count=0, open_boxes=0, leaf_boxes=0)
-        self._try_next_unrolling()
+        search["outer_energy"], steps = least_outer_energy(self.encoding, search, steps_left / FILTER_SHARE)
+        search["steps"] += steps
+        if search["outer_energy"]:
+            fill(search, box_count=0, open_boxes=0, leaf_boxes=0)
+            self._try_next_unrolling(steps_left)
 
-    def _try_next_unrolling(self) -> bool:
+    def _try_next_unrolling(self, steps_left: int) -> bool:
         pause_at = int(self.search["steps"]) + min(PAUSE_STEPS, (self.problem.step_budget or 4 * PAUSE_STEPS) // 4)
-        self.search["most_points"] = MAX_POINTS
+        self.search["resumed"] = False
+        fill(self.search["tiling"], effort=1, most_steps=steps_left / FILTER_SHARE)
         status = spatial.next_unrolling(self.model, self.search, WORKSPACE.boxes, pause_at)
         if status == spatial.FOUND:
             fill(self.search["local_best"], value=inf, tiebreak=inf)
@@ -155,12 +162,13 @@ class BranchAndBound:
         if unfinished.bound * margin >= search["best"]["value"]:
             search["pruned_bound"] = min(search["pruned_bound"], unfinished.bound)
             return
-        self.model["factors"] = unfinished.factors
-        spatial.resume_unrolling(self.model, search)
-        search["least_energy"], search["least_latency"] = unfinished.least
-        search["local_best"] = unfinished.best
+        self.model["factors"], search["resumed"] = unfinished.factors, True
         steps = min(unfinished.steps * GROWTH, steps_left // (3 * unfinished.shares) + 2 * FIRST_STEPS)
-        self._search_under_unrolling(steps, unfinished.bound)
+        fill(search["tiling"], effort=unfinished.steps * GROWTH / FIRST_STEPS, most_steps=steps_left / FILTER_SHARE)
+        if spatial.next_unrolling(self.model, search, WORKSPACE.boxes, 0) == spatial.FOUND:
+            search["least_energy"] = max(search["least_energy"], unfinished.least[0])
+            search["least_latency"], search["local_best"] = unfinished.least[1], unfinished.best
+            self._search_under_unrolling(steps, unfinished.bound)
 
     def _search_under_unrolling(self, steps: int, known_bound: float) -> None:
         search, bound, points = self.search, np.nan, MAX_POINTS
@@ -169,6 +177,8 @@ class BranchAndBound:
             search["most_points"] = points
             bound = search_temporal(self.model, search, self.lattice, WORKSPACE.frontier, steps)
             points //= 4
+        if self.covers_all_sizes and search["tiling"]["cut_short"]:
+            bound = min(bound, float(search["compulsory_energy"] + search["tiling"]["excess"]))
         if isnan(bound):
             search["pruned_bound"] = min(search["pruned_bound"], search["least_value"])
         elif bound < inf:

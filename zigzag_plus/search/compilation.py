@@ -14,7 +14,7 @@ from zigzag_plus.cost.jit import announcing_compilation, cache_folder, load
 from zigzag_plus.cost.kernels.records import MODEL
 from zigzag_plus.cost.kernels.score import score
 from zigzag_plus.search.kernels.records import MOVE, PHASE, SEARCH
-from zigzag_plus.search.kernels.spatial import next_unrolling, resume_unrolling
+from zigzag_plus.search.kernels.spatial import next_unrolling
 from zigzag_plus.search.kernels.temporal import search_temporal
 from zigzag_plus.search.workspace import WORKSPACE
 
@@ -39,7 +39,6 @@ def load_kernels(on_compile: Callable[[], None] | None = None) -> None:
 
     with ExitStack() as cleanup, announcing_compilation(start_compiling):
         load(score, _MODEL)
-        load(resume_unrolling, _MODEL, _SEARCH)
         load(next_unrolling, _MODEL, _SEARCH, WORKSPACE.boxes, 0)
         for helper in helpers:
             helper.wait()

@@ -49,6 +49,7 @@ def loops_inside(ordering: tuple[OrderedLoop, ...], loop: str) -> list[str]:
 class _Phase:
     entry: int
     moves: list[tuple[int, int, int, int]] = field(default_factory=list)
+    done: int = 1
 
 
 def order_automaton(encoding: Encoding, constraints: Constraints) -> tuple[Array, Array]:
@@ -77,7 +78,7 @@ def order_automaton(encoding: Encoding, constraints: Constraints) -> tuple[Array
         settled = _settled(encoding, constraints, phase.entry)
         table[index] = (first, first + len(phase.moves), phase.entry, every & ~to_come, settled)
         first += len(phase.moves)
-    return table, np.array([move for phase in phases for move in phase.moves], MOVE)
+    return table, np.array([(*move, phase.done) for phase in phases for move in phase.moves], MOVE)
 
 
 def _fixed_size_phases(entry: int, loops: int, size: int, first: int) -> list[_Phase]:
@@ -89,7 +90,7 @@ def _fixed_size_phases(entry: int, loops: int, size: int, first: int) -> list[_P
         divisors |= {divisor * prime for divisor in divisors}
     phase_of = {divisor: phase for phase, divisor in enumerate(sorted(divisors), first)}
     return [
-        _Phase(entry, [(loops, p, phase_of[done * p], NONE) for p in sorted(set(primes)) if done * p in phase_of])
+        _Phase(entry, [(loops, p, phase_of[done * p], NONE) for p in sorted({*primes}) if done * p in phase_of], done)
         for done in sorted(divisors)[:-1]
     ]
 

@@ -50,7 +50,9 @@ def new_search(encoding: Encoding, problem: Problem) -> Record:
         boundaries=[len(levels) - (operand == "O") for operand, levels in encoding.levels.items()],
     )
     for loop, passes in fixed_passes(constraints.ordering).items():
+        outermost = next(entry for entry in reversed(constraints.ordering) if entry.loop == loop)
         search["fixed_passes"][encoding.loops[loop]] = passes
+        search["fixed_inside"][encoding.loops[loop]] = passes // (outermost.size or 1)
     for loop, index in encoding.loops.items() if constraints.ordering else ():
         search["waits_for"][index] = mask([encoding.loops[name] for name in loops_inside(constraints.ordering, loop)])
     _describe_levels(encoding, constraints, search)
@@ -94,7 +96,12 @@ def _describe_levels(encoding: Encoding, constraints: Constraints, search: Recor
         least_bits = min(model["operands"][which]["bits"], model["operands"][which]["final_bits"])
         rules["least_bits"][levels.start - 1 : levels.stop] = least_bits
         rules["holds_one"][levels.start - 1] = True
-        rules["outer"][levels.start : levels[-1]] = spans[levels.start : levels[-1]] == (1 << len(encoding.axes)) - 1
+        for level in reversed(levels[:-1]):
+            # Counting by lanes can miss positions of a window that several copies hold.
+            is_countable = not (spans[level] and model["operands"][which]["window_count"])
+            if spans[level] != (1 << len(encoding.axes)) - 1 and not (level == levels[-2] and is_countable):
+                break
+            rules["outer"][level] = True
         for level in levels:
             if which != OUTPUT and model["memories"][memories[level]]["capacity"] < 2 * least_bits:
                 rules["holds_one"][levels.start : level + 1] = True

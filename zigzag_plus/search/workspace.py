@@ -4,11 +4,12 @@ import threading
 
 import numpy as np
 
-from zigzag_plus.cost.kernels.records import Array
+from zigzag_plus.cost.kernels.records import MAX_LOOPS, Array
 from zigzag_plus.search.kernels.records import (
     BOUNDARY,
     BOX,
     CHANNELS,
+    DIMENSION,
     EDGE,
     ENTRY,
     LABEL,
@@ -47,6 +48,7 @@ class Workspace(threading.local):
             seen=seen,
         )
         self._graph = (
+            np.empty(MAX_LOOPS, DIMENSION),
             np.empty(32 * MAX_NODES, np.int32),
             np.empty(MAX_NODES, NODE),
             np.empty(12 * MAX_NODES, EDGE),

@@ -54,7 +54,7 @@ def least_exposed(model: Record, search: Record, index: int) -> float:
         if not flow.returning:
             keep = round_up(kept_bits / model.ports[flow.port].widest) + flow.setup
             hidable = max(0.0, flow.busy - keep) * flow.overlap if flow.count == 1 and not low.block else 0.0
-            exposed = max(exposed, flow.busy - hidable)
+            exposed = max(exposed, flow.full_busy - hidable)
     return exposed
 
 
@@ -214,7 +214,9 @@ def cost_boundaries(model: Record, search: Record, lattice: Lattice) -> bool:
                     break
                 rule = search.rules[index]
                 due = width > lattice.phases[node.phase].settled[which] or not search.pinned[which]
-                boundary.allowed &= due and (node.period * model.cycles_per_mac == model.total or not rule.only_at_end)
+                boundary.allowed &= due and (
+                    node.period == lattice.nodes[search.node_count - 1].period or not rule.only_at_end
+                )
                 if boundary.allowed:
                     latency = cost_link(model, search, index, boundary.costs)
                     boundary.costs[LAGRANGIAN] += rule.lagrange * boundary.bits

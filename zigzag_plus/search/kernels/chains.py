@@ -5,10 +5,10 @@ import numpy as np
 from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.latency import find_stalls, highest_floor, load_and_store, pauses
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
-from zigzag_plus.cost.kernels.traffic import has, link_energy, place
+from zigzag_plus.cost.kernels.traffic import has, link_energy, place, round_down
 from zigzag_plus.search.kernels.backward import Left
 from zigzag_plus.search.kernels.boundaries import set_extents
-from zigzag_plus.search.kernels.records import NONE
+from zigzag_plus.search.kernels.records import NONE, Lattice
 
 
 @inner
@@ -67,7 +67,7 @@ def store(model: Record, search: Record, nodes: Array, index: int, node_index: i
         for loop in range(model.loop_count):
             if has(model.operands[level.operand].direct, loop):
                 level.top_stream *= node.extents[loop] / start.extents[loop]
-    level.need = np.floor(level.tile * low.bits / level.top_stream)
+    level.need = round_down(level.tile * low.bits / level.top_stream)
     model.memories[level.memory].need += level.need
     model.memories[level.memory].used += level.held * low.bits
 
@@ -105,30 +105,33 @@ def place_chain(model: Record, search: Record, labels: Array, nodes: Array, inde
 
 
 @inner
-def least_floor(model: Record, search: Record, labels: Array, nodes: Array) -> float:
+def least_floor(model: Record, search: Record, labels: Array, lattice: Lattice) -> float:
     """The highest latency floor, under the choice of outermost loop that makes it least."""
+    nodes = lattice.nodes
     end, position = nodes[search.node_count - 1], search.chain_length - 1
     while position > 0 and nodes[labels[search.chain[position]].node].period == end.period:
         position -= 1
     start, least = nodes[labels[search.chain[position]].node], np.inf
-    for index in range(search.slot_count):
-        slot = search.slots[index]
-        if slot.most > 0 and end.extents[slot.loop] // start.extents[slot.loop] % slot.factor == 0:
+    for loop in range(model.loop_count):
+        if start.extents[loop] < end.extents[loop]:
+            sizes, largest = lattice.dimensions[loop].sizes, lattice.dimensions[loop].count - 2
+            while sizes[largest] % start.extents[loop]:
+                largest -= 1
             for which in range(3):
                 model.rounds[which] = 1.0
-                if not has(model.operands[which].relevant, slot.loop):
+                if not has(model.operands[which].relevant, loop):
                     reuse = least_reuse(model, search, labels, nodes, search.chain_length - 1, which)
                     # Only an operand that is cut at the end has flows that the rounds delay.
-                    model.rounds[which] = max(float(slot.factor), reuse)
+                    model.rounds[which] = max(np.ceil(model.passes[loop] / sizes[largest]), reuse)
             least = min(least, highest_floor(model))
     return least if least < np.inf else 0.0
 
 
 @inner
-def least_latency(model: Record, search: Record, labels: Array, nodes: Array) -> float:
+def least_latency(model: Record, search: Record, labels: Array, lattice: Lattice) -> float:
     """Bound the latency of a whole chain that was just placed, over all orders of the loops between its boundaries."""
     cycles = model.total + model.stall
     # More stall leaves more spare cycles to hide transfers in, but never gains more than can still be hidden.
     hidable = load_and_store(model, cycles) - load_and_store(model, 1e300)
     exposed = load_and_store(model, cycles + hidable) if hidable > 0 else model.onload + model.offload
-    return float(max(cycles + exposed + pauses(model), least_floor(model, search, labels, nodes)) + model.overhead)
+    return float(max(cycles + exposed + pauses(model), least_floor(model, search, labels, lattice)) + model.overhead)

@@ -1,23 +1,25 @@
-"""A quick test of a spatial mapping: could the energy of any chain of boundaries beat the best mapping?
+"""Tests a spatial mapping by its least energy over all tile sizes, and keeps the sizes that reach it for the lattice.
 
-It is a depth-first search from the innermost tile, which drops a chain once that has used up the energy slack. Most
-spatial mappings fail among the small tiles, long before their whole lattice would have been costed. A step that
-failed is remembered with the energy that it would have needed, and is taken again only with more slack than that.
+The links are taken by *depth*, which is 1 for those under the top memories. The least energy of each depth alone is
+quickly found. Their sum rules out most spatial mappings, and guides the search of all depths together.
 """
 
 import numpy as np
 
-from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
-from zigzag_plus.cost.kernels.traffic import has, link_energy, place
-from zigzag_plus.search.kernels.containers import mix, remember
-from zigzag_plus.search.kernels.lattice import count_points
+from zigzag_plus.cost.kernels.traffic import link_energy, place
 from zigzag_plus.search.kernels.objective import value_of
 from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_LATENCY, NONE, TIE
+from zigzag_plus.search.kernels.tile_sizes import copy_chain, least_excess, rounded_excess
 
-STEPS_PER_TILE = 4
-# A filter that takes longer than the backward pass would saves nothing, and lets the spatial mapping pass.
-MOST_STEPS_PER_POINT = 40
+# A layer with so few passes in all is searched with every size of tile.
+FEW_PASSES = 256
+# A filter that takes longer than the lattice would saves nothing.
+LEAST_STEPS = 4_000
+STEPS_PER_POINT = 20
+# The joint search looks this far above its bound, and four times as far after each failure.
+FIRST_MARGIN = 0.002
 
 
 @inner
@@ -64,150 +66,113 @@ def measure_room(model: Record, search: Record) -> None:
 
 
 @inner
-def cost_next_boundaries(model: Record, search: Record, step: Record) -> bool:
-    """Cost each operand's next boundary at this tile. False if one of them fits neither here nor further out."""
+def classify_loops(model: Record, search: Record) -> float:
+    """Note which tile sizes each loop has besides its divisors, and return about how many tiles that makes."""
+    tiling, points = search.tiling, 1.0
+    tiling.running = tiling.powers_of_two = tiling.every_size = 0
+    tiling.any_order, tiling.few_passes = True, model.total <= FEW_PASSES * model.cycles_per_mac
+    for loop in range(model.loop_count):
+        passes, divisors = int(model.passes[loop]), 1
+        tiling.running |= (passes > 1) << loop
+        tiling.every_size |= (tiling.few_passes or search.fixed_passes[loop] > 1) << loop
+        tiling.waits_for[loop] = search.waits_for[loop] * (not tiling.any_unrolling)
+        tiling.any_order &= tiling.waits_for[loop] == 0
+        rest = int(np.ceil(passes / search.fixed_passes[loop]))
+        for prime in (2, 3, 5, 7):
+            powers = 1
+            while rest % prime == 0:
+                rest, powers = rest // prime, powers + 1
+            divisors *= powers
+        tiling.powers_of_two |= (rest > 1) << loop
+        points *= divisors + (np.log2(passes) if rest > 1 else 0.0)
+    return points
+
+
+@inner
+def search_depths(model: Record, search: Record, seen: Array, deepest: int, stop: int, slack: float) -> float:
+    """The least excess of the boundaries from one depth up to another, which is left out."""
+    tiling, output = search.tiling, model.operands[OUTPUT]
+    tiling.deepest, tiling.whole, tiling.cut_here, tiling.spent = deepest, 0, 0, 0.0
     for which in range(3):
-        step.boundary_excess[which], step.boundary_bits[which] = np.inf, 0.0
-        if step.left[which] == 0:
-            continue
-        operand = model.operands[which]
-        index = operand.top - step.left[which]
-        level = model.levels[index]
-        place(model, level)
-        if level.memory != MULTIPLIER:
-            memory, bits = model.memories[level.memory], step.sum_bits if which == OUTPUT else operand.bits
-            step.least_bits[which] = to_come = min(level.held, operand.whole) * bits
-            for other in range(which):
-                if (
-                    step.left[other]
-                    and search.rules[index].sharers[other] == model.operands[other].top - step.left[other]
-                ):
-                    to_come += step.least_bits[other]
-            if memory.used + to_come > memory.capacity:
-                return False
-            step.boundary_bits[which] = level.held * bits
-            if memory.used + level.held * bits > memory.capacity:
-                continue
-        step.boundary_excess[which] = link_energy(model, index) - search.rules[index].least_energy
-        if which == OUTPUT:
-            step.boundary_sum_bits = level.bits
-    return True
+        tiling.left[which] = tiling.costed[which] = min(deepest, search.boundaries[which])
+        tiling.stop[which] = min(stop, search.boundaries[which])
+    for loop in range(model.loop_count):
+        tiling.extents[loop] = 1.0
+    need, none, summed = np.inf, widen(0), tiling.running & ~output.relevant != 0
+    # The sums arrive at full width, unless the level below has finished them. That takes a boundary of its own.
+    for finishing in range(2):
+        tiling.left[OUTPUT] += finishing
+        low = model.levels[output.top - tiling.left[OUTPUT] - 1]
+        certain = low.split_sums or (summed and low.memory == MULTIPLIER and not tiling.any_unrolling)
+        may_finish = summed and not (certain or finishing or low.memory == MULTIPLIER)
+        tiling.sum_bits = output.bits if certain or may_finish else output.final_bits
+        search.visit += 1
+        need = min(need, least_excess(model, search, seen, widen(NONE), none, none, 0.0, min(slack, need - tiling.tie)))
+        if not may_finish or output.final_bits == output.bits or tiling.costed[OUTPUT] == tiling.stop[OUTPUT]:
+            break
+    return need
 
 
 @inner
-def stored_signature(model: Record, search: Record, step: Record) -> np.uint64:
-    """What the boundaries so far mean for those to come: the width of the sums, and the room in shared memories."""
-    signature = mix(np.uint64(0), step.sum_bits if step.left[OUTPUT] else 0.0)
+def bound_excess(model: Record, search: Record, seen: Array, slack: float, steps: int) -> float:
+    """Bound the least excess, or show it to be above the slack. The best chain that was found is in `best_path`."""
+    tiling, deepest = search.tiling, max(search.boundaries[0], search.boundaries[1], search.boundaries[2])
+    outer_depth, outer_due = 0, search.outer_energy
+    for index in range(model.level_count):
+        if search.rules[index].outer:
+            outer_depth = max(outer_depth, model.operands[model.levels[index].operand].top - index)
+            outer_due -= search.rules[index].least_energy
+    for depth in range(deepest + 2):
+        tiling.due[depth] = tiling.alone[depth] = 0.0
+    tiling.rounds_words, tiling.best, tiling.floor = False, -np.inf, -np.inf
+    bound, summed = max(0.0, outer_due), 0.0
+    for depth in range(deepest, 0, -1):
+        if bound > slack:
+            return bound
+        tiling.give_up, others = search.steps + steps, bound if depth > outer_depth else summed
+        tiling.alone[depth] = search_depths(model, search, seen, widen(depth), depth - 1, slack - others)
+        bound, summed = max(bound, others + tiling.alone[depth]), summed + tiling.alone[depth]
+    for depth in range(1, deepest + 1):
+        tiling.due[depth] = tiling.alone[depth]
+    tiling.best, tiling.give_up, margin = np.inf, search.steps + steps, tiling.tie
+    while bound <= slack and tiling.best == np.inf and bound < np.inf and search.steps <= tiling.give_up:
+        tiling.floor = bound + tiling.tie
+        bound = max(bound, search_depths(model, search, seen, deepest, widen(0), min(slack, bound + margin)))
+        margin = max(4 * margin, FIRST_MARGIN * (search.compulsory_energy + bound))
+    tiling.cut_short = search.steps > tiling.give_up >= 0
+    if tiling.best == np.inf or tiling.any_unrolling:
+        return bound
+    # That chain may fill its words badly. Then a larger tile, or another chain, can be better.
+    copy_chain(model, tiling.best_path, tiling.path)
+    tiling.best = 0.0
     for which in range(3):
-        operand = model.operands[which]
-        signature = mix(signature, float(step.left[which]))
-        for index in range(operand.top - step.left[which], operand.top):
-            if search.rules[index].shared:
-                memory = model.memories[model.levels[index].memory]
-                room = min(memory.capacity - memory.used, search.rules[index].ample_room)
-                signature = mix(signature, max(0.0, room))
-    return signature
-
-
-@inner
-def try_move(model: Record, search: Record, step: Record, onward: Record) -> bool:
-    """Make a step's next move, if it is allowed: grow the tile, or place a boundary."""
-    move = step.next_move
-    step.next_move += 1
-    which, outer_due = move - search.slot_count, step.outer_due
-    if which < 0:
-        slot = search.slots[move]
-        if slot.power == slot.most or not has(search.free_loops[step.left[0], step.left[1], step.left[2]], slot.loop):
-            return False
-        for loop in range(model.loop_count if search.waits_for[slot.loop] else 0):
-            if has(search.waits_for[slot.loop], loop) and model.below[loop] < model.passes[loop]:
-                return False
-    else:
-        if search.rules[model.operands[which].top - step.left[which]].outer:
-            outer_due = max(0.0, outer_due - step.boundary_excess[which])
-        if step.boundary_excess[which] + outer_due > step.slack:
-            step.need = min(step.need, step.boundary_excess[which] + outer_due)
-            return False
-    onward.move, onward.next_move, onward.point, onward.slack = move, 0, step.point, step.slack
-    onward.sum_bits, onward.stored, onward.outer_due = step.sum_bits, step.stored, outer_due
-    onward.need, onward.excess = np.inf, 0.0
-    for operand in range(3):
-        onward.left[operand] = step.left[operand] - (operand == which)
-    if which < 0:
-        slot = search.slots[move]
-        slot.power += 1
-        model.below[slot.loop] *= slot.factor
-        onward.point += slot.stride
-        return True
-    memory = model.levels[model.operands[which].top - step.left[which]].memory
-    if memory != MULTIPLIER:
-        model.memories[memory].used += step.boundary_bits[which]
-    if which == OUTPUT:
-        onward.sum_bits = step.boundary_sum_bits
-    onward.excess = step.boundary_excess[which]
-    onward.slack -= onward.excess
-    onward.stored = stored_signature(model, search, onward)
-    return True
-
-
-@inner
-def undo_move(model: Record, search: Record, step: Record, move: int) -> None:
-    which = move - search.slot_count
-    if which < 0:
-        slot = search.slots[move]
-        slot.power -= 1
-        model.below[slot.loop] /= slot.factor
-        return
-    memory = model.levels[model.operands[which].top - step.left[which]].memory
-    if memory != MULTIPLIER:
-        model.memories[memory].used -= step.boundary_bits[which]
+        for index in range(model.operands[which].top - search.boundaries[which], model.operands[which].top):
+            tiling.best += rounded_excess(model, search, widen(index))
+    if tiling.best > bound + tiling.tie:
+        tiling.rounds_words, tiling.floor = True, bound + tiling.tie
+        tiling.give_up = search.steps + (steps if tiling.best > slack else steps // 4)
+        bound = max(bound, search_depths(model, search, seen, deepest, widen(0), min(slack, tiling.best - tiling.tie)))
+    return float(min(bound, tiling.best))
 
 
 @inner
 def passes_energy_filter(model: Record, search: Record, seen: Array) -> bool:
-    """False if no temporal mapping under the model's spatial one is worth finding. Given sizes and cuts are ignored."""
-    limit = energy_to_beat(search)
-    if limit == np.inf:
-        return True
-    search.visit += 1
-    step = search.descent[0]
-    step.point, step.next_move, step.move, step.slack = 0, 0, NONE, limit - search.compulsory_energy
-    outer_due = search.outer_energy
-    for index in range(model.level_count):
-        outer_due -= search.rules[index].least_energy * search.rules[index].outer
-    step.outer_due, step.need = max(0.0, outer_due), np.inf
-    step.sum_bits = model.levels[model.operands[OUTPUT].bottom].bits
-    for which in range(3):
-        step.left[which] = search.boundaries[which]
-    for loop in range(model.loop_count):
-        model.below[loop] = 1.0
-    step.stored = stored_signature(model, search, step)
-    give_up = search.steps + MOST_STEPS_PER_POINT * min(count_points(search), search.most_points) + 20_000
-    depth = 0 if step.slack >= step.outer_due and cost_next_boundaries(model, search, step) else -1
-    while depth >= 0:
-        step, onward = search.descent[depth], search.descent[depth + 1]
-        if step.next_move == search.slot_count + 3:
-            depth -= 1
-            if depth >= 0:
-                before = search.descent[depth]
-                remember(seen, mix(step.stored, float(step.point)), search.visit, -max(step.need, step.slack))
-                before.need = min(before.need, step.excess + step.need)
-                undo_move(model, search, before, step.move)
-        elif try_move(model, search, step, onward):
-            if onward.left[0] + onward.left[1] + onward.left[2] == 0 or search.steps > give_up:
-                return True
-            signature = mix(onward.stored, float(onward.point))
-            need = -remember(seen, signature, search.visit, np.inf)
-            if need < onward.slack:
-                search.steps += STEPS_PER_TILE
-                if cost_next_boundaries(model, search, onward):
-                    depth += 1
-                    continue
-                need = np.inf
-                remember(seen, signature, search.visit, -need)
-            step.need = min(step.need, onward.excess + need)
-            undo_move(model, search, step, onward.move)
-    search.pruned_bound = min(
-        search.pruned_bound, max(search.least_value, value_of(search, limit, search.least_latency))
-    )
-    return False
+    """Raise the bounds of the model's spatial mapping by its least energy. False if it is then not worth a search.
+
+    Given cuts and `even` are ignored, as is all of a required order but `waits_for`.
+    """
+    tiling, output = search.tiling, model.operands[OUTPUT]
+    measure_room(model, search)
+    steps = min(tiling.most_steps, (LEAST_STEPS + STEPS_PER_POINT * classify_loops(model, search)) * tiling.effort)
+    tiling.tie, tiling.cut_short = TIE * search.compulsory_energy + 1e-300, False
+    slack, final_bits = energy_to_beat(search) - search.compulsory_energy, output.final_bits
+    # Finishing a sum must never cost more, or the choices that are left out would not be dominated.
+    output.final_bits = min(final_bits, output.bits)
+    excess = tiling.excess = bound_excess(model, search, seen, slack, int(steps))
+    output.final_bits = final_bits
+    search.least_energy = max(search.least_energy, search.compulsory_energy + excess)
+    search.least_value = max(search.least_value, value_of(search, search.least_energy, search.least_latency))
+    if excess > slack or excess == np.inf:
+        search.pruned_bound = min(search.pruned_bound, search.least_value)
+        return False
+    return True

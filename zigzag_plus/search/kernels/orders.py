@@ -63,7 +63,8 @@ def next_edge(model: Record, search: Record, lattice: Lattice, labels: Array, st
             continue
         rank = 1 << 60
         if edge.loop != NONE:
-            if not has(allowed, edge.loop) or goal.extents[edge.loop] % target.extents[edge.loop]:
+            wanted = goal.extents[edge.loop]
+            if not has(allowed, edge.loop) or (wanted < model.passes[edge.loop] and wanted % target.extents[edge.loop]):
                 continue
             rank = search.preference[step.segment, edge.loop]
         # On a tie the larger factor goes first, which leaves the smaller for a run that should be short.
@@ -75,18 +76,28 @@ def next_edge(model: Record, search: Record, lattice: Lattice, labels: Array, st
 
 
 @inner
-def take_edge(model: Record, step: Record, edge: Record, onward: Record) -> None:
-    moves = edge.loop != NONE
+def take_edge(model: Record, nodes: Array, step: Record, edge: Record, onward: Record) -> None:
+    moves, before, after = edge.loop != NONE, nodes[step.node], nodes[edge.target]
     onward.node, onward.segment, onward.closed, onward.tried = edge.target, step.segment, step.closed, 0
     onward.fresh, onward.loops = step.fresh and not moves, step.loops + moves
     for which in range(3):
         operand = model.operands[which]
         onward.reuse[which], onward.stream[which] = step.reuse[which], step.stream[which]
         if moves:
-            onward.reuse[which] = 1.0 if has(operand.relevant, edge.loop) else step.reuse[which] * edge.factor
-            onward.stream[which] = step.stream[which] * edge.factor if has(operand.direct, edge.loop) else 1.0
+            reuse = step.reuse[which] * after.period / before.period
+            stream = step.stream[which] * after.extents[edge.loop] / before.extents[edge.loop]
+            onward.reuse[which] = 1.0 if has(operand.relevant, edge.loop) else reuse
+            onward.stream[which] = stream if has(operand.direct, edge.loop) else 1.0
     if moves:
         model.temporal[step.loops].loop, model.temporal[step.loops].factor = edge.loop, edge.factor
+
+
+@inner
+def mix_runs(signature: np.uint64, step: Record, which: int) -> np.uint64:
+    """Fold an operand's runs into a signature. They are ratios, so their last digits are dropped."""
+    for run in (step.reuse[which], step.stream[which]):
+        signature = mix(signature ^ ((np.float64(run).view(np.uint64) + np.uint64(1 << 11)) >> np.uint64(12)), 0.0)
+    return signature
 
 
 @inner
@@ -95,14 +106,14 @@ def pass_boundaries(model: Record, search: Record, labels: Array, step: Record) 
     while step.segment < search.chain_length and labels[search.chain[step.segment]].node == step.node:
         label = labels[search.chain[step.segment]]
         model.levels[level_of(model, label)].cut = step.loops
-        step.closed = mix(mix(step.closed, step.reuse[label.operand]), step.stream[label.operand])
+        step.closed = mix_runs(step.closed, step, widen(label.operand))
         step.segment += 1
         step.fresh = True
     signature = mix(step.closed, float(2 * step.node + step.fresh))
     for which in range(3):
         # A top level's stream changes what its memory has left for the double buffers of others.
         if labels[search.chain[step.segment - 1]].left[which] > 0 or search.rules[model.operands[which].top].shared:
-            signature = mix(mix(signature, step.reuse[which]), step.stream[which])
+            signature = mix_runs(signature, step, widen(which))
     return signature
 
 
@@ -139,7 +150,7 @@ def walk_orders(
             depth -= 1
             continue
         onward = search.walk[depth + 1]
-        take_edge(model, step, lattice.edges[edge], onward)
+        take_edge(model, lattice.nodes, step, lattice.edges[edge], onward)
         search.entries[step.loops] = lattice.phases[lattice.nodes[step.node].phase].entry
         if remember(frontier.seen, pass_boundaries(model, search, frontier.labels, onward), search.visit, 0.0) > 0:
             depth += 1

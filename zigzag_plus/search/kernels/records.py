@@ -2,7 +2,7 @@
 
 A temporal mapping is a path through a graph of tiles, from a single step to the whole layer:
 
-- A *node* is a tile. It is a point of the divisor lattice of the loops' passes, in one *phase* of the required order.
+- A *node* is a tile. It has one of the sizes on offer for each loop, and is in one *phase* of the required order.
 - A storage *boundary* says that one level holds the tile of one node. It is that level's cut in the loop order.
 - A *chain* is the boundaries along a path, innermost first. A *label* is a chain so far, with its costs.
 - `left` counts each operand's boundaries that are still to be placed. The next is that of level `top - left`.
@@ -45,12 +45,22 @@ MAX_LEFT = 9
 
 # A step of the loop order: any factor of one of `loops`, or only `prime`. With no loops it just changes the phase,
 # and then only if `unless_open`, where given, has no factor left for its open entry.
-MOVE = record(loops=int, prime=int, target=int, unless_open=int)
+# `done` is the part of a given size that earlier moves have taken.
+MOVE = record(loops=int, prime=int, target=int, unless_open=int, done=int)
 # `finished` loops must have run out. An operand with more than `settled` boundaries left has one that is due.
 PHASE = record(first_move=int, end_move=int, entry=int, finished=int, settled=(int, 3))
 
-# One dimension of the lattice: the powers of `factor` in `loop`.
-SLOT = record(loop=int, factor=int, most=int, stride=int, power=int)
+# One dimension of the lattice: the `count` sizes of a loop's tile, in rising order, of which the current one is `at`.
+# From size `i`, one step leads to each size in `onward[first_step[i]:first_step[i + 1]]`.
+MAX_SIZES = 256
+DIMENSION = record(
+    count=int,
+    sizes=(int, MAX_SIZES),
+    first_step=(np.int32, MAX_SIZES + 1),
+    onward=(np.uint8, MAX_SIZES * MAX_SIZES // 2),
+    stride=int,
+    at=int,
+)
 
 NODE = record(
     extents=(np.uint32, MAX_LOOPS),
@@ -87,7 +97,7 @@ ENTRY = record(key=float, item=int)
 SEEN = record(signature=np.uint64, visit=int, value=float)
 
 # Per level. `sharers` are the other operands' levels under a cut in the same memory. A level `holds_one` if it, or
-# one above it, has room for just one element. It is `outer` if the whole array shares it, and there is one above.
+# one above it, has room for just one element. It is `outer` if the outer bound covers its link.
 LEVEL_RULE = record(
     sharers=(int, 3),
     shared=bool,
@@ -113,25 +123,46 @@ WALK = record(
 # A step per prime factor, and one per entry of the longest order that a mapping file may give.
 MAX_WALK = MAX_TEMPORAL + MAX_ORDERED_LOOPS + 2
 
-# One step of the energy filter's depth-first search. Energies count from the compulsory energy.
-# `move` is the slot or the operand's boundary that led here, at an energy of `excess`; `next_move` is tried next.
-# `slack` is the energy that may still be spent, and `outer_due` the part of it that the outer levels will take.
-# `need` is the least that any move tried so far would have taken.
-DESCENT = record(
-    point=int,
+# The search over tile sizes under one spatial mapping. Its energies count from the compulsory energy.
+TILING = record(
+    # Its steps are `effort` times the usual, up to `most_steps`. With `any_unrolling`, the model has no spatial
+    # mapping, and its bound is to hold for all of them.
+    effort=float,
+    most_steps=float,
+    any_unrolling=bool,
+    # Sets of loops: those with several passes, and those whose tiles have more sizes than their divisors.
+    running=int,
+    powers_of_two=int,
+    every_size=int,
+    few_passes=bool,
+    waits_for=(int, MAX_LOOPS),
+    any_order=bool,
+    # One run. It places each operand's boundaries from `left` to `stop`, and pays for the last `costed` of them.
+    # It ends at the step `give_up`, or with a chain that reaches the `floor`. Energies within `tie` are equal.
+    deepest=int,
+    costed=(int, 3),
+    stop=(int, 3),
+    rounds_words=bool,
+    give_up=int,
+    floor=float,
+    tie=float,
+    # By depth: the least energy of its links alone, and what the chain so far has still to spend of it.
+    alone=(float, MAX_LEFT + 2),
+    due=(float, MAX_LEFT + 2),
+    # The chain so far. The `whole` loops have run out, whatever their `extents`. `path` has each level's extents.
+    extents=(float, MAX_LOOPS),
+    whole=int,
     left=(int, 3),
-    slack=float,
-    outer_due=float,
-    need=float,
-    excess=float,
+    cut_here=int,
     sum_bits=float,
-    stored=np.uint64,
-    move=int,
-    next_move=int,
-    boundary_excess=(float, 3),
-    boundary_bits=(float, 3),
-    least_bits=(float, 3),
-    boundary_sum_bits=float,
+    bits=(float, 3),
+    spent=float,
+    path=(float, (MAX_LEVELS, MAX_LOOPS)),
+    # The result. `best` is infinite if no chain was found.
+    best=float,
+    best_path=(float, (MAX_LEVELS, MAX_LOOPS)),
+    excess=float,
+    cut_short=bool,
 )
 
 # A scored temporal mapping. `entries` tells, per loop, which entry of the required order it belongs to.
@@ -179,7 +210,9 @@ SEARCH = record(
     outer_energy=float,
     # The temporal mappings allowed.
     phase_count=int,
+    # Per loop, the product of its given sizes, and of all but the outermost.
     fixed_passes=(float, MAX_LOOPS),
+    fixed_inside=(float, MAX_LOOPS),
     only_fixed=int,
     # Per loop, those that must have run out before it starts.
     waits_for=(int, MAX_LOOPS),
@@ -191,8 +224,8 @@ SEARCH = record(
     least_energy=float,
     least_latency=float,
     least_value=float,
-    slot_count=int,
-    slots=(SLOT, MAX_TEMPORAL),
+    resumed=bool,
+    tiling=TILING,
     most_points=int,
     compulsory_energy=float,
     node_count=int,
@@ -207,7 +240,6 @@ SEARCH = record(
     cuts_may_move=bool,
     chain_length=int,
     chain=(int, MAX_LEVELS + 1),
-    descent=(DESCENT, MAX_TEMPORAL + MAX_LEVELS),
     walk=(WALK, MAX_WALK),
     entries=(int, MAX_TEMPORAL),
     preference=(int, (MAX_LEVELS + 1, MAX_LOOPS)),
@@ -220,6 +252,7 @@ class Lattice(NamedTuple):
 
     phases: Array
     moves: Array
+    dimensions: Array
     node_ids: Array
     nodes: Array
     edges: Array

@@ -5,8 +5,7 @@ import numpy as np
 from zigzag_plus.cost.jit import inner, kernel, widen
 from zigzag_plus.cost.kernels.records import Array, Record
 from zigzag_plus.search.kernels.containers import mix, pop, push, remember
-from zigzag_plus.search.kernels.energy_filter import measure_room, passes_energy_filter
-from zigzag_plus.search.kernels.lattice import factorize
+from zigzag_plus.search.kernels.energy_filter import passes_energy_filter
 from zigzag_plus.search.kernels.objective import tiebreak_of, worth_exploring
 from zigzag_plus.search.kernels.records import NONE, Boxes
 from zigzag_plus.search.kernels.spatial_bounds import bound_box, bound_unrolling
@@ -164,7 +163,13 @@ def signature_of(model: Record) -> np.uint64:
 
 @kernel
 def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int) -> int:
-    """Put the next spatial mapping that passes the energy filter into `model.factors`, lowest bound first."""
+    """Put the next spatial mapping that passes the energy filter into `model.factors`, lowest bound first.
+
+    If the search is `resumed`, the one that is there already is tested again.
+    """
+    if search.resumed:
+        bound_unrolling(model, search)
+        return FOUND if passes_energy_filter(model, search, space.seen) else PAUSED
     if search.box_count == 0:
         none = widen(NONE)
         if add_box(model, search, space, none, none, none, none) != NONE:
@@ -191,8 +196,6 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
             search.steps += STEPS_PER_BOX
             if remember(space.tried, signature_of(model), search.first_visit, 0.0) == 0:
                 continue
-            factorize(model, search)
-            measure_room(model, search)
             passes = passes_energy_filter(model, search, space.seen)
             search.next_leaf_at = search.steps + search.steps_between_leaves
             if passes:
@@ -206,11 +209,3 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
                 return FULL
             index = split_box(model, search, space, index)
     return EXHAUSTED
-
-
-@kernel
-def resume_unrolling(model: Record, search: Record) -> None:
-    """Bound the spatial mapping in `model.factors` again, for another search under it."""
-    bound_unrolling(model, search)
-    factorize(model, search)
-    measure_room(model, search)

@@ -245,7 +245,9 @@ def bound_unrolling(model: Record, search: Record) -> None:
     for loop in range(model.loop_count):
         model.below[loop] = 1.0
         passes, fixed = model.passes[loop], search.fixed_passes[loop]
-        possible &= passes == fixed if has(search.only_fixed, loop) else passes == fixed * np.floor(passes / fixed)
+        possible &= (
+            fixed - search.fixed_inside[loop] < passes <= fixed if has(search.only_fixed, loop) else fixed <= passes
+        )
         if passes > 1:
             running |= 1 << loop
     multiplier = model.operands[OUTPUT].bottom

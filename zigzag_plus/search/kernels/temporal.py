@@ -20,7 +20,8 @@ from zigzag_plus.search.kernels.backward import (
 from zigzag_plus.search.kernels.boundaries import cost_boundaries, prepare_costs
 from zigzag_plus.search.kernels.chains import least_latency, left_of, place_chain
 from zigzag_plus.search.kernels.containers import mix, pop, push, remember
-from zigzag_plus.search.kernels.lattice import build_graph, lay_out_points
+from zigzag_plus.search.kernels.lattice import build_graph
+from zigzag_plus.search.kernels.dimensions import lay_out_points
 from zigzag_plus.search.kernels.objective import promising, value_of
 from zigzag_plus.search.kernels.orders import loops_that_keep_cuts, order_chain
 from zigzag_plus.search.kernels.records import (
@@ -168,7 +169,7 @@ def tighten(model: Record, search: Record, lattice: Lattice, frontier: Frontier,
         return False
     left = left_of(label)
     if left[0] + left[1] + left[2] == 0:
-        label.latency = max(label.latency, least_latency(model, search, frontier.labels, lattice.nodes))
+        label.latency = max(label.latency, least_latency(model, search, frontier.labels, lattice))
     else:
         for port in range(model.port_count):
             label.costs[STALL] = max(label.costs[STALL], model.ports[port].excess)
@@ -249,7 +250,7 @@ def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier,
 def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: Frontier, steps: int) -> float:
     """Search under the spatial mapping that was last taken up; see `explore`. NaN if the arrays are too short."""
     prepare_costs(model, search)
-    points = lay_out_points(search)
+    points = lay_out_points(model, search, lattice.dimensions)
     if not build_graph(model, search, lattice, points) or not cost_boundaries(model, search, lattice):
         return np.nan
     backward_pass(model, search, lattice)

@@ -1,0 +1,103 @@
+"""The room and the least energy of one tile, which the search over tile sizes asks for at every step.
+
+The tile has the extents `tiling.extents`, except that the loops in a set `whole` count as run to their end.
+"""
+
+import numpy as np
+
+from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
+from zigzag_plus.cost.kernels.traffic import elements, has, positions, round_up
+from zigzag_plus.search.kernels.records import NONE
+
+
+@inner
+def extent_of(model: Record, tiling: Record, whole: int, loop: int) -> float:
+    extent: float = model.passes[loop] if has(whole, loop) else tiling.extents[loop]
+    return extent
+
+
+@inner
+def least_held(model: Record, tiling: Record, level: Record) -> float:
+    """The elements that a memory level stores for this tile, at the least, and for any larger one."""
+    operand = model.operands[level.operand]
+    for loop in range(model.loop_count):
+        model.extents[loop] = min(model.sizes[loop], extent_of(model, tiling, tiling.whole, loop) * level.full[loop])
+    return float(
+        min(operand.whole, elements(operand, model.extents) * (1 + model.memories[level.memory].forces_double))
+    )
+
+
+@inner
+def next_boundaries_fit(model: Record, search: Record) -> bool:
+    """Whether each operand's next boundary has room at this tile. If not, it has none at a larger one."""
+    tiling = search.tiling
+    search.steps += 1
+    for which in range(3):
+        operand = model.operands[which]
+        index, tiling.bits[which] = operand.top - tiling.left[which], 0.0
+        level = model.levels[index]
+        if tiling.left[which] == tiling.stop[which]:
+            continue
+        if level.memory == MULTIPLIER:
+            if tiling.whole & tiling.running & operand.relevant:
+                return False
+            continue
+        bits = least_held(model, tiling, level) * (tiling.sum_bits if which == OUTPUT else operand.bits)
+        tiling.bits[which] = bits
+        for other in range(which):
+            sharer = search.rules[index].sharers[other]
+            if sharer != NONE and sharer == model.operands[other].top - tiling.left[other]:
+                bits += tiling.bits[other]
+        if model.memories[level.memory].used + bits > model.memories[level.memory].capacity:
+            return False
+    return True
+
+
+@inner
+def split_loop(model: Record, tiling: Record, level: Record, whole: int, loop: int) -> tuple[float, float, float]:
+    """A loop's number of tiles before the last, their extent and that of the last, with the level's unrolling."""
+    passes, extent = model.passes[loop], extent_of(model, tiling, whole, loop)
+    before_last = np.ceil(passes / extent) - 1
+    if tiling.any_unrolling and before_last:
+        # Of all ways to cut so many tiles, the most uneven has the least overlap of windows.
+        extent = (passes - 1) / before_last
+    return before_last, extent * level.average[loop], (passes - before_last * extent) * level.average[loop]
+
+
+@inner
+def least_link_energy(model: Record, tiling: Record, index: int, whole: int) -> tuple[float, bool]:
+    """The energy of a link if its tiles filled their words, and whether its sums are partial.
+
+    It depends on no direct index of the operand, and never rises as the tile grows.
+    """
+    low = model.levels[index]
+    operand = model.operands[low.operand]
+    moved, partial = 1.0, low.split_sums
+    for loop in range(model.loop_count):
+        if has(operand.direct, loop):
+            moved *= model.passes[loop] * low.average[loop]
+        elif not has(operand.relevant | whole, loop) and tiling.extents[loop] < model.passes[loop]:
+            moved *= np.ceil(model.passes[loop] / tiling.extents[loop])
+            partial |= low.operand == OUTPUT
+    for window_index in range(operand.window_count):
+        window, reached = operand.windows[window_index], 0.0
+        rows, row, last_row = split_loop(model, tiling, low, whole, window.outer)
+        groups, taps, last_taps = split_loop(model, tiling, low, whole, window.inner)
+        for shape in range(4):
+            outer, number = (last_row, 1.0) if shape & 1 else (row, rows)
+            skipped = min(window.positions, outer * window.step) * low.block
+            each = max(skipped, positions(window, outer, last_taps if shape & 2 else taps))
+            reached += each * number * (1.0 if shape & 2 else groups)
+        moved *= reached
+    energy, bits = 0.0, moved * (operand.bits if partial else operand.final_bits)
+    for flow_index in range(low.first_flow, low.end_flow):
+        flow = model.flows[flow_index]
+        if partial or not flow.returning:
+            port = model.ports[flow.port]
+            words = bits * (low.spread * model.levels[index + 1].copies if flow.at_high else low.copies) / port.widest
+            if port.is_rate:
+                energy += words * (1 + flow.parameter_share) * flow.word_energy
+            else:
+                energy += (np.floor(words * (1 + 1e-14)) + round_up(words * flow.parameter_share)) * flow.word_energy
+    return energy, partial
