@@ -17,14 +17,16 @@ from zigzag_plus.mapping.mapping import DEFAULT_LINKS
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_traffic_is_what_executing_the_loop_nest_moves(seed):
+def test_traffic_and_room_are_what_executing_the_loop_nest_takes(seed):
     rng = random.Random(seed)
-    for _ in range(40):
-        layer, accelerator = random_layer(rng, 7, padded=False), random_accelerator(rng, 4, 3)
-        mapping = random_mapping(rng, layer, accelerator, dividing=True)
+    for _ in range(25):
+        layer, accelerator = random_layer(rng, 6, padded=False), random_accelerator(rng, 4, 3)
+        mapping = random_mapping(rng, layer, accelerator, idle_lanes=False)
         cost = evaluate(Encoding(layer, accelerator, DEFAULT_LINKS), mapping)
-        modelled = {(flow.memory, flow.operand, flow.direction): flow.elements for flow in cost.traffic}
-        counted = execution.traffic(layer, accelerator, mapping)
+        modelled = {(flow.memory, flow.operand, flow.direction): (flow.elements, flow.words) for flow in cost.traffic}
+        counted, largest = execution.run(layer, accelerator, mapping)
+        rooms = {(tile.memory, tile.operand): (tile.elements, tile.stored_bits) for tile in cost.tiles}
+        assert rooms == largest, (layer, mapping)
         assert modelled.keys() == counted.keys(), (layer, mapping)
         exact = {flow: count for flow, count in counted.items() if count is not None}
         assert {flow: modelled[flow] for flow in exact} == exact, (layer, mapping)

@@ -1,9 +1,11 @@
 """Lists every mapping that a problem allows, straight from the definition of the space, and scores each."""
 
-from itertools import combinations_with_replacement, permutations, product
+from functools import cache
+from itertools import combinations_with_replacement, pairwise, product
 from math import ceil, prod
 
-from tests.oracles.random_cases import primes
+import numpy as np
+
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.kernels.score import score
 from zigzag_plus.mapping.constraints import OrderedLoop
@@ -36,7 +38,35 @@ def unrollings(problem):
             yield spatial, {loop: ceil(sizes[loop] / ways[loop]) for loop in sizes}
 
 
-def entry_boundaries(ordering, temporal):
+def splits(passes):
+    """Every well-formed list of sizes of a loop, innermost first: each size leaves `ceil(passes / size)` tiles."""
+    if passes == 1:
+        return [()]
+    return [(size, *rest) for size in range(2, passes + 1) for rest in splits(ceil(passes / size))]
+
+
+def nests(passes, joints, last=None):
+    """Every well-formed temporal mapping in which a loop follows itself at most `joints` times."""
+    if prod(passes.values()) == 1:
+        yield ()
+    for loop, left in passes.items():
+        for size in range(2, left + 1) if joints or loop != last else ():
+            for rest in nests(passes | {loop: ceil(left / size)}, joints - (loop == last), loop):
+                yield ((loop, size), *rest)
+
+
+def allows_sizes(ordering, passes):
+    """Whether the given sizes suit the passes: well formed if they are all of a loop's, and else not too many."""
+    for loop in {entry.loop for entry in ordering} - {None}:
+        sizes = [entry.size for entry in ordering if entry.loop in (loop, None)]
+        if None in sizes and prod(size or 1 for size in sizes) > passes[loop]:
+            return False
+        if None not in sizes and tuple(size for size in sizes if size > 1) not in splits(passes[loop]):
+            return False
+    return True
+
+
+def entry_boundaries(ordering, temporal, passes):
     """Every way to deal the loops to the entries of a required order: the number dealt before each entry."""
     stretched, named = OrderedLoop() in ordering, {entry.loop for entry in ordering}
     for ends in combinations_with_replacement(range(len(temporal) + 1), len(ordering)):
@@ -46,9 +76,13 @@ def entry_boundaries(ordering, temporal):
             part = temporal[starts[index] : ends[index]]
             allowed &= entry.loop is None or all(loop == entry.loop for loop, _ in part)
             allowed &= entry.size in (None, prod(size for _, size in part))
+            if entry.size and part:
+                # Cut in two, an entry could hide iterations that lie past the end of its loop.
+                inner = prod(size for loop, size in temporal[: starts[index]] if loop == entry.loop)
+                allowed &= entry.size <= ceil(passes[entry.loop] / inner)
             if stretched and entry.loop and entry.size is None and entry not in ordering[:index] and not part:
                 fixed = prod(other.size or 1 for other in ordering if other.loop == entry.loop)
-                allowed &= fixed == prod(size for loop, size in temporal if loop == entry.loop)
+                allowed &= fixed == passes[entry.loop]
         if allowed:
             yield starts
 
@@ -72,21 +106,51 @@ def cut_choices(problem, encoding, count, boundaries):
             yield cuts
 
 
+def distinct_cuts(problem, encoding, order, boundaries, choices):
+    """Those of the choices of cuts that do not repeat another mapping, for loops in this order.
+
+    A loop that follows itself is one loop, unless a cut or the start of an entry parts the two. A free cut under a loop
+    that is irrelevant to its operand moves up to where another choice has it.
+    """
+    keep = np.ones(len(choices), bool)
+    for at, (inner, outer) in enumerate(pairwise(order), 1):
+        if inner == outer and at not in boundaries:
+            keep &= (choices == at).any(axis=1)
+    if not problem.constraints.even and not any(memory.block_transfers for memory in problem.accelerator.memories):
+        for operand in problem.layer.einsum.operands:
+            if operand.name not in dict(problem.constraints.cuts):
+                stays = np.array([*(loop in operand.ranks for loop in order), True])
+                keep &= stays[choices[:, encoding.levels[operand.name]]].all(axis=1)
+    return choices[keep]
+
+
 def all_figures(problem):
     """The energy and latency of every mapping that fits."""
-    links, figures = problem.constraints.links, set()
-    encoding = Encoding(problem.layer, problem.accelerator, links, problem.top_levels, problem.reserved_bits)
+    constraints, figures = problem.constraints, set()
+    encoding = Encoding(
+        problem.layer, problem.accelerator, constraints.links, problem.top_levels, problem.reserved_bits
+    )
     model = encoding.model
     level_cuts = model["levels"]["cut"][: model["level_count"]]
+    joints = sum(len(levels) - 1 for levels in encoding.levels.values()) + len(constraints.ordering)
+
+    @cache
+    def choices(count, boundaries):
+        return np.array([*cut_choices(problem, encoding, count, boundaries)], int).reshape(-1, len(level_cuts))
+
+    @cache
+    def distinct(order, boundaries):
+        every = choices(len(order), boundaries if constraints.cuts else ())
+        return distinct_cuts(problem, encoding, order, boundaries, every)
+
     for spatial, passes in unrollings(problem):
-        steps = [(loop, prime) for loop in passes for prime in primes(passes[loop])]
-        for temporal in set(permutations(steps)):
+        for temporal in nests(passes, joints) if allows_sizes(constraints.ordering, passes) else ():
+            order = tuple(loop for loop, _ in temporal)
+            dealt = entry_boundaries(constraints.ordering, temporal, passes)
             encoding.set_mapping(FlatMapping(spatial, temporal, ()))
-            dealt = list(entry_boundaries(problem.constraints.ordering, temporal))
-            for boundaries in dealt if problem.constraints.cuts else dealt[:1]:
-                for cuts in cut_choices(problem, encoding, len(temporal), boundaries):
-                    level_cuts[:] = cuts
-                    score(model)
-                    if model["fits"]:
-                        figures.add((float(model["energy"]), float(model["latency"])))
+            for cuts in {tuple(cuts) for boundaries in dealt for cuts in distinct(order, boundaries).tolist()}:
+                level_cuts[:] = cuts
+                score(model)
+                if model["fits"]:
+                    figures.add((float(model["energy"]), float(model["latency"])))
     return figures

@@ -1,15 +1,20 @@
-"""Runs a mapping's loop nest, and counts the elements that cross each link. It knows no formula for a tile's size."""
+"""Runs a mapping's loop nest, and counts what crosses each link. It knows no formula for a tile's size."""
 
 from collections import defaultdict
 from itertools import product
+from math import ceil
 
 
-def element_at(operand, digits, values):
-    """The element that an iteration uses. Each loop's earlier digits are its less significant ones."""
+def indices_at(digits, values):
+    """The index of each loop in an iteration. A loop's earlier digits are its less significant ones."""
     index, weight = defaultdict(int), defaultdict(lambda: 1)
     for (loop, size), value in zip(digits, values, strict=True):
         index[loop] += value * weight[loop]
         weight[loop] *= size
+    return index
+
+
+def element_at(operand, index):
     windows = (
         window.stride * index[window.outer] + window.dilation * index[window.inner] for window in operand.windows
     )
@@ -21,45 +26,61 @@ def iterations(loops):
     return (values[::-1] for values in product(*(range(size) for _, size in reversed(loops))))
 
 
-def elements_moved(operand, mapping, span, cut, keeps_tile):
-    """Walk the loops above a cut in every copy of a level that spans some axes, and sum the tiles that it takes on."""
+def tiles_moved(sizes, operand, mapping, span, cut, keeps_tile):
+    """Walk the loops above a cut in every copy of a level that spans some axes, and list the sizes of its tiles.
+
+    A level that keeps its tile takes a new one when a loop of the operand, or any loop around that, takes a step.
+    """
     lanes = [loop for axis, loops in mapping.spatial if axis in span for loop in loops]
     copies = [loop for axis, loops in mapping.spatial if axis not in span for loop in loops]
-    inside, above = [*lanes, *mapping.temporal[:cut]], list(mapping.temporal[cut:])
-    moved = 0
-    for copy in iterations(copies):
-        held = None
-        for outer in iterations(above):
-            wanted = [value for value, (loop, _) in zip(outer, above, strict=True) if loop in operand.ranks]
-            if wanted != held or not keeps_tile:
-                held = wanted
-                digits = inside + copies + above
-                moved += len({element_at(operand, digits, inner + copy + outer) for inner in iterations(inside)})
-    return moved
+    below, above = list(mapping.temporal[:cut]), list(mapping.temporal[cut:])
+    digits = lanes + copies + below + above
+    first = next((at for at, (loop, _) in enumerate(above) if loop in operand.ranks or not keeps_tile), len(above))
+    tiles = defaultdict(set)
+    for values in iterations(digits):
+        index = indices_at(digits, values)
+        if all(index[loop] < size for loop, size in sizes.items()):
+            copy, step = values[len(lanes) : len(lanes + copies)], values[len(lanes + copies + below) + first :]
+            tiles[copy, step].add(element_at(operand, index))
+    return [len(tile) for tile in tiles.values()]
 
 
-def traffic(layer, accelerator, mapping):
-    """Elements by (memory, operand, direction).
+def words_of(memory, held, direction, tiles, bits):
+    port = next(port for port in memory.ports if (held, direction) in port.allocation)
+    return sum(ceil(tile * bits / port.bandwidth_min) for tile in tiles) * port.bandwidth_min // port.bandwidth_max
+
+
+def run(layer, accelerator, mapping):
+    """The elements and words by (memory, operand, direction), and the largest tile and its room by (memory, operand).
 
     None stands for windows that several copies of a memory receive at once, which the model counts by lanes.
     """
-    counts = {}
+    sizes, traffic, largest = layer.einsum.sizes, {}, {}
     for operand in layer.einsum.operands:
-        whole = elements_moved(operand, mapping, dict(mapping.spatial), len(mapping.temporal), True)
-        low, span = None, set()
+        (whole,) = tiles_moved(sizes, operand, mapping, dict(mapping.spatial), len(mapping.temporal), True)
+        low, span, held = None, set(), dict(mapping.links)[operand.name]
         cuts = [0, *dict(mapping.cuts)[operand.name]]
-        for high, cut in zip(accelerator.levels(dict(mapping.links)[operand.name]), cuts, strict=False):
+        for high, cut, high_cut in zip(accelerator.levels(held), cuts, cuts[1:], strict=False):
             high_span = span | set(high.served_dimensions)
             keeps_tile = operand.name != "O" or low is not None
-            at_low, at_high = (elements_moved(operand, mapping, axes, cut, keeps_tile) for axes in (span, high_span))
-            ends = [(high, "tl", at_high), (low, "fh", at_low)]
+            at_low, at_high = (
+                tiles_moved(sizes, operand, mapping, axes, cut, keeps_tile) for axes in (span, high_span)
+            )
+            ends, bits = [(high, "tl", at_high), (low, "fh", at_low)], getattr(layer.precision, operand.name)
             if operand.name == "O":
                 # Sums come back down only if some output goes up more than once.
-                ends = [*ends * (at_high > whole), (high, "fl", at_high), (low, "th", at_low)]
-            counts |= {(memory.name, operand.name, direction): count for memory, direction, count in ends if memory}
+                is_partial = sum(at_high) > whole
+                ends = [*ends * is_partial, (high, "fl", at_high), (low, "th", at_low)]
+                bits = bits if is_partial else layer.precision.O_final
+            for memory, way, tiles in ends:
+                if memory:
+                    traffic[memory.name, operand.name, way] = sum(tiles), words_of(memory, held, way, tiles, bits)
             window_loops = set(operand.ranks) - set(operand.direct_ranks)
             fanned = {loop for axis, loops in mapping.spatial if axis in high_span - span for loop, _ in loops}
             if low is not None and fanned & window_loops:
-                counts[high.name, operand.name, "tl"] = None
+                traffic[high.name, operand.name, "tl"] = None
+            tile = max(tiles_moved(sizes, operand, mapping, high_span, high_cut, True))
+            copies = 2 if high.force_double_buffering and tile < whole else 1
+            largest[high.name, operand.name] = tile, tile * bits * copies
             low, span = high, high_span
-    return counts
+    return traffic, largest

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from fractions import Fraction
-from itertools import pairwise
-from math import ceil, gcd, inf, prod
+from itertools import pairwise, product
+from math import ceil, floor, gcd, inf, prod
 from types import SimpleNamespace
 
 from tests.oracles import plain_array
@@ -13,6 +13,10 @@ EPSILON = 1e-6
 
 def up(value):
     return ceil(value - EPSILON)
+
+
+def down(value):
+    return floor(value + EPSILON)
 
 
 def elements(operand, extents, gaps=False):
@@ -40,18 +44,44 @@ def averaged(sizes, unrolled):
     return average
 
 
-def outer_run(loops, wanted):
-    run = 1
-    for loop, size in reversed(loops):
-        if not wanted(loop):
-            break
-        run *= size
-    return run
+def tiling(temporal, passes, cut):
+    """For each loop, the passes of each of its tiles under a cut, as (passes, how many), the full tile first."""
+    below, tiles = extents_of(temporal[:cut]), {}
+    for loop, whole in passes.items():
+        full = min(whole, below[loop])
+        tiles[loop] = [(full, whole // full)] + [(whole % full, 1)] * (whole % full > 0)
+    return tiles
+
+
+def tile_count(tiles):
+    return prod(sum(number for _, number in kinds) for kinds in tiles.values())
+
+
+def tile_passes(tiles):
+    return prod(kinds[0][0] for kinds in tiles.values())
+
+
+def outer_run(temporal, passes, start, end, wanted):
+    """The tilings before and after the outermost wanted loops of `temporal[start:end]`."""
+    cut = end
+    while cut > start and wanted(temporal[cut - 1][0]):
+        cut -= 1
+    return tiling(temporal, passes, cut), tiling(temporal, passes, end)
+
+
+def reuse(temporal, passes, start, end, operand):
+    before, after = outer_run(temporal, passes, start, end, lambda loop: loop not in operand.ranks)
+    return tile_count(before) / tile_count(after)
+
+
+def passes_of(layer, mapping):
+    ways = extents_of(loop for _, loops in mapping.spatial for loop in loops)
+    return {loop: -(-size // ways[loop]) for loop, size in layer.einsum.ranks}
 
 
 def levels_of(layer, accelerator, mapping, operand):
     """The multiplier and then each memory level of one operand."""
-    sizes, temporal = layer.einsum.sizes, mapping.temporal
+    sizes, temporal, passes = layer.einsum.sizes, mapping.temporal, passes_of(layer, mapping)
     full = [(axis, loop, factor) for axis, loops in mapping.spatial for loop, factor in loops if factor > 1]
     average = averaged(sizes, full)
     cuts = dict(mapping.cuts)[operand.name]
@@ -70,30 +100,38 @@ def levels_of(layer, accelerator, mapping, operand):
         ):
             cut += 1
         inside = [entry[1:] for entry in average if entry[0] in spans[index]]
-        whole = extents_of([*temporal[:cut], *(entry[1:] for entry in full if entry[0] in spans[index])])
+        tiles = tiling(temporal, passes, cut)
+        in_tile = [(loop, kinds[0][0]) for loop, kinds in tiles.items()]
+        whole = extents_of([*in_tile, *(entry[1:] for entry in full if entry[0] in spans[index])])
         next_span = spans[min(index + 1, len(spans) - 1)]
         outside = [loop for loop, _ in temporal[cut:]] + [loop for axis, loop, _ in full if axis not in next_span]
         partial = operand.name == "O" and any(loop not in operand.ranks for loop in outside)
-        own = temporal[levels[-1].cut if index > 1 else 0 : cut] if memory else []
+        start = (levels[-1].cut if index > 1 else 0) if memory else cut
         level = SimpleNamespace(memory=memory, cut=cut, partial=partial, double=False, operand=operand, index=index)
-        level.period = prod(size for _, size in temporal[:cut])
-        level.tile = up(elements(operand, extents_of([*temporal[:cut], *inside])))
-        level.block, level.moved = block, up(elements(operand, extents_of([*temporal[:cut], *inside]), block))
+        level.tiles, level.count, level.block = tiles, tile_count(tiles), block
+        level.period = prod(passes.values()) / level.count
+        level.tile = up(elements(operand, extents_of([*in_tile, *inside])))
+        # The elements of each shape of tile, and how many transfers have it. The full tile comes first.
+        level.shapes = []
+        for kinds in product(*tiles.values()):
+            extents = extents_of([*zip(tiles, (length for length, _ in kinds), strict=True), *inside])
+            level.shapes.append((up(elements(operand, extents, block)), prod(number for _, number in kinds)))
         level.lanes = elements(operand, extents_of(inside))
         level.copies = up(prod(factor for axis, _, factor in average if axis not in spans[index]))
         level.bits = getattr(layer.precision, "O_final" if operand.name == "O" and not partial else operand.name)
-        level.top_reuse = outer_run(own, lambda loop: loop not in operand.ranks)
-        level.top_stream = outer_run(own, lambda loop: loop in operand.direct_ranks)
+        level.top_reuse = reuse(temporal, passes, start, cut, operand)
+        before, after = outer_run(temporal, passes, start, cut, lambda loop: loop in operand.direct_ranks)
+        level.top_stream = tile_passes(after) / tile_passes(before)
         if memory:
             held = up(elements(operand, {loop: min(sizes[loop], extent) for loop, extent in whole.items()}))
             twice = memory.force_double_buffering and held < elements(operand, sizes)
             level.stored = held * levels[-1].bits * (2 if twice else 1)
-            level.need = level.tile * levels[-1].bits // level.top_stream
+            level.need = down(level.tile * levels[-1].bits / level.top_stream)
         levels.append(level)
     return levels
 
 
-def flows_of(levels, memory_operand, total, serial, layer):
+def flows_of(levels, memory_operand, serial, layer):
     operand, parameters = levels[0].operand, layer.fused.parameter_bits
     share = parameters and Fraction(parameters, elements(operand, layer.einsum.sizes) * levels[0].bits or 1)
     for low, high in pairwise(levels):
@@ -104,20 +142,25 @@ def flows_of(levels, memory_operand, total, serial, layer):
             if end.memory is None:
                 continue
             port = next(port for port in end.memory.ports if (memory_operand, direction) in port.allocation)
-            bits = low.moved * low.bits * (up(high.lanes / low.lanes) if end is high else 1)
+            width = low.bits * (up(high.lanes / low.lanes) if end is high else 1)
+            transfers = [(moved * width, number) for moved, number in low.shapes]
+            bits = sum(each * number for each, number in transfers) / low.count
             flow = SimpleNamespace(low=low, high=high, port=port, key=(end.memory.name, port.name), bits=bits)
             setup, flow.overlap = (
                 (high.memory.setup_cycles, high.memory.overlap) if end is high and low.memory else (0, 1)
             )
-            flow.count, flow.busy = total // low.period, up(bits / port.bandwidth_max) + setup
-            flow.period = low.period * serial
+            flow.count, flow.period = low.count, low.period * serial
             is_shared = end is levels[-1] or any(level.memory.served_dimensions for level in levels[1 : end.index + 1])
-            extra = float(bits * share) if is_shared and operand.name == layer.fused.carrier else 0
-            flow.busy += extra / port.bandwidth_max
-            flow.window = flow.period if low.double else flow.period // low.top_reuse
-            flow.rate = ceil((bits + extra) // low.period / serial) + setup * port.bandwidth_max / flow.period
+            growth = share if is_shared and operand.name == layer.fused.carrier else 0
+            extra = float(bits * growth)
+            busy = [up(each / port.bandwidth_max) + setup + each * growth / port.bandwidth_max for each, _ in transfers]
+            flow.busy = sum(each * number for each, (_, number) in zip(busy, transfers, strict=True)) / flow.count
+            flow.full_busy = busy[0]
+            flow.window = flow.period if low.double else flow.period / low.top_reuse
+            flow.rate = ceil(down((bits + extra) / low.period) / serial) + setup * port.bandwidth_max / flow.period
             flow.loads = not is_output or direction in ("fl", "th")
-            units = up(bits / port.bandwidth_min) * port.bandwidth_min * flow.count * end.copies
+            units = sum(up(each / port.bandwidth_min) * number for each, number in transfers)
+            units *= port.bandwidth_min * end.copies
             cost = end.memory.r_cost if direction in ("tl", "th") else end.memory.w_cost
             flow.words = units // port.bandwidth_max + up(extra * flow.count * end.copies / port.bandwidth_max)
             flow.energy = flow.words * cost
@@ -125,25 +168,20 @@ def flows_of(levels, memory_operand, total, serial, layer):
             yield flow
 
 
-def open_cycles(flows, limit):
-    """How many of the first `limit` cycles lie in a window."""
+def closed_cycles(flows, limit):
+    """How many of the first `limit` cycles lie in no window. The flows are sorted by period."""
     if not flows:
-        return 0
-    # Of the windows with one period, the widest covers the others.
-    outer = max(flows, key=lambda flow: (flow.period, flow.window))
-    inner = [flow for flow in flows if flow.period < outer.period]
-    rounds, rest = divmod(limit, outer.period)
-
-    def within(cycles):
-        return min(cycles, outer.window) + max(0, open_cycles(inner, cycles) - open_cycles(inner, outer.window))
-
-    return rounds * within(outer.period) + within(rest)
+        return limit
+    *inner, outer = flows
+    closed = max(0, closed_cycles(inner, min(limit, outer.period)) - closed_cycles(inner, outer.window))
+    return closed * max(1, limit / outer.period)
 
 
 def port_stall(flows, total):
     excesses = [(flow.busy * flow.overlap - flow.window) * (flow.count - 1) for flow in flows]
     shared = sum(min(0, excess) for excess in excesses) + sum(flow.window * (flow.count - 1) for flow in flows)
-    return sum(max(0, excess) for excess in excesses) + max(0, shared - open_cycles(flows, total))
+    union = total - closed_cycles(sorted(flows, key=lambda flow: flow.period), total)
+    return sum(max(0, excess) for excess in excesses) + max(0, shared - round(union))
 
 
 def expose(flows, cycles):
@@ -157,12 +195,12 @@ def expose(flows, cycles):
             min(spare, max(0, flow.busy - flow.keep) * flow.overlap) if flow.count == 1 and not flow.low.block else 0
         )
         spare -= hidden
-        flow.exposed = flow.busy - hidden
+        flow.exposed = flow.full_busy - hidden
 
 
 def score(layer, accelerator, mapping, reserved=()):
     """Energy, latency and whether the tiles fit."""
-    links, total = dict(mapping.links), prod(size for _, size in mapping.temporal)
+    links, passes = dict(mapping.links), passes_of(layer, mapping)
     chains = [levels_of(layer, accelerator, mapping, operand) for operand in layer.einsum.operands]
     reserved = defaultdict(int, reserved)
     # A register that has room for a piece of a wide operand, and not for all of it, takes the pieces in turn.
@@ -183,12 +221,8 @@ def score(layer, accelerator, mapping, reserved=()):
         if level.double and 2 * need[name] > size:
             need[name] += level.need
     array = plain_array.score(layer, accelerator.array, mapping, averaged)
-    flows = [
-        flow
-        for levels in chains
-        for flow in flows_of(levels, links[levels[0].operand.name], total, array.serial, layer)
-    ]
-    total *= array.serial
+    flows = [flow for levels in chains for flow in flows_of(levels, links[levels[0].operand.name], array.serial, layer)]
+    total = prod(passes.values()) * array.serial
     reads = next(flow for flow in flows if links[flow.low.operand.name] == "I2")
     precharge = array.precharge * reads.words / (up(reads.bits / reads.port.bandwidth_min) or inf)
     precharge *= reads.port.bandwidth_max / reads.port.bandwidth_min
@@ -212,13 +246,14 @@ def score(layer, accelerator, mapping, reserved=()):
     drain = sum(prod(n for _, n in spatial.get(axis, ())) - 1 for axis in accelerator.array.systolic_dimensions)
     weights = next(operand for operand in layer.einsum.operands if links[operand.name] == "I2")
     along = [loop for loop in layer.einsum.operands[0].direct_ranks if loop not in weights.ranks]
-    row = array.serial * (extents_of(mapping.temporal[: chains[0][1].cut])[along[-1]] if along else 1)
-    pauses = total / row * max(0, accelerator.array.min_row_cycles - row)
+    rows = chains[0][1].tiles[along[-1]] if along else [(1, 1)]
+    pauses = sum(number * max(0, accelerator.array.min_row_cycles - row * array.serial) for row, number in rows)
+    pauses *= prod(passes.values()) / sum(row * number for row, number in rows)
     pauses += sum(flow.busy * (1 - flow.overlap) * (flow.count - 1) for flow in flows)
     floors = [sum(flow.busy * flow.count for flow in group) for group in ports.values()]
     for flow in flows:
         if flow.count == 1 and flow.low.memory:
-            rounds = outer_run(mapping.temporal, lambda loop, flow=flow: loop not in flow.low.operand.ranks)
+            rounds = reuse(mapping.temporal, passes, 0, len(mapping.temporal), flow.low.operand)
             floors.append(flow.busy + total - total / rounds)
     unit = accelerator.vector_unit or SimpleNamespace(
         lanes=accelerator.array.lanes, unit_energy=accelerator.array.unit_energy

@@ -21,7 +21,7 @@ def random_layer(rng, most_primes, padded=True):
     convolution = rng.random() < 0.6
     names = ["G", "K", "C", "OX", "FX"] if convolution else ["B", "D", "C", "K"]
     while True:
-        sizes = {name: rng.choice([1, 1, 2, 2, 3, 4, 5, 6, 8]) for name in names}
+        sizes = {name: rng.choice([1, 1, 2, 2, 3, 4, 5, 6, 7, 8]) for name in names}
         if most_primes - 2 <= len(primes(prod(sizes.values()))) <= most_primes:
             break
     if convolution:
@@ -116,21 +116,35 @@ def with_extras(rng, layer, accelerator):
     return replace(layer, fused=fused), replace(chip, leakage_mw=rng.choice([0, 2, 300]), clock_mhz=1000.0)
 
 
-def random_mapping(rng, layer, accelerator, dividing=False):
-    """Well formed, but not bound to fit."""
+def random_sizes(rng, passes):
+    """Well-formed sizes of a loop, innermost first, which need not divide it."""
+    sizes = []
+    while (left := ceil(passes / prod(sizes))) > 1:
+        sizes.append(rng.randint(2, min(left, rng.choice([3, left]))))
+    return sizes
+
+
+def random_mapping(rng, layer, accelerator, *, dividing=False, idle_lanes=True):
+    """Well formed, but not bound to fit. Unless `dividing`, about half of them have shorter last tiles."""
     sizes = layer.einsum.sizes
     ways, spatial = dict.fromkeys(sizes, 1), []
     for axis, size in accelerator.array.axes:
         loops, room = [], size
         for loop in rng.sample(list(sizes), 3):
             factor = rng.randint(1, min(room, sizes[loop] // ways[loop]))
-            if factor > 1 and not (dividing and sizes[loop] % (ways[loop] * factor)):
+            if factor > 1 and (idle_lanes or not sizes[loop] % (ways[loop] * factor)):
                 loops.append((loop, factor))
                 ways[loop] *= factor
                 room //= factor
         spatial.append((axis, tuple(loops)))
-    temporal = [(loop, prime) for loop in sizes for prime in primes(ceil(sizes[loop] / ways[loop]))]
-    rng.shuffle(temporal)
+    dividing, passes = dividing or rng.random() < 0.2, {loop: ceil(sizes[loop] / ways[loop]) for loop in sizes}
+    splits = {loop: primes(count) if dividing else random_sizes(rng, count) for loop, count in passes.items()}
+    if dividing:
+        for split in splits.values():
+            rng.shuffle(split)
+    order = [loop for loop, split in splits.items() for _ in split]
+    rng.shuffle(order)
+    temporal = [(loop, splits[loop].pop(0)) for loop in order]
     cuts = tuple(
         (operand, (*sorted(rng.randint(0, len(temporal)) for _ in accelerator.levels(held)[1:]), len(temporal)))
         for operand, held in DEFAULT_LINKS

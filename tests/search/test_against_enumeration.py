@@ -6,14 +6,15 @@ import pytest
 from tests.oracles import plain_model
 from tests.oracles.enumeration import all_figures
 from tests.oracles.random_cases import (
-    primes,
     random_accelerator,
     random_layer,
     random_mapping,
+    random_sizes,
     with_extras,
     with_macro,
     with_timing,
 )
+from tests.search.rare_problems import DEAD_END, HELD_DOWN
 from tests.solving import solve
 from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS
@@ -31,13 +32,28 @@ def random_ordering(rng, layer):
     ordering = []
     for _ in range(rng.randint(1, 4)):
         loop, size = rng.choice(layer.einsum.ranks)
-        fixed = OrderedLoop(loop, rng.choice([size, *primes(size)]))
+        fixed = OrderedLoop(loop, rng.choice([size, *random_sizes(rng, size)]))
         ordering.append(rng.choice([OrderedLoop(), OrderedLoop(loop), OrderedLoop(loop), fixed]))
+    if rng.random() < 0.3:
+        # All the sizes of one loop, for what some unrolling leaves of it.
+        loop, size = max(layer.einsum.ranks, key=lambda rank: rank[1])
+        sizes, others = random_sizes(rng, -(-size // rng.choice([1, 1, 2]))), ordering[:2]
+        ordering, at = [entry for entry in others if entry.loop not in (loop, None)], 0
+        for size in sizes:
+            at = rng.randint(at, len(ordering)) + 1
+            ordering.insert(at - 1, OrderedLoop(loop, size))
     return tuple(ordering)
 
 
+def small_layer(rng, most_macs):
+    """The mappings to list grow with about the square of the MACs."""
+    while (layer := random_layer(rng, 4)).einsum.macs > most_macs:
+        pass
+    return layer
+
+
 def random_problem(rng, kind, macro=False):
-    layer, accelerator = random_layer(rng, 5 if kind in ("given", "even", "resident") else 4), random_accelerator(rng)
+    layer, accelerator = small_layer(rng, 30 if kind in ("open", "mixed") else 64), random_accelerator(rng)
     # Each level multiplies the mappings to list by about three.
     while sum(len(memory.operands) for memory in accelerator.memories[:-1]) > 4 - macro:
         accelerator = random_accelerator(rng)
@@ -143,11 +159,11 @@ def test_the_search_finds_and_proves_the_optimum_with_fused_work_wide_operands_a
 
 
 @pytest.mark.parametrize(
-    ("seed", "kind"),
+    "problem",
     [
-        pytest.param(5424, "resident", id="a cheaper dead end at the neighbouring tile"),
-        pytest.param(10776, "even", id="an even cut held down by its partner's upper level"),
+        pytest.param(DEAD_END, id="a cheaper dead end at the neighbouring tile"),
+        pytest.param(HELD_DOWN, id="an even cut held down by its partner's upper level"),
     ],
 )
-def test_rare_cases(seed, kind):
-    assert check_against_enumeration(random_problem(random.Random(seed), kind))
+def test_rare_cases(problem):
+    assert check_against_enumeration(problem)
