@@ -73,8 +73,9 @@ class BranchAndBound:
         self.unfinished: list[_Unfinished] = []
         self.steps = 0
         constraints = problem.constraints
-        is_free = not (constraints.ordering or constraints.even)
+        is_free = not (constraints.ordering or constraints.even or constraints.dividing or problem.rough)
         self.covers_all_sizes = problem.objective == "energy" and not problem.pj_per_cycle and is_free
+        fill(self.search["tiling"], all_sizes=self.covers_all_sizes, only_divisors=constraints.dividing)
         self.needs_outer_bound = problem.objective != "latency"
 
     @property

@@ -53,7 +53,7 @@ class Workspace(threading.local):
             np.empty(MAX_NODES, NODE),
             np.empty(12 * MAX_NODES, EDGE),
             np.empty(4 * MAX_NODES, BOUNDARY),
-            np.empty((8 * MAX_NODES, CHANNELS)),
+            np.empty((6 * MAX_NODES, CHANNELS)),
         )
 
     def lattice(self, phases: Array, moves: Array) -> Lattice:

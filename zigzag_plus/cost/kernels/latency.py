@@ -93,6 +93,14 @@ def find_stalls(model: Record) -> None:
 
 
 @inner
+def rate_of(model: Record, flow: Record) -> float:
+    """The bits of its port that a repeated flow takes in each cycle."""
+    period = model.levels[flow.low].period
+    per_step = round_down(flow.bits * model.cycles_per_mac / period)
+    return float(np.ceil(per_step / model.cycles_per_mac) + flow.setup * model.ports[flow.port].widest / period)
+
+
+@inner
 def hide_transfers(model: Record, port: Record, cycles: float) -> None:
     """Set what stays exposed of a port's flows, once those that happen only once have used its spare cycles."""
     rate, once = 0.0, 0
@@ -104,8 +112,7 @@ def hide_transfers(model: Record, port: Record, cycles: float) -> None:
         if flow.pending:
             once += 1
         elif not flow.returning and flow.count > 1:
-            per_step = round_down(flow.bits * model.cycles_per_mac / low.period)
-            rate += np.ceil(per_step / model.cycles_per_mac) + flow.setup * port.widest / low.period
+            rate += rate_of(model, flow)
     spare = max(0.0, (1 - rate / port.widest) * cycles)
     for _ in range(once):
         longest, busy = 0, -1.0

@@ -8,7 +8,8 @@ import numpy as np
 from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import Array, Record
 from zigzag_plus.cost.kernels.traffic import has
-from zigzag_plus.search.kernels.records import CHANNELS, ENERGY, NONE, STALL, Lattice
+from zigzag_plus.search.kernels.records import CHANNELS, NONE, Lattice
+from zigzag_plus.search.kernels.rows import lower_row, relax_row
 
 Left = tuple[int, int, int]
 
@@ -50,47 +51,60 @@ def bits_to_come(model: Record, rule: Record, node: Record, boundaries: Array, l
 
 
 @inner
-def relax_boundaries(model: Record, search: Record, node: Record, boundaries: Array, to_go: Array, left: Left) -> None:
-    """Lower a state's `to_go` by each boundary that can be placed at this node, as in edge relaxation."""
-    state = state_of(node, left)
-    for which in range(3):
-        if left[which] == 0:
+def relax_edges(model: Record, search: Record, lattice: Lattice, node: Record) -> None:
+    """Set `to_go` for each of a node's states to the least of the nodes that it may step to."""
+    to_go, phase = lattice.to_go, lattice.phases[node.phase]
+    state, width_1, width_2 = widen(node.first_state), node.width[1], node.width[2]
+    for left_0 in range(node.width[0]):
+        for left_1 in range(width_1):
+            for left_2 in range(width_2):
+                for channel in range(CHANNELS):
+                    to_go[state, channel] = np.inf
+                left = (widen(left_0), widen(left_1), widen(left_2))
+                search.loops_allowed[state - node.first_state] = loops_allowed(model, search, phase, left)
+                state += 1
+    for edge_index in range(node.first_edge, node.end_edge):
+        edge = lattice.edges[edge_index]
+        if edge.target == NONE:
             continue
-        boundary = boundaries[node.first_boundary[which] + left[which] - 1]
-        rest = state_of(node, after_boundary(left, which))
-        if not boundary.allowed or to_go[rest, ENERGY] == np.inf:
-            continue
-        rule = search.rules[model.operands[which].top - left[which]]
-        if rule.shared and boundary.bits + bits_to_come(model, rule, node, boundaries, left) > rule.room:
-            continue
-        stall = min(to_go[state, STALL], max(boundary.costs[STALL], to_go[rest, STALL]))
-        for channel in range(CHANNELS):
-            to_go[state, channel] = min(to_go[state, channel], boundary.costs[channel] + to_go[rest, channel])
-        to_go[state, STALL] = stall
+        target, loop = lattice.nodes[edge.target], edge.loop
+        for left_0 in range(min(node.width[0], target.width[0])):
+            for left_1 in range(min(width_1, target.width[1])):
+                own = (left_0 * width_1 + left_1) * width_2
+                onward = target.first_state + (left_0 * target.width[1] + left_1) * target.width[2]
+                for left_2 in range(min(width_2, target.width[2])):
+                    if loop == NONE or has(search.loops_allowed[own + left_2], loop):
+                        lower_row(to_go, node.first_state + own + left_2, onward + left_2)
+
+
+@inner
+def relax_boundaries(model: Record, search: Record, lattice: Lattice, node: Record) -> None:
+    """Lower `to_go` for each of a node's states by each boundary that can be placed there."""
+    to_go, state = lattice.to_go, widen(node.first_state)
+    strides = (widen(node.width[1] * node.width[2]), widen(node.width[2]), widen(1))
+    for left_0 in range(node.width[0]):
+        for left_1 in range(node.width[1]):
+            for left_2 in range(node.width[2]):
+                left = (widen(left_0), widen(left_1), widen(left_2))
+                for which in range(3):
+                    if left[which] == 0:
+                        continue
+                    boundary = lattice.boundaries[node.first_boundary[which] + left[which] - 1]
+                    rule = search.rules[model.operands[which].top - left[which]]
+                    if boundary.allowed and not (
+                        rule.room < rule.ample_room
+                        and boundary.bits + bits_to_come(model, rule, node, lattice.boundaries, left) > rule.room
+                    ):
+                        relax_row(to_go, state, boundary.costs, state - strides[which])
+                state += 1
 
 
 @inner
 def backward_pass(model: Record, search: Record, lattice: Lattice) -> None:
     """Fill `to_go` by dynamic programming, from the whole layer down to the smallest tile."""
-    nodes, edges, to_go = lattice.nodes, lattice.edges, lattice.to_go
     for node_index in range(search.node_count - 1, -1, -1):
-        node = nodes[node_index]
-        phase, state = lattice.phases[node.phase], node.first_state
-        for left_0 in range(node.width[0]):
-            for left_1 in range(node.width[1]):
-                for left_2 in range(node.width[2]):
-                    left = (widen(left_0), widen(left_1), widen(left_2))
-                    finished = node_index == search.node_count - 1 and state == node.first_state
-                    for channel in range(CHANNELS):
-                        to_go[state, channel] = 0.0 if finished else np.inf
-                    allowed = loops_allowed(model, search, phase, left)
-                    for edge_index in range(node.first_edge, node.end_edge):
-                        edge = edges[edge_index]
-                        if edge.target == NONE or (edge.loop != NONE and not has(allowed, edge.loop)):
-                            continue
-                        onward = state_of(nodes[edge.target], left)
-                        if onward != NONE:
-                            for channel in range(CHANNELS):
-                                to_go[state, channel] = min(to_go[state, channel], to_go[onward, channel])
-                    relax_boundaries(model, search, node, lattice.boundaries, to_go, left)
-                    state += 1
+        node = lattice.nodes[node_index]
+        relax_edges(model, search, lattice, node)
+        for channel in range(CHANNELS if node_index == search.node_count - 1 else 0):
+            lattice.to_go[node.first_state, channel] = 0.0
+        relax_boundaries(model, search, lattice, node)

@@ -3,23 +3,27 @@
 import numpy as np
 
 from zigzag_plus.cost.jit import inner
-from zigzag_plus.cost.kernels.latency import window_of
+from zigzag_plus.cost.kernels.latency import rate_of, window_of
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place, round_up, row_bubbles
 from zigzag_plus.search.kernels.records import (
-    CHANNELS,
     ENDS_A,
     ENDS_B,
     ENERGY,
     FIRST_PORT,
     HEURISTIC,
     LAGRANGIAN,
+    LOAD,
     MINIMIZE_EDP,
     MINIMIZE_ENERGY,
     MINIMIZE_WEIGHTED_SUM,
     NONE,
+    ONCE,
+    PORT_CHANNELS,
+    REPEATED,
     STALL,
     TIE,
+    WATCHED_PORTS,
     Lattice,
 )
 from zigzag_plus.search.kernels.spatial_bounds import FULL_REUSE, NO_REUSE, accumulator
@@ -62,11 +66,9 @@ def least_exposed(model: Record, search: Record, index: int) -> float:
 def cost_link(model: Record, search: Record, index: int, costs: Array) -> float:
     """Fill in the costs of a placed level's link, and return the least latency that it alone implies."""
     low = model.levels[index]
-    for channel in range(CHANNELS):
-        costs[channel] = 0.0
-    costs[ENERGY] = costs[LAGRANGIAN] = link_energy(model, index)
-    window, load, paused = window_of(low), 0.0, 0.0
-    if index == accumulator(model):
+    energy = link_energy(model, index)
+    window, stall, load, paused = window_of(low), 0.0, 0.0, 0.0
+    if index == accumulator(model) and model.min_row_cycles:
         paused = row_bubbles(model, low) - model.least_bubbles
     for flow_index in range(low.first_flow, low.end_flow):
         flow = model.flows[flow_index]
@@ -79,46 +81,58 @@ def cost_link(model: Record, search: Record, index: int, costs: Array) -> float:
             if other.active and other.port == flow.port:
                 busy += other.busy
         repeats, beside_work = flow.count - 1, flow.busy * flow.overlap
-        costs[STALL] = max(costs[STALL], (beside_work - window) * repeats, busy * flow.overlap * repeats - model.total)
+        stall = max(stall, (beside_work - window) * repeats, busy * flow.overlap * repeats - model.total)
         paused += (flow.busy - beside_work) * repeats
         load = max(load, busy * flow.count)
-        if search.port_channels[flow.port] != NONE:
-            costs[search.port_channels[flow.port]] += flow.busy * flow.count
     exposed = 0.0 if low.memory == MULTIPLIER else least_exposed(model, search, index)
+    costs[ENERGY] = costs[LAGRANGIAN] = energy
+    costs[STALL], costs[HEURISTIC] = stall, search.energy_weight * energy + stall + exposed + paused
     costs[ENDS_A] = paused + (exposed if low.operand != 2 else 0.0)
     costs[ENDS_B] = paused + (exposed if low.operand != 1 else 0.0)
-    costs[HEURISTIC] = search.energy_weight * costs[ENERGY] + costs[STALL] + exposed + paused
-    least = model.total + model.drain + model.least_bubbles + costs[STALL] + exposed + paused
-    return float(max(load, least) + model.overhead)
+    for watched in range(WATCHED_PORTS):
+        # The two inputs may load at the same time, so only one of them counts.
+        is_exposed = low.memory != MULTIPLIER and low.operand in (OUTPUT, search.main_inputs[watched])
+        own, repeated = 0.0, paused + exposed * is_exposed
+        once = repeated
+        for flow_index in range(low.first_flow, low.end_flow):
+            flow = model.flows[flow_index]
+            if flow.active and flow.port == search.watched_ports[watched]:
+                beside_work = flow.busy * flow.overlap * (flow.count - 1)
+                own, repeated = own + flow.busy * flow.count, repeated + beside_work
+                if flow.count > 1 and not flow.returning:
+                    once += min(beside_work, rate_of(model, flow) * model.total / model.ports[flow.port].widest)
+                elif is_exposed and not flow.returning:
+                    once += max(0.0, flow.busy - exposed)
+        first = FIRST_PORT + watched * PORT_CHANNELS
+        costs[first + LOAD], costs[first + REPEATED], costs[first + ONCE] = own, repeated, once
+    return float(max(load, model.total + model.drain + model.least_bubbles + stall + exposed + paused) + model.overhead)
 
 
 @inner
-def choose_port_channels(model: Record, search: Record) -> None:
-    """Give one channel to the port that is busiest with full reuse, and one to the busiest without it.
+def choose_watched_ports(model: Record, search: Record) -> None:
+    """Of the ports that several links share, watch the busiest with full reuse, and the busiest without it.
 
-    A port of a single link needs none: its load is in that link's stall.
+    The load of a port with a single link is in that link's stall.
     """
-    for index in range(model.port_count):
-        search.port_channels[index] = NONE
-    for channel in range(FIRST_PORT, CHANNELS):
-        busiest, most = NONE, -1.0
+    for watched in range(WATCHED_PORTS):
+        search.watched_ports[watched], search.main_inputs[watched], most = NONE, 1, -1.0
         for port_index in range(model.port_count):
-            port, load, shared = model.ports[port_index], 0.0, False
+            port, load, lead_of_b, shared = model.ports[port_index], 0.0, 0.0, False
             for index in range(port.first, port.end):
                 low, bound = model.flows[model.port_flows[index]].low, search.flow_bounds[model.port_flows[index]]
                 shared |= low != model.flows[model.port_flows[port.first]].low
                 narrow = search.rules[low].holds_one or low == accumulator(model)
-                load += bound.load[NO_REUSE if narrow and channel > FIRST_PORT else FULL_REUSE]
-            if shared and search.port_channels[port_index] == NONE and load > most:
-                busiest, most = port_index, load
-        if busiest != NONE:
-            search.port_channels[busiest] = channel
+                own = bound.load[NO_REUSE if narrow and watched else FULL_REUSE]
+                load += own
+                lead_of_b += own * ((model.levels[low].operand == 2) - (model.levels[low].operand == 1))
+            if shared and load > most and not (watched and port_index == search.watched_ports[0]):
+                search.watched_ports[watched], search.main_inputs[watched], most = port_index, 1 + (lead_of_b > 0), load
 
 
 @inner
 def prepare_costs(model: Record, search: Record) -> None:
     """Cost what no cut changes: the sums at the multipliers."""
-    choose_port_channels(model, search)
+    choose_watched_ports(model, search)
     # The slope of the energy-delay product, in which leakage counts the latency twice.
     static = search.cycle_pj * search.least_latency
     search.energy_weight = search.least_latency / max(search.least_energy + 2 * static, 1e-30)
@@ -131,6 +145,9 @@ def prepare_costs(model: Record, search: Record) -> None:
     bottom = model.operands[OUTPUT].bottom
     place(model, model.levels[bottom])
     cost_link(model, search, bottom, search.base_costs)
+    for first in range(FIRST_PORT, FIRST_PORT + WATCHED_PORTS * PORT_CHANNELS, PORT_CHANNELS):
+        search.base_costs[first + REPEATED] += model.drain + model.least_bubbles
+        search.base_costs[first + ONCE] += model.drain + model.least_bubbles
     search.base_costs[ENERGY] += model.fixed_energy
     search.base_costs[LAGRANGIAN] += model.fixed_energy
     search.base_costs[HEURISTIC] += search.energy_weight * model.fixed_energy + model.total + model.drain

@@ -70,7 +70,8 @@ def classify_loops(model: Record, search: Record) -> float:
     """Note which tile sizes each loop has besides its divisors, and return about how many tiles that makes."""
     tiling, points = search.tiling, 1.0
     tiling.running = tiling.powers_of_two = tiling.every_size = 0
-    tiling.any_order, tiling.few_passes = True, model.total <= FEW_PASSES * model.cycles_per_mac
+    tiling.any_order = True
+    tiling.few_passes = model.total <= FEW_PASSES * model.cycles_per_mac and not tiling.only_divisors
     for loop in range(model.loop_count):
         passes, divisors = int(model.passes[loop]), 1
         tiling.running |= (passes > 1) << loop
@@ -83,7 +84,7 @@ def classify_loops(model: Record, search: Record) -> float:
             while rest % prime == 0:
                 rest, powers = rest // prime, powers + 1
             divisors *= powers
-        tiling.powers_of_two |= (rest > 1) << loop
+        tiling.powers_of_two |= (rest > 1 and not tiling.only_divisors) << loop
         points *= divisors + (np.log2(passes) if rest > 1 else 0.0)
     return points
 
@@ -115,7 +116,7 @@ def search_depths(model: Record, search: Record, seen: Array, deepest: int, stop
 
 @inner
 def bound_excess(model: Record, search: Record, seen: Array, slack: float, steps: int) -> float:
-    """Bound the least excess, or show it to be above the slack. The best chain that was found is in `best_path`."""
+    """Bound the least excess, or show it to be above the slack. A chain that beats `tiling.best` is kept."""
     tiling, deepest = search.tiling, max(search.boundaries[0], search.boundaries[1], search.boundaries[2])
     outer_depth, outer_due = 0, search.outer_energy
     for index in range(model.level_count):
@@ -123,36 +124,65 @@ def bound_excess(model: Record, search: Record, seen: Array, slack: float, steps
             outer_depth = max(outer_depth, model.operands[model.levels[index].operand].top - index)
             outer_due -= search.rules[index].least_energy
     for depth in range(deepest + 2):
-        tiling.due[depth] = tiling.alone[depth] = 0.0
-    tiling.rounds_words, tiling.best, tiling.floor = False, -np.inf, -np.inf
+        tiling.due[depth] = 0.0
+    known, tiling.best, tiling.floor, tiling.rounds_words = tiling.best, -np.inf, -np.inf, False
     bound, summed = max(0.0, outer_due), 0.0
     for depth in range(deepest, 0, -1):
-        if bound > slack:
-            return bound
-        tiling.give_up, others = search.steps + steps, bound if depth > outer_depth else summed
-        tiling.alone[depth] = search_depths(model, search, seen, widen(depth), depth - 1, slack - others)
-        bound, summed = max(bound, others + tiling.alone[depth]), summed + tiling.alone[depth]
+        if bound <= slack:
+            tiling.give_up, others = search.steps + steps, bound if depth > outer_depth else summed
+            tiling.alone[depth] = search_depths(model, search, seen, widen(depth), depth - 1, slack - others)
+            bound, summed = max(bound, others + tiling.alone[depth]), summed + tiling.alone[depth]
     for depth in range(1, deepest + 1):
         tiling.due[depth] = tiling.alone[depth]
-    tiling.best, tiling.give_up, margin = np.inf, search.steps + steps, tiling.tie
-    while bound <= slack and tiling.best == np.inf and bound < np.inf and search.steps <= tiling.give_up:
+    tiling.best, tiling.give_up, margin = known, search.steps + steps, tiling.tie
+    while bound <= slack and tiling.best == known and bound < np.inf and search.steps <= tiling.give_up:
         tiling.floor = bound + tiling.tie
         bound = max(bound, search_depths(model, search, seen, deepest, widen(0), min(slack, bound + margin)))
-        margin = max(4 * margin, FIRST_MARGIN * (search.compulsory_energy + bound))
-    tiling.cut_short = search.steps > tiling.give_up >= 0
-    if tiling.best == np.inf or tiling.any_unrolling:
-        return bound
-    # That chain may fill its words badly. Then a larger tile, or another chain, can be better.
+        margin = max(4 * margin, FIRST_MARGIN * (search.compulsory_energy + bound), (known < np.inf) * 1e300)
+    return bound
+
+
+@inner
+def bound_rounded_excess(model: Record, search: Record, seen: Array, bound: float, slack: float, steps: int) -> float:
+    """Raise the bound if the best chain fills its words badly. Then a larger tile, or another chain, can be better."""
+    tiling = search.tiling
     copy_chain(model, tiling.best_path, tiling.path)
     tiling.best = 0.0
     for which in range(3):
         for index in range(model.operands[which].top - search.boundaries[which], model.operands[which].top):
             tiling.best += rounded_excess(model, search, widen(index))
-    if tiling.best > bound + tiling.tie:
-        tiling.rounds_words, tiling.floor = True, bound + tiling.tie
-        tiling.give_up = search.steps + (steps if tiling.best > slack else steps // 4)
-        bound = max(bound, search_depths(model, search, seen, deepest, widen(0), min(slack, tiling.best - tiling.tie)))
-    return float(min(bound, tiling.best))
+    if tiling.best <= bound + tiling.tie:
+        return bound
+    tiling.rounds_words, tiling.floor = True, bound + tiling.tie
+    tiling.give_up, slack = search.steps + (steps if tiling.best > slack else steps // 4), min(slack, tiling.best)
+    rounded = search_depths(model, search, seen, tiling.deepest, widen(0), slack - tiling.tie)
+    return float(max(bound, min(rounded, tiling.best)))
+
+
+@inner
+def search_tile_sizes(model: Record, search: Record, seen: Array, slack: float, steps: int) -> float:
+    """Bound the least excess of the tiles that a lattice has, and find a good chain with tiles of any size.
+
+    If all sizes take too many steps, those of the lattice come first. Then one depth after another gets all sizes.
+    """
+    tiling, deepest = search.tiling, max(search.boundaries[0], search.boundaries[1], search.boundaries[2])
+    tiling.best, bound = np.inf, 0.0
+    for attempt in range(tiling.only_divisors, deepest + 2):
+        tiling.free_depth = attempt - 1 if attempt else deepest
+        found = bound_excess(model, search, seen, min(slack, tiling.best - tiling.tie), steps)
+        found, gave_up = min(found, tiling.best), search.steps > tiling.give_up >= 0
+        if attempt <= 1:
+            bound = max(bound, found)
+        if attempt == tiling.only_divisors or attempt > deepest:
+            tiling.excess, tiling.cut_short = found, gave_up and found <= slack
+        if not tiling.cut_short or tiling.any_unrolling or tiling.only_divisors or (attempt and gave_up):
+            break
+        if attempt > 1 and min(bound, tiling.best) > slack and not tiling.all_sizes:
+            break
+    if tiling.best < np.inf and not (tiling.any_unrolling or tiling.cut_short):
+        tiling.free_depth = deepest * (not tiling.only_divisors)
+        bound = max(bound, bound_rounded_excess(model, search, seen, tiling.excess, slack, steps))
+    return float(tiling.excess if tiling.all_sizes and tiling.cut_short else min(bound, tiling.best))
 
 
 @inner
@@ -164,11 +194,11 @@ def passes_energy_filter(model: Record, search: Record, seen: Array) -> bool:
     tiling, output = search.tiling, model.operands[OUTPUT]
     measure_room(model, search)
     steps = min(tiling.most_steps, (LEAST_STEPS + STEPS_PER_POINT * classify_loops(model, search)) * tiling.effort)
-    tiling.tie, tiling.cut_short = TIE * search.compulsory_energy + 1e-300, False
+    tiling.tie = TIE * search.compulsory_energy + 1e-300
     slack, final_bits = energy_to_beat(search) - search.compulsory_energy, output.final_bits
     # Finishing a sum must never cost more, or the choices that are left out would not be dominated.
     output.final_bits = min(final_bits, output.bits)
-    excess = tiling.excess = bound_excess(model, search, seen, slack, int(steps))
+    excess = search_tile_sizes(model, search, seen, slack, int(steps))
     output.final_bits = final_bits
     search.least_energy = max(search.least_energy, search.compulsory_energy + excess)
     search.least_value = max(search.least_value, value_of(search, search.least_energy, search.least_latency))

@@ -36,7 +36,12 @@ MINIMIZE_ENERGY, MINIMIZE_LATENCY, MINIMIZE_EDP, MINIMIZE_WEIGHTED_SUM = range(4
 # `LAGRANGIAN` is the energy with the capacity of shared memories relaxed: each bit that is used pays a Lagrange
 # multiplier, and the whole capacity is refunded. It is a bound too, and sees what one tile takes from another.
 ENERGY, LAGRANGIAN, STALL, ENDS_A, ENDS_B, HEURISTIC, FIRST_PORT = range(7)
-CHANNELS = 8
+# Two ports have three channels each, and each bounds the latency. `LOAD` is the port's floor. The other two add the
+# cycles in which nothing is hidden to those in which the port works beside the array: for its `REPEATED` transfers
+# alone, and for those that happen `ONCE` too, which counts less of the repeated ones.
+LOAD, REPEATED, ONCE, PORT_CHANNELS = range(4)
+WATCHED_PORTS = 2
+CHANNELS = FIRST_PORT + WATCHED_PORTS * PORT_CHANNELS
 
 # Values this close are equal: sums of the same terms in another order differ by less.
 TIE = 1e-12
@@ -130,6 +135,9 @@ TILING = record(
     effort=float,
     most_steps=float,
     any_unrolling=bool,
+    # Whether the bound must hold for tiles of all sizes, and whether all tiles must divide their loops.
+    all_sizes=bool,
+    only_divisors=bool,
     # Sets of loops: those with several passes, and those whose tiles have more sizes than their divisors.
     running=int,
     powers_of_two=int,
@@ -139,7 +147,9 @@ TILING = record(
     any_order=bool,
     # One run. It places each operand's boundaries from `left` to `stop`, and pays for the last `costed` of them.
     # It ends at the step `give_up`, or with a chain that reaches the `floor`. Energies within `tie` are equal.
+    # Deeper than `free_depth`, tiles have only the sizes that every lattice has.
     deepest=int,
+    free_depth=int,
     costed=(int, 3),
     stop=(int, 3),
     rounds_words=bool,
@@ -161,6 +171,7 @@ TILING = record(
     # The result. `best` is infinite if no chain was found.
     best=float,
     best_path=(float, (MAX_LEVELS, MAX_LOOPS)),
+    # `excess` bounds the energy with tiles of all sizes, and is less than it could be if that was `cut_short`.
     excess=float,
     cut_short=bool,
 )
@@ -229,8 +240,11 @@ SEARCH = record(
     most_points=int,
     compulsory_energy=float,
     node_count=int,
+    loops_allowed=(np.int32, MAX_LEFT**3),
     base_costs=(float, CHANNELS),
-    port_channels=(int, MAX_FLOWS),
+    # The ports that have channels, and for each the input whose first load counts in them.
+    watched_ports=(int, WATCHED_PORTS),
+    main_inputs=(int, WATCHED_PORTS),
     energy_weight=float,
     local_best=INCUMBENT,
     current=INCUMBENT,

@@ -22,14 +22,20 @@ from zigzag_plus.search.kernels.tile_bounds import extent_of, least_held, least_
 
 
 @inner
-def smaller_factor(tiling: Record, loop: int, tiles: float, factor: float) -> float:
+def smaller_factor(search: Record, depth: int, loop: int, tiles: float, factor: float) -> float:
     """The next factor to try below this one, for a loop that has so many tiles. It is 0 after the last."""
-    if factor <= 2 or has(tiling.every_size, loop):
+    tiling, tried = search.tiling, 0
+    if factor <= 1 or has(tiling.every_size, loop):
         return factor - 1
-    smallest, power = np.ceil(tiles / np.ceil(tiles / (factor - 1))), 1.0
+    power = 1.0
     while has(tiling.powers_of_two, loop) and 2 * power < factor:
         power *= 2
-    return float(max(smallest, power))
+    while True:
+        left = np.ceil(tiles / (factor - 1))
+        factor, tried = np.ceil(tiles / left), tried + 1
+        if depth <= tiling.free_depth or factor * left == tiles or factor <= power:
+            search.steps += tried // 4
+            return float(max(factor, power))
 
 
 @inner
@@ -156,7 +162,7 @@ def least_excess(
         loops &= loops - 1
         extent = tiling.extents[loop]
         tiles = 1.0 if has(whole, loop) else np.ceil(model.passes[loop] / extent)
-        factor = smaller_factor(tiling, loop, tiles, largest_factor(model, search, loop, tiles) + 1)
+        factor = smaller_factor(search, depth, loop, tiles, largest_factor(model, search, loop, tiles) + 1)
         while factor >= 1:
             tiling.extents[loop] = min(model.passes[loop], extent * factor)
             tiling.whole, tiling.cut_here = (whole | tiling.waits_for[loop], 0) if factor > 1 else (whole, cut_here)
@@ -167,7 +173,7 @@ def least_excess(
                 need = min(need, bound)
                 break
             need = min(need, least_excess(model, search, seen, which, loops, direct, rest, slack))
-            slack, factor = min(slack, need - tiling.tie), smaller_factor(tiling, loop, tiles, factor)
+            slack, factor = min(slack, need - tiling.tie), smaller_factor(search, depth, loop, tiles, factor)
         tiling.extents[loop], tiling.whole, tiling.cut_here = extent, whole, cut_here
         return need
 
