@@ -35,7 +35,7 @@ ROUGH_SCHEDULE: GapSchedule = ((50_000, 0.03), (200_000, 0.08))
 # Mappings that only tie with the best are explored for this long.
 TIE_STEPS = 100_000
 # The steps of the first search under a spatial mapping, and how they grow each time that it is taken up again.
-FIRST_STEPS = 3_000
+FIRST_STEPS = 8_000
 GROWTH = 4
 # The bounds of sets of spatial mappings may be loose, so a single one is tried at least once in so many steps.
 MOST_STEPS_BETWEEN_LEAVES = 160_000
@@ -44,21 +44,35 @@ PAUSE_STEPS = 10_000
 # A search that still tries new spatial mappings after so many steps computes the outer bound.
 OUTER_BOUND_AFTER = 100_000
 # One run of the energy filter takes at most this part of the steps that are left.
-FILTER_SHARE = 16
+FILTER_SHARE = 32
+FEW_BOXES = 8
+# A spatial mapping that passed the filter waits at most so long for better ones.
+MOST_STEPS_BEFORE_LATTICE = 60_000
+# What Python takes to call a kernel.
+STEPS_PER_CALL = 400
+# A lattice has no more points than the steps that are left can pay for, unless those are few.
+STEPS_PER_POINT = 40
+FEW_POINTS = 5_000
+# In the end, a few spatial mappings whose bounds are near the best get a share of the budget for all tile sizes.
+MOST_REFINED = 3
+REFINING_MARGIN = 1.03
+REFINING_SHARE = 30
+REFINING_STEPS = 3_000_000
 
 
 @dataclass(order=True)
-class _Unfinished:
-    """A spatial mapping whose search ran out of steps. The lowest `turn` goes next."""
+class _Candidate:
+    """A spatial mapping that passed the energy filter. The lowest `turn` goes next, and then the lowest bound."""
 
     turn: int
     bound: float
     serial: int
-    steps: int = field(compare=False)
-    shares: int = field(compare=False)
     factors: Array = field(compare=False)
     least: tuple[float, float] = field(compare=False)
-    best: Record = field(compare=False)
+    steps: int = field(default=FIRST_STEPS, compare=False)
+    """Those of its next search, for each share of its lattice."""
+    shares: int = field(default=1, compare=False)
+    best: Record | None = field(default=None, compare=False)
 
 
 class BranchAndBound:
@@ -66,16 +80,22 @@ class BranchAndBound:
 
     def __init__(self, encoding: Encoding, problem: Problem) -> None:
         self.encoding, self.problem, self.model = encoding, problem, encoding.model
-        self.search = new_search(encoding, problem)
-        self.lattice = WORKSPACE.lattice(*order_automaton(encoding, problem.constraints))
+        self.search, constraints = new_search(encoding, problem), problem.constraints
+        self.lattice = WORKSPACE.lattice(*order_automaton(encoding, constraints))
+        self.tiling = self.search["tiling"]
+        self.tiling["only_divisors"] = constraints.dividing
         WORKSPACE.visits += 1
         fill(self.search, phase_count=len(self.lattice.phases), pruned_bound=inf, first_visit=WORKSPACE.visits)
-        self.unfinished: list[_Unfinished] = []
+        self.search["takes_any_chain"] = not (constraints.ordering or constraints.even)
+        self.fresh: list[_Candidate] = []
+        """The spatial mappings under which no search has begun."""
+        self.unfinished: list[_Candidate] = []
+        """Those whose search ran out of steps."""
+        self.unrefined: list[_Candidate] = []
+        """Those under which the filter could not try all tile sizes."""
+        self.filtered: _Candidate | None = None
+        """The one for which the records hold the filter's results."""
         self.steps = 0
-        constraints = problem.constraints
-        is_free = not (constraints.ordering or constraints.even or constraints.dividing or problem.rough)
-        self.covers_all_sizes = problem.objective == "energy" and not problem.pj_per_cycle and is_free
-        fill(self.search["tiling"], all_sizes=self.covers_all_sizes, only_divisors=constraints.dividing)
         self.needs_outer_bound = problem.objective != "latency"
 
     @property
@@ -109,6 +129,7 @@ class BranchAndBound:
         )
         try:
             self._share_work(schedule)
+            self._refine_tiles(schedule[-1][0])
         finally:
             WORKSPACE.visits = int(search["visit"])
         self.steps += int(search["steps"])
@@ -116,82 +137,125 @@ class BranchAndBound:
             [boxes.open["item"][: search["open_boxes"]], boxes.leaves["item"][: search["leaf_boxes"]]]
         )
         bounds = [search["best"]["value"], search["pruned_bound"], boxes.boxes["value"][untried].min(initial=inf)]
-        return float(min(*bounds, *(unfinished.bound for unfinished in self.unfinished)))
+        return float(min(*bounds, *(candidate.bound for candidate in self.fresh + self.unfinished)))
 
     def _share_work(self, schedule: GapSchedule) -> None:
         """Spend equally on new spatial mappings and on going deeper under those that were tried."""
-        search, untried, balance = self.search, True, 0
+        search, untried, balance, last_lattice = self.search, True, 0, 0
         until_found = ((10 * self.problem.step_budget, 0.0),) if self.problem.step_budget else ENERGY_SCHEDULE
-        while untried or self.unfinished:
+        most_wait = min(MOST_STEPS_BEFORE_LATTICE, schedule[-1][0] // 20)
+        while untried or self.fresh or self.unfinished:
             before = int(search["steps"])
             rows = [row for row in (schedule if self.found else until_found) if before < row[0]]
             if not rows:
                 return
-            limit = rows[-1][0]
+            steps_left = rows[-1][0] - before
             fill(search, tolerance=rows[0][1], breaking_ties=before < TIE_STEPS and not self.problem.rough)
-            if self.unfinished and (balance > 0 or not untried):
-                self._go_deeper(heapq.heappop(self.unfinished), limit - before)
+            self.tiling["most_steps"] = steps_left / FILTER_SHARE
+            if self.unfinished and (balance > 0 or not (untried or self.fresh)):
+                self._take_up(heapq.heappop(self.unfinished), steps_left)
                 balance -= int(search["steps"]) - before
-            elif self.needs_outer_bound and self.found and before >= OUTER_BOUND_AFTER:
-                self._bound_outer_levels(limit - before)
+                continue
+            is_overdue = not untried or before > last_lattice + most_wait
+            if self.fresh and (is_overdue or self._is_most_promising(self.fresh[0])):
+                self._take_up(heapq.heappop(self.fresh), steps_left)
+                last_lattice = int(search["steps"])
+            elif self.needs_outer_bound and self.found and before >= OUTER_BOUND_AFTER and self._has_many_boxes():
+                self._bound_outer_levels()
             else:
-                untried = self._try_next_unrolling(limit - before)
-                balance += int(search["steps"]) - before
+                untried = self._filter_next_unrolling()
+            balance += int(search["steps"]) - before
 
-    def _bound_outer_levels(self, steps_left: int) -> None:
-        """Find what all spatial mappings must spend above the array, and start on them again with that bound."""
+    def _is_most_promising(self, candidate: _Candidate) -> bool:
+        """Whether no box has a lower bound. A lattice costs far more than the filter, so the best should go first."""
+        boxes = WORKSPACE.boxes
+        heaps = (boxes.open, self.search["open_boxes"]), (boxes.leaves, self.search["leaf_boxes"])
+        return all(
+            candidate.bound <= boxes.boxes["value"][heap["item"][0]] * (1 + TIE) for heap, count in heaps if count
+        )
+
+    def _has_many_boxes(self) -> bool:
+        return bool(self.search["open_boxes"] + self.search["leaf_boxes"] > FEW_BOXES)
+
+    def _bound_outer_levels(self) -> None:
+        """Find what all spatial mappings must spend on the outer links, and start on them again with that bound."""
         search, self.needs_outer_bound = self.search, False
-        search["outer_energy"], steps = least_outer_energy(self.encoding, search, steps_left / FILTER_SHARE)
-        search["steps"] += steps
+        search["outer_energy"], steps = least_outer_energy(self.encoding, search)
+        search["steps"] += steps + STEPS_PER_CALL
         if search["outer_energy"]:
             fill(search, box_count=0, open_boxes=0, leaf_boxes=0)
-            self._try_next_unrolling(steps_left)
+            self._filter_next_unrolling()
 
-    def _try_next_unrolling(self, steps_left: int) -> bool:
-        pause_at = int(self.search["steps"]) + min(PAUSE_STEPS, (self.problem.step_budget or 4 * PAUSE_STEPS) // 4)
-        self.search["resumed"] = False
-        fill(self.search["tiling"], effort=1, most_steps=steps_left / FILTER_SHARE)
-        status = spatial.next_unrolling(self.model, self.search, WORKSPACE.boxes, pause_at)
+    def _filter_next_unrolling(self) -> bool:
+        """Queue the next spatial mapping that passes the filter, if one comes soon. False if none is left."""
+        search = self.search
+        search["steps"] += STEPS_PER_CALL
+        pause_at = int(search["steps"]) + min(PAUSE_STEPS, (self.problem.step_budget or 4 * PAUSE_STEPS) // 4)
+        search["resumed"] = False
+        status = spatial.next_unrolling(self.model, search, WORKSPACE.boxes, pause_at)
+        self.filtered = None
         if status == spatial.FOUND:
-            fill(self.search["local_best"], value=inf, tiebreak=inf)
-            self._search_under_unrolling(FIRST_STEPS, 0.0)
+            self.filtered = self._candidate(0, float(search["least_value"]))
+            heapq.heappush(self.fresh, self.filtered)
+            if self.tiling["cut_short"]:
+                self.unrefined.append(self.filtered)
         return status in (spatial.FOUND, spatial.PAUSED)
 
-    def _go_deeper(self, unfinished: _Unfinished, steps_left: int) -> None:
+    def _candidate(self, turn: int, bound: float) -> _Candidate:
+        search = self.search
+        least = float(search["least_energy"]), float(search["least_latency"])
+        return _Candidate(turn, bound, int(search["steps"]), self.model["factors"].copy(), least)
+
+    def _take_up(self, candidate: _Candidate, steps_left: int) -> None:
+        """Search under a spatial mapping, if it is still promising."""
         search = self.search
         margin = 1 - TIE if search["breaking_ties"] else 1 + TIE + search["tolerance"]
-        if unfinished.bound * margin >= search["best"]["value"]:
-            search["pruned_bound"] = min(search["pruned_bound"], unfinished.bound)
-            return
-        self.model["factors"], search["resumed"] = unfinished.factors, True
-        steps = min(unfinished.steps * GROWTH, steps_left // (3 * unfinished.shares) + 2 * FIRST_STEPS)
-        fill(search["tiling"], effort=unfinished.steps * GROWTH / FIRST_STEPS, most_steps=steps_left / FILTER_SHARE)
-        if spatial.next_unrolling(self.model, search, WORKSPACE.boxes, 0) == spatial.FOUND:
-            search["least_energy"] = max(search["least_energy"], unfinished.least[0])
-            search["least_latency"], search["local_best"] = unfinished.least[1], unfinished.best
-            self._search_under_unrolling(steps, unfinished.bound)
+        if candidate.bound * margin >= search["best"]["value"]:
+            search["pruned_bound"] = min(search["pruned_bound"], candidate.bound)
+        elif candidate is self.filtered or self._filter_again(candidate):
+            search["least_energy"] = max(search["least_energy"], candidate.least[0])
+            search["least_latency"] = candidate.least[1]
+            self._search_lattice(candidate, steps_left)
 
-    def _search_under_unrolling(self, steps: int, known_bound: float) -> None:
-        search, bound, points = self.search, np.nan, MAX_POINTS
+    def _filter_again(self, candidate: _Candidate) -> bool:
+        self.model["factors"], self.search["resumed"], self.filtered = candidate.factors, True, None
+        self.search["steps"] += STEPS_PER_CALL
+        return bool(spatial.next_unrolling(self.model, self.search, WORKSPACE.boxes, 0) == spatial.FOUND)
+
+    def _search_lattice(self, candidate: _Candidate, steps_left: int) -> None:
+        search, bound, self.filtered = self.search, np.nan, None
+        if candidate.best is None:
+            fill(search["local_best"], value=inf, tiebreak=inf)
+        else:
+            search["local_best"] = candidate.best
+        steps = min(candidate.steps, steps_left // (3 * candidate.shares) + FIRST_STEPS)
+        points = min(MAX_POINTS, max(FEW_POINTS, steps_left // STEPS_PER_POINT))
         # A lattice that overflows the workspace is tried again with fewer points.
         while isnan(bound) and points:
-            search["most_points"] = points
+            fill(search, most_points=points, steps=search["steps"] + STEPS_PER_CALL)
             bound = search_temporal(self.model, search, self.lattice, WORKSPACE.frontier, steps)
             points //= 4
-        if self.covers_all_sizes and search["tiling"]["cut_short"]:
-            bound = min(bound, float(search["compulsory_energy"] + search["tiling"]["excess"]))
         if isnan(bound):
             search["pruned_bound"] = min(search["pruned_bound"], search["least_value"])
         elif bound < inf:
             leads = search["local_best"]["value"] <= search["best"]["value"] * (1 + TIE)
-            unfinished = _Unfinished(
-                turn=steps * (1 if leads else GROWTH),
-                bound=max(bound, known_bound),
-                serial=int(search["steps"]),
-                steps=steps,
-                shares=1 + int(search["node_count"]) // NODES_PER_SHARE,
-                factors=self.model["factors"].copy(),
-                least=(float(search["least_energy"]), float(search["least_latency"])),
-                best=search["local_best"].copy(),
-            )
-            heapq.heappush(self.unfinished, unfinished)
+            rest = self._candidate(steps * (1 if leads else GROWTH), max(bound, candidate.bound))
+            rest.steps, rest.shares = steps * GROWTH, 1 + int(search["node_count"]) // NODES_PER_SHARE
+            rest.best = search["local_best"].copy()
+            heapq.heappush(self.unfinished, rest)
+
+    def _refine_tiles(self, budget: int) -> None:
+        """Give more steps to the search over all tile sizes, under the best few spatial mappings that lacked them."""
+        search, steps = self.search, min(REFINING_STEPS, budget // REFINING_SHARE)
+        if self.problem.rough or not (self.unrefined and self.found and search["takes_any_chain"]):
+            return
+        # The bounds do not cover those sizes, so what is pruned among them proves nothing.
+        proved, unfinished = float(search["pruned_bound"]), list(self.unfinished)
+        fill(search, tolerance=0, breaking_ties=False)
+        fill(self.tiling, most_steps=steps, steps_for_all_sizes=steps)
+        for candidate in heapq.nsmallest(MOST_REFINED, self.unrefined):
+            if candidate.bound < REFINING_MARGIN * search["best"]["value"] and self._filter_again(candidate):
+                if search["least_energy"] < candidate.least[0] * (1 - TIE):
+                    self._search_lattice(candidate, steps)
+        search["pruned_bound"], self.unfinished, self.unrefined = proved, unfinished, []
+        self.tiling["steps_for_all_sizes"] = 0

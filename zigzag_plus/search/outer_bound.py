@@ -16,7 +16,7 @@ from zigzag_plus.search.kernels.records import MINIMIZE_ENERGY, SEARCH
 from zigzag_plus.search.workspace import WORKSPACE
 
 
-def least_outer_energy(encoding: Encoding, search: Record, most_steps: float) -> tuple[float, int]:
+def least_outer_energy(encoding: Encoding, search: Record) -> tuple[float, int]:
     """The bound, or 0 if it is no more than the compulsory energy of those links; and the steps that it took."""
     outer = search["rules"]["outer"]
     if not outer.any():
@@ -25,7 +25,7 @@ def least_outer_energy(encoding: Encoding, search: Record, most_steps: float) ->
     relaxed = np.frombuffer(bytearray(search.data), SEARCH)[0]
     fill(relaxed, objective=MINIMIZE_ENERGY, cycle_pj=0, outer_energy=0, steps=0, resumed=True)
     fill(relaxed, fixed_passes=1, only_fixed=0, boundaries=[outer[levels].sum() for levels in encoding.levels.values()])
-    fill(relaxed["tiling"], any_unrolling=True, only_divisors=False, effort=np.inf, most_steps=most_steps)
+    fill(relaxed["tiling"], any_unrolling=True, only_divisors=False)
     relaxed["best"]["value"] = np.inf
     spatial.next_unrolling(model, relaxed, WORKSPACE.boxes, 0)
     search["visit"] = relaxed["visit"]

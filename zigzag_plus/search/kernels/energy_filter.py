@@ -8,7 +8,7 @@ import numpy as np
 
 from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
-from zigzag_plus.cost.kernels.traffic import link_energy, place
+from zigzag_plus.cost.kernels.traffic import has, link_energy, place
 from zigzag_plus.search.kernels.objective import value_of
 from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_LATENCY, NONE, TIE
 from zigzag_plus.search.kernels.tile_sizes import copy_chain, least_excess, rounded_excess
@@ -18,8 +18,8 @@ FEW_PASSES = 256
 # A filter that takes longer than the lattice would saves nothing.
 LEAST_STEPS = 4_000
 STEPS_PER_POINT = 20
-# The joint search looks this far above its bound, and four times as far after each failure.
-FIRST_MARGIN = 0.002
+# The joint search looks this far above its bound, and three times as far after each failure.
+FIRST_MARGIN = 0.005
 
 
 @inner
@@ -115,8 +115,11 @@ def search_depths(model: Record, search: Record, seen: Array, deepest: int, stop
 
 
 @inner
-def bound_excess(model: Record, search: Record, seen: Array, slack: float, steps: int) -> float:
-    """Bound the least excess, or show it to be above the slack. A chain that beats `tiling.best` is kept."""
+def bound_excess(model: Record, search: Record, seen: Array, changed: int, slack: float) -> float:
+    """Bound the least excess, or show it to be above the slack. A chain that beats `tiling.best` is kept.
+
+    Only the depths in `changed` are searched alone again.
+    """
     tiling, deepest = search.tiling, max(search.boundaries[0], search.boundaries[1], search.boundaries[2])
     outer_depth, outer_due = 0, search.outer_energy
     for index in range(model.level_count):
@@ -128,18 +131,21 @@ def bound_excess(model: Record, search: Record, seen: Array, slack: float, steps
     known, tiling.best, tiling.floor, tiling.rounds_words = tiling.best, -np.inf, -np.inf, False
     bound, summed = max(0.0, outer_due), 0.0
     for depth in range(deepest, 0, -1):
-        if bound <= slack:
-            tiling.give_up, others = search.steps + steps, bound if depth > outer_depth else summed
-            tiling.alone[depth] = search_depths(model, search, seen, widen(depth), depth - 1, slack - others)
-            bound, summed = max(bound, others + tiling.alone[depth]), summed + tiling.alone[depth]
+        others = bound if depth > outer_depth else summed
+        if has(changed, depth):
+            tiling.alone[depth] = 0.0
+            if bound <= slack:
+                tiling.alone[depth] = search_depths(model, search, seen, widen(depth), depth - 1, slack - others)
+        bound, summed = max(bound, others + tiling.alone[depth]), summed + tiling.alone[depth]
     for depth in range(1, deepest + 1):
         tiling.due[depth] = tiling.alone[depth]
-    tiling.best, tiling.give_up, margin = known, search.steps + steps, tiling.tie
+    tiling.best, margin = known, tiling.tie if known == np.inf else np.inf
     while bound <= slack and tiling.best == known and bound < np.inf and search.steps <= tiling.give_up:
         tiling.floor = bound + tiling.tie
         bound = max(bound, search_depths(model, search, seen, deepest, widen(0), min(slack, bound + margin)))
-        margin = max(4 * margin, FIRST_MARGIN * (search.compulsory_energy + bound), (known < np.inf) * 1e300)
-    return bound
+        margin = max(3 * margin, FIRST_MARGIN * (search.compulsory_energy + bound))
+    tiling.cut_short = bound <= slack and search.steps > tiling.give_up >= 0
+    return float(min(bound, tiling.best))
 
 
 @inner
@@ -161,28 +167,29 @@ def bound_rounded_excess(model: Record, search: Record, seen: Array, bound: floa
 
 @inner
 def search_tile_sizes(model: Record, search: Record, seen: Array, slack: float, steps: int) -> float:
-    """Bound the least excess of the tiles that a lattice has, and find a good chain with tiles of any size.
+    """Bound the least excess of the tiles that a lattice has, and find the best chain with tiles of any size.
 
-    If all sizes take too many steps, those of the lattice come first. Then one depth after another gets all sizes.
+    If a short try at all sizes fails, the round ones come first. Then one depth after another gets all sizes.
     """
     tiling, deepest = search.tiling, max(search.boundaries[0], search.boundaries[1], search.boundaries[2])
-    tiling.best, bound = np.inf, 0.0
+    tiling.best, bound, end = np.inf, 0.0, 0
     for attempt in range(tiling.only_divisors, deepest + 2):
-        tiling.free_depth = attempt - 1 if attempt else deepest
-        found = bound_excess(model, search, seen, min(slack, tiling.best - tiling.tie), steps)
-        found, gave_up = min(found, tiling.best), search.steps > tiling.give_up >= 0
         if attempt <= 1:
-            bound = max(bound, found)
-        if attempt == tiling.only_divisors or attempt > deepest:
-            tiling.excess, tiling.cut_short = found, gave_up and found <= slack
-        if not tiling.cut_short or tiling.any_unrolling or tiling.only_divisors or (attempt and gave_up):
+            end = search.steps + (4 * steps if attempt or tiling.any_unrolling else steps // 8)
+        tiling.free_depth, tiling.give_up = attempt - 1 if attempt else deepest, end
+        changed = -1 if attempt <= 1 else 1 << tiling.free_depth
+        found = bound_excess(model, search, seen, changed, min(slack, tiling.best - tiling.tie))
+        if attempt <= 1:
+            bound, end = max(bound, found), search.steps + max(steps, tiling.steps_for_all_sizes)
+        is_last = tiling.cut_short or tiling.only_divisors if attempt else not tiling.cut_short
+        if is_last or tiling.any_unrolling:
             break
-        if attempt > 1 and min(bound, tiling.best) > slack and not tiling.all_sizes:
-            break
-    if tiling.best < np.inf and not (tiling.any_unrolling or tiling.cut_short):
-        tiling.free_depth = deepest * (not tiling.only_divisors)
-        bound = max(bound, bound_rounded_excess(model, search, seen, tiling.excess, slack, steps))
-    return float(tiling.excess if tiling.all_sizes and tiling.cut_short else min(bound, tiling.best))
+    bound = min(bound, tiling.best)
+    if tiling.best < np.inf and not tiling.any_unrolling:
+        # The bound is for round sizes alone unless all sizes were searched.
+        tiling.free_depth *= not tiling.cut_short
+        bound = bound_rounded_excess(model, search, seen, bound, slack, steps)
+    return float(bound)
 
 
 @inner
@@ -193,12 +200,13 @@ def passes_energy_filter(model: Record, search: Record, seen: Array) -> bool:
     """
     tiling, output = search.tiling, model.operands[OUTPUT]
     measure_room(model, search)
-    steps = min(tiling.most_steps, (LEAST_STEPS + STEPS_PER_POINT * classify_loops(model, search)) * tiling.effort)
+    steps = LEAST_STEPS + STEPS_PER_POINT * classify_loops(model, search)
+    steps = tiling.most_steps if tiling.any_unrolling else min(tiling.most_steps, steps)
     tiling.tie = TIE * search.compulsory_energy + 1e-300
     slack, final_bits = energy_to_beat(search) - search.compulsory_energy, output.final_bits
     # Finishing a sum must never cost more, or the choices that are left out would not be dominated.
     output.final_bits = min(final_bits, output.bits)
-    excess = search_tile_sizes(model, search, seen, slack, int(steps))
+    excess = tiling.excess = search_tile_sizes(model, search, seen, slack, int(steps))
     output.final_bits = final_bits
     search.least_energy = max(search.least_energy, search.compulsory_energy + excess)
     search.least_value = max(search.least_value, value_of(search, search.least_energy, search.least_latency))

@@ -130,13 +130,11 @@ MAX_WALK = MAX_TEMPORAL + MAX_ORDERED_LOOPS + 2
 
 # The search over tile sizes under one spatial mapping. Its energies count from the compulsory energy.
 TILING = record(
-    # Its steps are `effort` times the usual, up to `most_steps`. With `any_unrolling`, the model has no spatial
-    # mapping, and its bound is to hold for all of them.
-    effort=float,
+    # Its usual steps are capped at `most_steps`, and sizes that are not round get at least `steps_for_all_sizes`.
+    # With `any_unrolling`, the model has no spatial mapping, and its bound is to hold for all of them.
     most_steps=float,
+    steps_for_all_sizes=int,
     any_unrolling=bool,
-    # Whether the bound must hold for tiles of all sizes, and whether all tiles must divide their loops.
-    all_sizes=bool,
     only_divisors=bool,
     # Sets of loops: those with several passes, and those whose tiles have more sizes than their divisors.
     running=int,
@@ -171,7 +169,7 @@ TILING = record(
     # The result. `best` is infinite if no chain was found.
     best=float,
     best_path=(float, (MAX_LEVELS, MAX_LOOPS)),
-    # `excess` bounds the energy with tiles of all sizes, and is less than it could be if that was `cut_short`.
+    # If the search was `cut_short`, a size that is not round may take less than the bound `excess`.
     excess=float,
     cut_short=bool,
 )
@@ -236,6 +234,7 @@ SEARCH = record(
     least_latency=float,
     least_value=float,
     resumed=bool,
+    takes_any_chain=bool,
     tiling=TILING,
     most_points=int,
     compulsory_energy=float,

@@ -21,6 +21,7 @@ from zigzag_plus.search.kernels.boundaries import cost_boundaries, prepare_costs
 from zigzag_plus.search.kernels.chains import least_latency, left_of, place_chain
 from zigzag_plus.search.kernels.containers import mix, pop, push, remember
 from zigzag_plus.search.kernels.dimensions import lay_out_points
+from zigzag_plus.search.kernels.first_mapping import offer_filter_chain
 from zigzag_plus.search.kernels.lattice import build_graph
 from zigzag_plus.search.kernels.objective import promising, value_of
 from zigzag_plus.search.kernels.orders import loops_that_keep_cuts, order_chain
@@ -249,6 +250,13 @@ def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier,
 @kernel
 def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: Frontier, steps: int) -> float:
     """Search under the spatial mapping that was last taken up; see `explore`. NaN if the arrays are too short."""
+    if search.takes_any_chain and search.tiling.best < np.inf:
+        known = search.best.value
+        offer_filter_chain(model, search)
+        # Its order is arbitrary, so a chain with the least energy yet is worth a search for a faster one.
+        search.breaking_ties |= search.objective == MINIMIZE_ENERGY and search.best.value < known
+    if not promising(search, search.least_energy, search.least_latency):
+        return np.inf
     prepare_costs(model, search)
     points = lay_out_points(model, search, lattice.dimensions)
     if not build_graph(model, search, lattice, points) or not cost_boundaries(model, search, lattice):
