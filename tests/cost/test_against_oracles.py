@@ -19,8 +19,8 @@ from zigzag_plus.mapping.mapping import DEFAULT_LINKS
 @pytest.mark.parametrize("seed", range(10))
 def test_traffic_and_room_are_what_executing_the_loop_nest_takes(seed):
     rng = random.Random(seed)
-    for _ in range(25):
-        layer, accelerator = random_layer(rng, 6, padded=False), random_accelerator(rng, 4, 3)
+    for _ in range(40):
+        layer, accelerator = random_layer(rng, 6, padded=False, most_macs=150), random_accelerator(rng, 4, 3)
         mapping = random_mapping(rng, layer, accelerator, idle_lanes=False)
         cost = evaluate(Encoding(layer, accelerator, DEFAULT_LINKS), mapping)
         modelled = {(flow.memory, flow.operand, flow.direction): (flow.elements, flow.words) for flow in cost.traffic}

@@ -34,14 +34,14 @@ def tiles_moved(sizes, operand, mapping, span, cut, keeps_tile):
     lanes = [loop for axis, loops in mapping.spatial if axis in span for loop in loops]
     copies = [loop for axis, loops in mapping.spatial if axis not in span for loop in loops]
     below, above = list(mapping.temporal[:cut]), list(mapping.temporal[cut:])
-    digits = lanes + copies + below + above
     first = next((at for at, (loop, _) in enumerate(above) if loop in operand.ranks or not keeps_tile), len(above))
     tiles = defaultdict(set)
-    for values in iterations(digits):
-        index = indices_at(digits, values)
+    for copy, values in product(iterations(copies), iterations(lanes + below + above)):
+        index = indices_at(copies + lanes + below + above, copy + values)
         if all(index[loop] < size for loop, size in sizes.items()):
-            copy, step = values[len(lanes) : len(lanes + copies)], values[len(lanes + copies + below) + first :]
-            tiles[copy, step].add(element_at(operand, index))
+            # The copies share a tile out in blocks, so each sees neighbouring indices.
+            own = indices_at(lanes + below + above, values)
+            tiles[copy, values[len(lanes + below) + first :]].add(element_at(operand, own))
     return [len(tile) for tile in tiles.values()]
 
 

@@ -1,7 +1,7 @@
 """Seeded small layers, accelerators and mappings, stranger than real ones."""
 
 from dataclasses import replace
-from math import ceil, prod
+from math import ceil, inf, prod
 
 from zigzag_plus.hardware.accelerator import Accelerator, Core, Memory, OperationalArray, Port, VectorUnit
 from zigzag_plus.hardware.macro import Macro
@@ -17,12 +17,12 @@ def primes(number):
     return []
 
 
-def random_layer(rng, most_primes, padded=True):
+def random_layer(rng, most_primes, padded=True, most_macs=inf):
     convolution = rng.random() < 0.6
     names = ["G", "K", "C", "OX", "FX"] if convolution else ["B", "D", "C", "K"]
     while True:
         sizes = {name: rng.choice([1, 1, 2, 2, 3, 4, 5, 6, 7, 8]) for name in names}
-        if most_primes - 2 <= len(primes(prod(sizes.values()))) <= most_primes:
+        if most_primes - 2 <= len(primes(prod(sizes.values()))) <= most_primes and prod(sizes.values()) <= most_macs:
             break
     if convolution:
         stride, dilation = rng.choice([1, 1, 2, 3]), rng.choice([1, 1, 2])

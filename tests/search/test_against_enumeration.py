@@ -45,15 +45,10 @@ def random_ordering(rng, layer):
     return tuple(ordering)
 
 
-def small_layer(rng, most_macs):
-    """The mappings to list grow with about the square of the MACs."""
-    while (layer := random_layer(rng, 4)).einsum.macs > most_macs:
-        pass
-    return layer
-
-
 def random_problem(rng, kind, macro=False):
-    layer, accelerator = small_layer(rng, 30 if kind in ("open", "mixed") else 64), random_accelerator(rng)
+    # The mappings to list grow with about the square of the MACs.
+    layer = random_layer(rng, 4, most_macs=30 if kind in ("open", "mixed") else 64)
+    accelerator = random_accelerator(rng)
     # Each level multiplies the mappings to list by about three.
     while sum(len(memory.operands) for memory in accelerator.memories[:-1]) > 4 - macro:
         accelerator = random_accelerator(rng)
