@@ -49,7 +49,7 @@ def measured_on(truth, count, noise=0.0):
     for _ in range(count):
         row, outer = rng.choice([2, 4, 8, 16, 64]), rng.choice([1, 2, 8])
         depth, columns = rng.choice([1, 2, 4, 16]), rng.choice([1, 3, 8])
-        layer = product(row * outer, 16 * depth, 16 * columns)
+        layer = product(row * outer - outer // 8, 16 * depth, 16 * columns)
         tile = rng.choice([2, 3])
         mapping = {
             "spatial": SPATIAL,

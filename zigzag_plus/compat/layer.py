@@ -8,6 +8,7 @@ from typing import ClassVar
 from zigzag_plus.compat.names import ByName, Name, Placeholder
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.mapping import FlatMapping
+from zigzag_plus.mapping.tiling import tile_count, ways_unrolled
 from zigzag_plus.results import MappedLayer
 from zigzag_plus.workload.einsum import Einsum
 
@@ -81,7 +82,7 @@ class TemporalMapping(Placeholder):
             for by_operand, ends in ((self.mapping_dic_origin, cuts), (self.mapping_dic_stationary, moved)):
                 by_operand[Name(operand.name)] = [loops[start:end] for start, end in pairwise((0, *ends))]
         self.mem_level = ByName((operand, len(levels)) for operand, levels in self.mapping_dic_origin.items())
-        self.total_cycle = prod(size for _, size in loops)
+        self.total_cycle = prod(tile_count(size, ways_unrolled(mapping.spatial, loop)) for loop, size in einsum.ranks)
 
     def __repr__(self) -> str:
         return str(self.mapping_dic_stationary)

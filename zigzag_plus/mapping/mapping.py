@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from zigzag_plus.hardware.accelerator import Unrolling
+from zigzag_plus.mapping.tiling import tile_count
 
 # Each operand of the layer with the memory operand that holds it.
 OperandLinks = tuple[tuple[str, str], ...]
@@ -15,7 +16,7 @@ Cuts = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 class Temporal(NamedTuple):
-    """A loop that steps through a rank, one tile after another."""
+    """A loop that steps through a rank, one tile after another. A tile ends where the rank does."""
 
     rank: str
     tile: int
@@ -61,8 +62,9 @@ class Level(Protocol):
 class FlatMapping(NamedTuple):
     """A layer's mapping as ZigZag writes it, which is the form of mapping files, the JSON and the kernels.
 
-    `temporal` has each loop with its iterations, innermost first. An operand with fewer cuts than levels never goes
-    above the level of its last cut.
+    `temporal` has each loop with its iterations, innermost first. They may multiply to more than the loop's passes,
+    and iterations past its end are then skipped. An operand with fewer cuts than levels never goes above the level of
+    its last cut.
     """
 
     spatial: Unrolling
@@ -133,11 +135,11 @@ class Mapping:
         return self.nodes[-1]
 
     def walk(self) -> list[tuple[Node, int]]:
-        """Each node from the root down, with how often it runs its body. Only a temporal loop does so repeatedly."""
+        """Each node from the root down, with how often it runs its body in a full tile. Only a temporal loop repeats."""
         extents, walked = dict(self.leaf.ranks), list[tuple[Node, int]]()
         for node in self.nodes:
             if isinstance(node, Temporal):
-                walked.append((node, -(-extents[node.rank] // node.tile)))
+                walked.append((node, tile_count(extents[node.rank], node.tile)))
                 extents[node.rank] = node.tile
             else:
                 walked.append((node, 1))

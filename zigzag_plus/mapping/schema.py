@@ -102,8 +102,8 @@ class MappingEntrySection(Section):
         None,
         description="up to 128 temporal loops, innermost first. With `[K, 4]`, `K` runs 4 times here; with `[K, "
         '"*"]`, the search chooses how often; `"*"` alone is a wildcard for any loops in any order. '
-        "Without a wildcard, the loops that are not named run outside those that are. By default the "
-        "search chooses the order",
+        "Without a wildcard, the loops that are not named run outside those that are. A size need not "
+        "divide its loop. By default the search chooses the order",
     )
     memory_cuts: CutsSection | None = Field(
         None,

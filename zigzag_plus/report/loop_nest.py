@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from math import prod
 
 from zigzag_plus.core.text import format_bits, printable
 from zigzag_plus.mapping.mapping import Mapping, Spatial, Storage, Temporal
+from zigzag_plus.mapping.tiling import last_tile, tile_count, ways_unrolled
 from zigzag_plus.report.text import counted, percent
 from zigzag_plus.results import HardwareOutline, MappedLayer, Tile
 
@@ -25,15 +25,16 @@ def _loops(layer: MappedLayer, hardware: HardwareOutline) -> Iterator[str]:
     in_equation_order = tuple(sorted(flat.cuts, key=lambda pair: operands.index(pair[0])))
     mapping = Mapping.of(flat._replace(cuts=in_equation_order), ranks, hardware.memories)
     tiles = {Storage(tile.memory, tile.operand): tile for tile in layer.tiles}
-    depth = 0
-    # Neighbouring loops over one rank read better as one.
-    for _, group in groupby(mapping.walk(), lambda pair: pair[0].rank if isinstance(pair[0], Temporal) else pair[0]):
-        nodes, iterations = zip(*group, strict=True)
-        match nodes[0]:
+    depth, sizes, around = 0, dict(ranks), dict(ranks)
+    # Neighbouring loops over one rank read better as one, which has the tile of the innermost.
+    for _, group in groupby(mapping.nodes, lambda node: node.rank if isinstance(node, Temporal) else node):
+        match list(group)[-1]:
             case Storage() as storage:
                 yield _INDENT * depth + _holds(tiles[storage])
-            case Temporal(rank):
-                yield f"{_INDENT * depth}for {rank} in range({prod(iterations)}):"
+            case Temporal(rank, tile):
+                remark = _shorter_end(rank, sizes[rank], around[rank], tile, ways_unrolled(flat.spatial, rank))
+                yield f"{_INDENT * depth}for {rank} in range({tile_count(around[rank], tile)}):{remark}"
+                around[rank] = min(around[rank], tile)
                 depth += 1
             case Spatial(axis, factors):
                 for rank, factor in factors:
@@ -41,6 +42,19 @@ def _loops(layer: MappedLayer, hardware: HardwareOutline) -> Iterator[str]:
                     yield f"{_INDENT * depth}parallel for {rank} in range({factor}):  # on {axis}, of {size}"
                     depth += 1
     yield _INDENT * depth + layer.workload.equation.replace("][", ",").replace("+=", " += ").replace("*", " * ")
+
+
+def _shorter_end(rank: str, size: int, around: int, tile: int, ways: int) -> str:
+    """A comment on how a loop differs at the end of its rank, if it does. It steps by `tile` through `around` indices.
+
+    A last pass that only leaves some of the `ways` multipliers idle is no shorter tile.
+    """
+    remarks, last = [], last_tile(size, tile)
+    if (times := tile_count(last_tile(size, around), tile)) < tile_count(around, tile):
+        remarks.append(f"range({times}) in the last tile of {rank}")
+    if tile < around and last <= tile - ways:
+        remarks.append(f"tiles of {tile:,}, the {'very ' * (around < size)}last of {last:,}")
+    return f"  # {'; '.join(remarks)}" if remarks else ""
 
 
 def _holds(tile: Tile) -> str:

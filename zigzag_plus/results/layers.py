@@ -36,7 +36,7 @@ class LayerMapping(Record):
     spatial: dict[str, dict[str, int]]
     """For each axis of the array, the loops unrolled on it, with their factors."""
     temporal: tuple[tuple[str, int], ...]
-    """The temporal loops with their trip counts, innermost first."""
+    """The temporal loops with their trip counts, innermost first. Iterations past the end of a loop are skipped."""
     cuts: dict[str, tuple[int, ...]]
     """For each operand and memory level, up to where the tensor stays, how many temporal loops lie at or below it."""
     memory_operand_links: dict[str, str] | None = field(default=None, metadata=OMITTED_IF_NONE)

@@ -6,6 +6,7 @@ from zigzag_plus.core.text import format_bits
 from zigzag_plus.cost.array import barred_loops
 from zigzag_plus.cost.cost import Cost
 from zigzag_plus.cost.encoding import Encoding
+from zigzag_plus.mapping.tiling import tile_count, ways_unrolled, well_formed
 from zigzag_plus.search.ordering import fixed_passes, wholly_fixed
 from zigzag_plus.search.problem import Infeasible, Problem
 from zigzag_plus.search.space import given_unrolling
@@ -26,23 +27,34 @@ def unwired_notes(problem: Problem) -> tuple[str, ...]:
 
 
 def wrong_given_sizes(problem: Problem) -> Infeasible | None:
-    """Finds sizes in a required order that no allowed unrolling leaves of their loop."""
-    given, hints = dict(given_unrolling(problem)), dict(problem.constraints.hints)
-    ordering, mistakes = problem.constraints.ordering, []
-    for loop, fixed in fixed_passes(ordering).items():
-        size = problem.layer.einsum.sizes[loop]
-        ways = prod(dict(loops).get(loop, 1) for loops in given.values())
-        may_unroll = any(
-            axis not in given and loop in hints.get(axis, (loop,)) for axis, _ in problem.accelerator.array.axes
-        )
-        passes = -(-size // ways)
-        possible = passes == fixed if loop in wholly_fixed(ordering) else passes % fixed == 0
-        if not (possible or (may_unroll and fixed < passes)):
-            mistakes.append(
-                f"the sizes of {loop} in temporal_ordering multiply to {fixed}, but a loop of {size}, unrolled "
-                f'by {ways}, takes {passes} passes. Make them multiply to {passes}, or leave a size open with "*".'
-            )
+    """Finds sizes in a required order that suit no allowed unrolling of their loop."""
+    found = (_wrong_sizes(problem, loop) for loop in fixed_passes(problem.constraints.ordering))
+    mistakes = [mistake for mistake in found if mistake]
     return Infeasible(" ".join([" Also, ".join(mistakes), *unwired_notes(problem)])) if mistakes else None
+
+
+def _wrong_sizes(problem: Problem, loop: str) -> str | None:
+    """What is wrong with the given sizes of one loop, and how to mend it."""
+    given, hints, ordering = given_unrolling(problem), dict(problem.constraints.hints), problem.constraints.ordering
+    size, ways = problem.layer.einsum.sizes[loop], ways_unrolled(given, loop)
+    sizes, passes = [entry.size for entry in ordering if entry.loop == loop and entry.size], tile_count(size, ways)
+    facts = (
+        f"the sizes of {loop} in temporal_ordering multiply to {prod(sizes)}, but a loop of {size}, unrolled "
+        f"by {ways}, takes {passes} pass{'es' * (passes > 1)}"
+    )
+    if loop not in wholly_fixed(ordering):
+        if prod(sizes) <= passes:
+            return None
+        return f'{facts}. Beside a "*" they may multiply to at most {passes}. Lower them, or leave out the outermost.'
+    mended = well_formed(sizes, passes)
+    is_short = prod(sizes) < passes
+    may_unroll = any(
+        axis not in dict(given) and loop in hints.get(axis, (loop,)) for axis, _ in problem.accelerator.array.axes
+    )
+    if mended == sizes or (is_short and may_unroll):
+        return None
+    cause = "so some are left out" if is_short else "so its outermost loop has iterations with nothing to do"
+    return f'{facts}, {cause}. Change them from {sizes} to {mended}, or leave a size open with "*".'
 
 
 def impossible_order(problem: Problem) -> Infeasible:

@@ -43,8 +43,8 @@ def cost_under(problem: Problem, mapping: FlatMapping) -> Cost | None:
 
 
 def pinned_mapping_fits(problem: Problem) -> bool | None:
-    """Whether the one mapping that the constraints spell out fits the memories; None if they leave anything open."""
-    mapping = _pinned_mapping(_encode(problem), problem)
+    """Whether the one mapping that the constraints spell out fits the memories; None if they spell out none."""
+    mapping = None if infeasibility.wrong_given_sizes(problem) else _pinned_mapping(_encode(problem), problem)
     return None if mapping is None else cost_under(problem, mapping) is not None
 
 

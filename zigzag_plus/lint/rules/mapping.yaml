@@ -94,4 +94,4 @@
   category: mapping
   severity: error
   message: the sizes in `temporal_ordering` are not those of a layer.
-  explanation: A loop's sizes must multiply to the passes that its unrolling leaves.
+  explanation: A loop's sizes must cover the passes that its unrolling leaves, and the outermost must be the least that does.
