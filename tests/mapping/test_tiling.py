@@ -162,3 +162,11 @@ def test_zigzags_cycle_counts_leave_out_the_skipped_iterations():
     ((cme, _),) = get_hardware_performance_zigzag(product(8000), "tpu_like", ROWS_IN_TILES)[2][0][1]
     assert (cme.temporal_mapping.total_cycle, cme.cycles_per_op) == (8000 * 2 * 4, 1)
     assert cme.ideal_cycle == cme.ideal_temporal_cycle
+
+
+def test_zigzags_api_searches_only_tiles_that_divide():
+    layers, mapping = product(8191, 4096), [{"name": "default", "spatial_mapping": ON_THE_ARRAY}]
+    ((cme, _),) = get_hardware_performance_zigzag(layers, "tpu_like", mapping, "energy")[2][0][1]
+    loops = [loop for level in cme.temporal_mapping.mapping_dic_origin["O"] for loop in level]
+    assert [size for loop, size in loops if loop == "D"] == [8191]
+    assert zigzag_plus.run(layers, "tpu_like", mapping, "energy").totals.energy_pj < cme.energy_total

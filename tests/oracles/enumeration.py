@@ -45,14 +45,15 @@ def splits(passes):
     return [(size, *rest) for size in range(2, passes + 1) for rest in splits(ceil(passes / size))]
 
 
-def nests(passes, joints, last=None):
+def nests(passes, joints, dividing, last=None):
     """Every well-formed temporal mapping in which a loop follows itself at most `joints` times."""
     if prod(passes.values()) == 1:
         yield ()
     for loop, left in passes.items():
         for size in range(2, left + 1) if joints or loop != last else ():
-            for rest in nests(passes | {loop: ceil(left / size)}, joints - (loop == last), loop):
-                yield ((loop, size), *rest)
+            if not (dividing and left % size):
+                outside = nests(passes | {loop: ceil(left / size)}, joints - (loop == last), dividing, loop)
+                yield from (((loop, size), *rest) for rest in outside)
 
 
 def allows_sizes(ordering, passes):
@@ -144,7 +145,9 @@ def all_figures(problem):
         return distinct_cuts(problem, encoding, order, boundaries, every)
 
     for spatial, passes in unrollings(problem):
-        for temporal in nests(passes, joints) if allows_sizes(constraints.ordering, passes) else ():
+        if not allows_sizes(constraints.ordering, passes):
+            continue
+        for temporal in nests(passes, joints, constraints.dividing):
             order = tuple(loop for loop, _ in temporal)
             dealt = entry_boundaries(constraints.ordering, temporal, passes)
             encoding.set_mapping(FlatMapping(spatial, temporal, ()))

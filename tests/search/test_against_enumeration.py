@@ -132,6 +132,14 @@ def test_the_search_finds_and_proves_the_optimum_on_macros(kind):
         feasible += check_against_enumeration(random_problem(rng, kind, macro=True))
 
 
+@pytest.mark.parametrize("kind", ["given", "open", "even"])
+def test_the_search_finds_and_proves_the_optimum_of_the_tiles_that_divide(kind):
+    rng, feasible = random.Random(f"dividing {kind}"), 0
+    while feasible < 12:
+        problem = random_problem(rng, kind)
+        feasible += check_against_enumeration(replace(problem, constraints=replace(problem.constraints, dividing=True)))
+
+
 def timed_problem(rng, kind):
     problem = random_problem(rng, kind, macro=rng.random() < 0.2)
     return replace(problem, accelerator=with_timing(rng, problem.accelerator))

@@ -19,8 +19,10 @@ from zigzag_plus.core.text import suggest
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.network.widths import SizedLayer, size_layers
-from zigzag_plus.pipeline.back_end import ChoosePrecision
+from zigzag_plus.pipeline.back_end import Check, ChoosePrecision
+from zigzag_plus.pipeline.inner_keys import CONSTRAINTS
 from zigzag_plus.pipeline.pipeline import Pipeline
+from zigzag_plus.pipeline.stage import Context
 from zigzag_plus.results import CostedLayer, MappedLayer, Result
 from zigzag_plus.results.result import run_state
 from zigzag_plus.results.totals import weights_in_totals
@@ -64,7 +66,8 @@ def get_hardware_performance_zigzag(
     `ZigzagPlusWarning`, and files are written only where a path is given.
 
     `lpf_limit`, `nb_spatial_mappings_generated` and the engine have no effect, as the whole space is searched. As in
-    ZigZag, `in_memory_compute` implies `enable_mix_spatial_mapping`, and that implies `exploit_data_locality`.
+    ZigZag, tiles divide their loops, `in_memory_compute` implies `enable_mix_spatial_mapping`, and that implies
+    `exploit_data_locality`.
     """
     objective = _choice("opt", opt, ("energy", "latency", "EDP"), UnsupportedError)
     even = _choice("temporal_mapping_type", temporal_mapping_type, ("uneven", "even"), BadValueError) == "even"
@@ -187,5 +190,13 @@ class _ZigzagPrecision(ChoosePrecision):
         return {name: replace(sized, layer=replace(sized.layer, fused=FusedWork())) for name, sized in layers}
 
 
-# Its layers are those that ZigZag would cost.
-PIPELINE = Pipeline.default().replace("precision", _ZigzagPrecision())
+class _DividingTiles(Check):
+    """Searches only tiles that divide their loops, as ZigZag's scripts take a loop's sizes to multiply to it."""
+
+    def run(self, context: Context) -> None:
+        super().run(context)
+        context[CONSTRAINTS] = {name: replace(each, dividing=True) for name, each in context[CONSTRAINTS].items()}
+
+
+# Its layers are those that ZigZag would cost, and its mappings those that ZigZag could state.
+PIPELINE = Pipeline.default().replace("precision", _ZigzagPrecision()).replace("check", _DividingTiles())

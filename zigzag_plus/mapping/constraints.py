@@ -35,3 +35,5 @@ class Constraints:
     """Whether an open axis may hold several loops."""
     even: bool = False
     """Whether the operands that share a memory must be cut at the same loop there."""
+    dividing: bool = False
+    """Whether the tiles that the search chooses must divide their loops, as in ZigZag."""

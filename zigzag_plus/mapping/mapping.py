@@ -135,7 +135,7 @@ class Mapping:
         return self.nodes[-1]
 
     def walk(self) -> list[tuple[Node, int]]:
-        """Each node from the root down, with how often it runs its body in a full tile. Only a temporal loop repeats."""
+        """Each node from the root down, with how often its body runs in a full tile. Only temporal loops repeat."""
         extents, walked = dict(self.leaf.ranks), list[tuple[Node, int]]()
         for node in self.nodes:
             if isinstance(node, Temporal):
