@@ -45,6 +45,9 @@ PAUSE_STEPS = 10_000
 OUTER_BOUND_AFTER = 100_000
 # One run of the energy filter takes at most this part of the steps that are left.
 FILTER_SHARE = 32
+# Of the whole budget, it gets this part for the tile sizes that are not round.
+ALL_SIZES_SHARE = 1_000
+MOST_STEPS_FOR_ALL_SIZES = 60_000
 FEW_BOXES = 8
 # A spatial mapping that passed the filter waits at most so long for better ones.
 MOST_STEPS_BEFORE_LATTICE = 60_000
@@ -127,6 +130,7 @@ class BranchAndBound:
             visit=WORKSPACE.visits,
             steps_between_leaves=min(MOST_STEPS_BETWEEN_LEAVES, schedule[-1][0] // 20),
         )
+        self.tiling["steps_for_all_sizes"] = min(MOST_STEPS_FOR_ALL_SIZES, schedule[-1][0] // ALL_SIZES_SHARE)
         try:
             self._share_work(schedule)
             self._refine_tiles(schedule[-1][0])
@@ -251,11 +255,12 @@ class BranchAndBound:
             return
         # The bounds do not cover those sizes, so what is pruned among them proves nothing.
         proved, unfinished = float(search["pruned_bound"]), list(self.unfinished)
+        end = int(search["steps"]) + 2 * steps
         fill(search, tolerance=0, breaking_ties=False)
         fill(self.tiling, most_steps=steps, steps_for_all_sizes=steps)
         for candidate in heapq.nsmallest(MOST_REFINED, self.unrefined):
-            if candidate.bound < REFINING_MARGIN * search["best"]["value"] and self._filter_again(candidate):
-                if search["least_energy"] < candidate.least[0] * (1 - TIE):
-                    self._search_lattice(candidate, steps)
+            if candidate.bound > REFINING_MARGIN * search["best"]["value"] or search["steps"] > end:
+                break
+            if self._filter_again(candidate) and search["least_energy"] < candidate.least[0] * (1 - TIE):
+                self._search_lattice(candidate, steps)
         search["pruned_bound"], self.unfinished, self.unrefined = proved, unfinished, []
-        self.tiling["steps_for_all_sizes"] = 0

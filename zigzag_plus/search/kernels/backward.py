@@ -8,8 +8,8 @@ import numpy as np
 from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import Array, Record
 from zigzag_plus.cost.kernels.traffic import has
-from zigzag_plus.search.kernels.records import CHANNELS, NONE, Lattice
-from zigzag_plus.search.kernels.rows import lower_row, relax_row
+from zigzag_plus.search.kernels.records import NONE, Lattice
+from zigzag_plus.search.kernels.rows import fill_row, lower_row, relax_row
 
 Left = tuple[int, int, int]
 
@@ -58,8 +58,7 @@ def relax_edges(model: Record, search: Record, lattice: Lattice, node: Record) -
     for left_0 in range(node.width[0]):
         for left_1 in range(width_1):
             for left_2 in range(width_2):
-                for channel in range(CHANNELS):
-                    to_go[state, channel] = np.inf
+                fill_row(to_go, state, np.inf)
                 left = (widen(left_0), widen(left_1), widen(left_2))
                 search.loops_allowed[state - node.first_state] = loops_allowed(model, search, phase, left)
                 state += 1
@@ -105,6 +104,6 @@ def backward_pass(model: Record, search: Record, lattice: Lattice) -> None:
     for node_index in range(search.node_count - 1, -1, -1):
         node = lattice.nodes[node_index]
         relax_edges(model, search, lattice, node)
-        for channel in range(CHANNELS if node_index == search.node_count - 1 else 0):
-            lattice.to_go[node.first_state, channel] = 0.0
+        if node_index == search.node_count - 1:
+            fill_row(lattice.to_go, node.first_state, 0.0)
         relax_boundaries(model, search, lattice, node)

@@ -175,12 +175,14 @@ def search_tile_sizes(model: Record, search: Record, seen: Array, slack: float, 
     tiling.best, bound, end = np.inf, 0.0, 0
     for attempt in range(tiling.only_divisors, deepest + 2):
         if attempt <= 1:
-            end = search.steps + (4 * steps if attempt or tiling.any_unrolling else steps // 8)
+            end = search.steps + (
+                4 * steps if attempt or tiling.any_unrolling else min(steps, tiling.steps_for_all_sizes) // 4
+            )
         tiling.free_depth, tiling.give_up = attempt - 1 if attempt else deepest, end
         changed = -1 if attempt <= 1 else 1 << tiling.free_depth
         found = bound_excess(model, search, seen, changed, min(slack, tiling.best - tiling.tie))
         if attempt <= 1:
-            bound, end = max(bound, found), search.steps + max(steps, tiling.steps_for_all_sizes)
+            bound, end = max(bound, found), search.steps + tiling.steps_for_all_sizes
         is_last = tiling.cut_short or tiling.only_divisors if attempt else not tiling.cut_short
         if is_last or tiling.any_unrolling:
             break

@@ -130,7 +130,7 @@ MAX_WALK = MAX_TEMPORAL + MAX_ORDERED_LOOPS + 2
 
 # The search over tile sizes under one spatial mapping. Its energies count from the compulsory energy.
 TILING = record(
-    # Its usual steps are capped at `most_steps`, and sizes that are not round get at least `steps_for_all_sizes`.
+    # Its usual steps are capped at `most_steps`, and sizes that are not round get `steps_for_all_sizes`.
     # With `any_unrolling`, the model has no spatial mapping, and its bound is to hold for all of them.
     most_steps=float,
     steps_for_all_sizes=int,

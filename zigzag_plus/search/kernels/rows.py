@@ -26,6 +26,18 @@ def _lower(builder: Any, address: Any, values: Any) -> None:
     builder.store(builder.select(builder.fcmp_ordered("<", values, known), values, known), address, align=8)
 
 
+def _fill_row(_context: object, table: Any, _row: object, _value: object) -> tuple[Any, Any]:
+    """Set each channel of a row to one value."""
+
+    def generate(context: Any, builder: Any, _signature: object, arguments: Any) -> None:
+        values = ir.Constant(_ROW, ir.Undefined)
+        for channel in range(CHANNELS):
+            values = builder.insert_element(values, arguments[2], context.get_constant(types.int32, channel))
+        builder.store(values, _rows(context, builder, table, arguments[0])(arguments[1]), align=8)
+
+    return types.void(table, types.int64, types.float64), generate
+
+
 def _lower_row(_context: object, table: Any, _row: object, _other: object) -> tuple[Any, Any]:
     """Lower each channel of a row to that of another row."""
 
@@ -49,5 +61,6 @@ def _relax_row(_context: object, table: Any, _row: object, costs: Any, _rest: ob
     return types.void(table, types.int64, costs, types.int64), generate
 
 
+fill_row = cast("Callable[[Array, int, float], None]", intrinsic(_fill_row))
 lower_row = cast("Callable[[Array, int, int], None]", intrinsic(_lower_row))
 relax_row = cast("Callable[[Array, int, Array, int], None]", intrinsic(_relax_row))

@@ -204,7 +204,7 @@ def least_excess(
         top_bits = model.levels[operand.top].held * (tiling.sum_bits - operand.final_bits) * (depth == 1)
     memory.used, top.used = memory.used + bits, top.used + top_bits
     if memory.used <= memory.capacity and top.used <= top.capacity:
-        tiling.left[which], tiling.spent, tiling.due[depth] = depth - 1, spent + excess, due - least
+        tiling.left[which], tiling.spent, tiling.due[depth] = depth - 1, spent + excess, due - excess
         tiling.cut_here = ((0 if tiling.rounds_words else cut_here) | 1 << which) * tiling.any_order
         rest = max(rest, least_excess(model, search, seen, widen(NONE), none, none, 0.0, slack - least))
         tiling.left[which], tiling.spent, tiling.due[depth], tiling.cut_here = depth, spent, due, cut_here
