@@ -67,25 +67,27 @@ def allows_sizes(ordering, passes):
     return True
 
 
-def entry_boundaries(ordering, temporal, passes):
+def entry_boundaries(ordering, temporal, passes, starts=(0,)):
     """Every way to deal the loops to the entries of a required order: the number dealt before each entry."""
-    stretched, named = OrderedLoop() in ordering, {entry.loop for entry in ordering}
-    for ends in combinations_with_replacement(range(len(temporal) + 1), len(ordering)):
-        starts = (0, *ends)
-        allowed = all(not stretched and loop not in named for loop, _ in temporal[starts[-1] :])
-        for index, entry in enumerate(ordering):
-            part = temporal[starts[index] : ends[index]]
-            allowed &= entry.loop is None or all(loop == entry.loop for loop, _ in part)
-            allowed &= entry.size in (None, prod(size for _, size in part))
-            if entry.size and part:
-                # Cut in two, an entry could hide iterations that lie past the end of its loop.
-                inner = prod(size for loop, size in temporal[: starts[index]] if loop == entry.loop)
-                allowed &= entry.size <= ceil(passes[entry.loop] / inner)
-            if stretched and entry.loop and entry.size is None and entry not in ordering[:index] and not part:
-                fixed = prod(other.size or 1 for other in ordering if other.loop == entry.loop)
-                allowed &= fixed == passes[entry.loop]
-        if allowed:
+    index, start = len(starts) - 1, starts[-1]
+    if index == len(ordering):
+        named = {entry.loop for entry in ordering}
+        if all(None not in named and loop not in named for loop, _ in temporal[start:]):
             yield starts
+        return
+    entry = ordering[index]
+    for end in range(start, len(temporal) + 1):
+        if end > start and entry.loop not in (None, temporal[end - 1][0]):
+            break
+        allowed = entry.size in (None, prod(size for _, size in temporal[start:end]))
+        if allowed and entry.size:
+            # Cut in two, an entry could hide iterations that lie past the end of its loop.
+            inner = prod(size for loop, size in temporal[:start] if loop == entry.loop)
+            allowed = entry.size <= ceil(passes[entry.loop] / inner)
+        elif allowed and entry.loop and end == start and OrderedLoop() in ordering and entry not in ordering[:index]:
+            allowed = prod(other.size or 1 for other in ordering if other.loop == entry.loop) == passes[entry.loop]
+        if allowed:
+            yield from entry_boundaries(ordering, temporal, passes, (*starts, end))
 
 
 def cut_choices(problem, encoding, count, boundaries):
@@ -142,7 +144,7 @@ def all_figures(problem):
     @cache
     def distinct(order, boundaries):
         every = choices(len(order), boundaries if constraints.cuts else ())
-        return distinct_cuts(problem, encoding, order, boundaries, every)
+        return set(map(tuple, distinct_cuts(problem, encoding, order, boundaries, every).tolist()))
 
     for spatial, passes in unrollings(problem):
         if not allows_sizes(constraints.ordering, passes):
@@ -150,8 +152,10 @@ def all_figures(problem):
         for temporal in nests(passes, joints, constraints.dividing):
             order = tuple(loop for loop, _ in temporal)
             dealt = entry_boundaries(constraints.ordering, temporal, passes)
-            encoding.set_mapping(FlatMapping(spatial, temporal, ()))
-            for cuts in {tuple(cuts) for boundaries in dealt for cuts in distinct(order, boundaries).tolist()}:
+            allowed = set().union(*(distinct(order, boundaries) for boundaries in dealt))
+            if allowed:
+                encoding.set_mapping(FlatMapping(spatial, temporal, ()))
+            for cuts in allowed:
                 level_cuts[:] = cuts
                 score(model)
                 if model["fits"]:

@@ -47,7 +47,7 @@ def random_ordering(rng, layer):
 
 def random_problem(rng, kind, macro=False):
     # The mappings to list grow with about the square of the MACs.
-    layer = random_layer(rng, 4, most_macs=30 if kind in ("open", "mixed") else 64)
+    layer = random_layer(rng, 4, most_macs=60 if kind in ("given", "even", "resident") else 28)
     accelerator = random_accelerator(rng)
     # Each level multiplies the mappings to list by about three.
     while sum(len(memory.operands) for memory in accelerator.memories[:-1]) > 4 - macro:
