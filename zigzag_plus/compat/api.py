@@ -19,10 +19,10 @@ from zigzag_plus.core.text import suggest
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.network.widths import SizedLayer, size_layers
-from zigzag_plus.pipeline.back_end import Check, ChoosePrecision
+from zigzag_plus.pipeline.back_end import ChoosePrecision
 from zigzag_plus.pipeline.inner_keys import CONSTRAINTS
 from zigzag_plus.pipeline.pipeline import Pipeline
-from zigzag_plus.pipeline.stage import Context
+from zigzag_plus.pipeline.stage import Context, Stage
 from zigzag_plus.results import CostedLayer, MappedLayer, Result
 from zigzag_plus.results.result import run_state
 from zigzag_plus.results.totals import weights_in_totals
@@ -190,13 +190,15 @@ class _ZigzagPrecision(ChoosePrecision):
         return {name: replace(sized, layer=replace(sized.layer, fused=FusedWork())) for name, sized in layers}
 
 
-class _DividingTiles(Check):
+class _DividingTiles(Stage):
     """Searches only tiles that divide their loops, as ZigZag's scripts take a loop's sizes to multiply to it."""
 
+    name = "dividing_tiles"
+    needs = provides = (CONSTRAINTS,)
+
     def run(self, context: Context) -> None:
-        super().run(context)
         context[CONSTRAINTS] = {name: replace(each, dividing=True) for name, each in context[CONSTRAINTS].items()}
 
 
 # Its layers are those that ZigZag would cost, and its mappings those that ZigZag could state.
-PIPELINE = Pipeline.default().replace("precision", _ZigzagPrecision()).replace("check", _DividingTiles())
+PIPELINE = Pipeline.default().replace("precision", _ZigzagPrecision()).insert_after("check", _DividingTiles())
