@@ -16,6 +16,7 @@ import numpy as np
 import platformdirs
 from numba.core import event
 from numba.core.caching import NullCache
+from numba.core.runtime import rtsys
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.files import write_atomically
@@ -55,7 +56,6 @@ class _CheckedCache(NullCache):
         self._function, self._folder = function, folder
 
     def load_overload(self, sig: object, target_context: Any) -> Any:
-        target_context.refresh()
         path = self._path(sig)
         try:
             checksum, _, code = path.read_bytes().partition(b"\n")
@@ -63,6 +63,8 @@ class _CheckedCache(NullCache):
             return None
         if checksum != _checksum(path, code):
             return None
+        # Numba's cache would `refresh` the context, which imports much of the compiler. Machine code needs only this.
+        rtsys.initialize(target_context)
         return _numba.core.compiler.CompileResult._rebuild(target_context, *pickle.loads(code))
 
     def save_overload(self, sig: object, cres: Any) -> None:

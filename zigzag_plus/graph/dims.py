@@ -6,7 +6,11 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import onnx_ir as ir
-import sympy  # type: ignore[import-untyped, unused-ignore]
+
+from zigzag_plus.core.deferred import DeferredModule
+
+# A model of fixed sizes never needs it, and its import would be a sixth of a run.
+sympy: Any = DeferredModule("sympy")
 
 # `int | sympy.Expr`; SymPy has no type annotations.
 Dim: TypeAlias = Any
@@ -27,6 +31,11 @@ def symbol(name: str) -> Dim:
 def unknown_symbol(number: int) -> Dim:
     """A size that does not follow from the inputs' shapes, and that can be 0."""
     return sympy.Symbol(f"unknown_{number}", integer=True, nonnegative=True)
+
+
+def is_expression(value: object) -> bool:
+    """Whether it is one of SymPy's, without importing that."""
+    return hasattr(value, "free_symbols") and isinstance(value, sympy.Expr)
 
 
 def is_unknown(dim: Dim) -> bool:
@@ -57,8 +66,8 @@ def as_dim(given: object) -> Dim:
         return as_dim(given.value)
     if isinstance(given, str):
         return None if given in ANONYMOUS else _parse(given)
-    if isinstance(given, sympy.Expr):
-        return int(given) if given.is_Integer else given
+    if is_expression(given) and not given.is_Integer:  # type: ignore[attr-defined]
+        return given
     return int(given)  # type: ignore[call-overload]
 
 
@@ -84,7 +93,7 @@ def written(dim: Dim) -> str:
 
 
 def is_unwieldy(dim: Dim) -> bool:
-    return isinstance(dim, sympy.Expr) and len(written(dim)) > _LONGEST_EXPRESSION
+    return is_expression(dim) and len(written(dim)) > _LONGEST_EXPRESSION
 
 
 def to_ir(dim: Dim) -> int | ir.SymbolicDim:

@@ -24,7 +24,7 @@ from zigzag_plus.pipeline.progress import search_progress
 from zigzag_plus.pipeline.stage import Context, Stage
 from zigzag_plus.results import BoundSizes, RunInputs
 from zigzag_plus.search.problem import NoMappingError, Problem, Solution
-from zigzag_plus.workload.graph import Workload
+from zigzag_plus.workload.graph import Workload, producer_counts
 from zigzag_plus.workload.precision import Option, PrecisionRules
 
 
@@ -277,8 +277,9 @@ class LintDesign(Stage):
         from zigzag_plus.lint.design.review import check_speed, placed_layer
 
         workload, constraints, options = context[WORKLOAD], context[inner.CONSTRAINTS], context[inner.OPTIONS]
+        mapping_file, producers = context[inner.MAPPING_FILE], producer_counts(workload)
         layers = tuple(
-            placed_layer(workload, workload.node(name), sized.layer, constraints[name], context[inner.MAPPING_FILE])
+            placed_layer(workload.node(name), producers[name], sized.layer, constraints[name], mapping_file)
             for name, sized in context[inner.LAYERS].items()
         )
         label = context[inner.ACCELERATOR_ORIGIN].label

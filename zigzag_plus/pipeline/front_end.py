@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from zigzag_plus.core.deferred import import_deferring
 from zigzag_plus.core.errors import Diagnostic, error_from
 from zigzag_plus.graph.journal.recording import record_change
 from zigzag_plus.keys import MODEL, SHAPED_MODEL, WORKLOAD
@@ -29,6 +30,7 @@ class Load(Stage):
             record_change(entries, "init", f"the {len(entries)} entries of {context[inner.MODEL_ORIGIN].label}")
             context[MODEL], context[inner.ENTRIES] = None, entries
             return
+        import_deferring("onnx_ir", "sympy", "onnx_ir._symbolic_shapes")
         from zigzag_plus.graph.provenance import number_nodes
 
         model = open_model(source, context[inner.MODEL_ORIGIN].label)

@@ -5,11 +5,10 @@ import sysconfig
 from collections.abc import Iterator
 from functools import cache, cached_property
 from hashlib import blake2b
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
-
-import networkx
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _NO_FIGURES = ("cli", "report", "compat", "_examples", "__pycache__")
@@ -59,9 +58,14 @@ def is_user_module(module: ModuleType | None) -> bool:
 def _is_installed(folder: Path) -> bool:
     """Whether a folder belongs to a library. It is cached, as it is asked of every module that is loaded."""
     real = folder.resolve()
-    # networkx is named, as every workload holds one of its graphs.
-    libraries = (_PACKAGE, Path(networkx.__file__).resolve().parent, Path(sysconfig.get_path("stdlib")).resolve())
-    return any(map(real.is_relative_to, libraries)) or not _PACKAGE_FOLDERS.isdisjoint(real.parts)
+    return not _PACKAGE_FOLDERS.isdisjoint(real.parts) or any(map(real.is_relative_to, _libraries()))
+
+
+@cache
+def _libraries() -> tuple[Path, ...]:
+    # networkx is named, as a workload may hold one of its graphs.
+    networkx = getattr(find_spec("networkx"), "submodule_search_locations", ())
+    return _PACKAGE, *(Path(folder).resolve() for folder in (*networkx, sysconfig.get_path("stdlib")))
 
 
 class _ObjectHasher:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Access", "Einsum", "Operand", "Operations", "Tensor", "ViewAxis", "Window", "Workload", "WorkloadNode"]
 
-# Each name is imported on first use, so that who needs only an einsum does not wait for networkx.
+# Each name is imported on first use, so that who needs only an einsum does not wait for the rest.
 if not TYPE_CHECKING:
     import lazy_loader
 

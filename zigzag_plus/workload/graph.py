@@ -1,9 +1,9 @@
 """The workload graph: every node of a model, with its einsum and its tensors. It is small and picklable."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-
-import networkx as nx
+from typing import TYPE_CHECKING, NamedTuple
 
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.core.errors import ZigzagPlusError
@@ -12,6 +12,24 @@ from zigzag_plus.workload.node import WorkloadNode
 from zigzag_plus.workload.resizing import resize
 from zigzag_plus.workload.tensors import Access, Tensor, stored_axes
 from zigzag_plus.workload.validation import inconsistencies
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class _Outline(NamedTuple):
+    """What a workload's `graph` is made from when it is first read. A run never reads it, and so needs no networkx."""
+
+    nodes: dict[str, WorkloadNode]
+    edges: tuple[tuple[str, str], ...]
+
+    def to_graph(self) -> "nx.DiGraph[str]":
+        import networkx as nx
+
+        graph: nx.DiGraph[str] = nx.DiGraph()
+        graph.add_nodes_from((name, {"node": node}) for name, node in self.nodes.items())
+        graph.add_edges_from(self.edges)
+        return graph
 
 
 @dataclass(frozen=True)
@@ -35,14 +53,22 @@ class Workload:
         tensors: Mapping[str, Tensor] | None = None,
     ) -> "Workload":
         """The workload of nodes with distinct names. `edges` are pairs of positions in `nodes`."""
-        graph: nx.DiGraph[str] = nx.DiGraph()
-        graph.add_nodes_from((node.name, {"node": node}) for node in nodes)
-        graph.add_edges_from((nodes[producer].name, nodes[consumer].name) for producer, consumer in edges)
-        return cls(graph, tuple(branches), dict(tensors or {}))
+        named = dict.fromkeys((nodes[producer].name, nodes[consumer].name) for producer, consumer in edges)
+        workload, outline = cls.__new__(cls), _Outline({node.name: node for node in nodes}, tuple(named))
+        vars(workload).update(_outline=outline, branches=tuple(branches), tensors=dict(tensors or {}))
+        return workload
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> "nx.DiGraph[str]":
+            if name != "graph" or not (outline := _outline_of(self)):
+                raise AttributeError(f"'Workload' object has no attribute {name!r}", name=name, obj=self)
+            return vars(self).setdefault("graph", outline.to_graph())
 
     @property
     def nodes(self) -> list[WorkloadNode]:
-        return [self.node(name) for name in self.graph]
+        outline = _outline_of(self)
+        return list(outline.nodes.values()) if outline else [self.node(name) for name in self.graph]
 
     @property
     def layers(self) -> list[WorkloadNode]:
@@ -52,6 +78,8 @@ class Workload:
     def node(self, name: str) -> WorkloadNode:
         if isinstance(name, WorkloadNode):
             raise ZigzagPlusError(f'workload: give the name of a node, "{name.name}", and not the node itself.')
+        if (outline := _outline_of(self)) and isinstance(name, str) and name in outline.nodes:
+            return outline.nodes[name]
         if name not in self.graph:
             raise ZigzagPlusError(f"workload: no node is named `{name}`. {suggest(str(name), list(self.graph))}")
         node: WorkloadNode = self.graph.nodes[name]["node"]
@@ -97,6 +125,16 @@ class Workload:
         """Raises `ZigzagPlusError` if the nodes, their einsums and the tensors do not agree with one another."""
         if problem := next(inconsistencies(self.graph, self.tensors, self.branches), None):
             raise ZigzagPlusError(f"workload: {problem}")
+
+
+def _outline_of(workload: Workload) -> _Outline | None:
+    """None once there is a graph, which may have been edited since."""
+    return None if "graph" in vars(workload) else vars(workload).get("_outline")
+
+
+def producer_counts(workload: Workload) -> Counter[str]:
+    """By node, how many nodes it reads from."""
+    return Counter(consumer for _, consumer in (_outline_of(workload) or workload.graph).edges)
 
 
 def with_unique_names(nodes: Sequence[WorkloadNode]) -> list[WorkloadNode]:

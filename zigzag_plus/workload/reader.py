@@ -4,8 +4,6 @@ from dataclasses import asdict, dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from math import prod
 
-import networkx as nx
-
 from zigzag_plus.core.document import Document
 from zigzag_plus.core.errors import Diagnostic
 from zigzag_plus.core.examples import is_accelerator
@@ -204,6 +202,8 @@ def _view(einsum: Einsum, operand: Operand, tensor: Tensor) -> View | None:
 
 def by_layer(entries: list[WorkloadEntry]) -> dict[str, WorkloadEntry]:
     """Each entry by the name of its layer in the graph, in the file's order as far as that can run."""
+    import networkx as nx
+
     graph: nx.DiGraph[int] = nx.empty_graph(len(entries), nx.DiGraph)
     graph.add_edges_from(_edges(entries))
     entries = [entries[position] for position in nx.lexicographical_topological_sort(graph)]

@@ -13,8 +13,6 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from networkx.utils import UnionFind
-
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.text import suggest
 from zigzag_plus.workload.arguments import named_items, whole_number
@@ -86,6 +84,8 @@ class _System:
     """The constraints on all sizes of a workload, and the factor by which each class of variables changes."""
 
     def __init__(self, nodes: Sequence[WorkloadNode], tensors: Mapping[str, Tensor]) -> None:
+        from networkx.utils import UnionFind
+
         self._classes: UnionFind[_Variable] = UnionFind()
         self._equations: list[_Equation] = []
         self._factors: dict[_Variable, Fraction] = {}

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping
 from math import prod
 from numbers import Real
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from zigzag_plus.core.branch import Branch
 from zigzag_plus.workload.einsum import Einsum, exceeded_limits
 from zigzag_plus.workload.node import WorkloadNode
 from zigzag_plus.workload.tensors import FIXED, Access, Tensor, ViewAxis, shifted_axis
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 _USE_RESIZE = "To change a rank together with its tensors, use `Workload.resize`"
 

@@ -9,12 +9,11 @@ from functools import lru_cache
 from itertools import count
 
 import onnx_ir as ir
-import sympy  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.core.buffers.planning import Size
 from zigzag_plus.graph import dims
 from zigzag_plus.graph.branches import arms_of_if, merged_into
-from zigzag_plus.graph.dims import Dim, as_dim, written
+from zigzag_plus.graph.dims import Dim, as_dim, sympy, written
 from zigzag_plus.graph.nodes import is_standard
 from zigzag_plus.graph.reuse.operators import element_bits, elements_of
 from zigzag_plus.graph.reuse.schedule import StepSequence

@@ -14,7 +14,7 @@ from zigzag_plus.lint.findings import Finding
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.network.widths import size_layers
-from zigzag_plus.workload.graph import Workload
+from zigzag_plus.workload.graph import Workload, producer_counts
 from zigzag_plus.workload.layer import Layer
 from zigzag_plus.workload.node import WorkloadNode
 from zigzag_plus.workload.precision import Option, PrecisionRules, too_small_for
@@ -40,19 +40,19 @@ def check_speed(design: Design, limited: Mapping[str, float], cycles: float) -> 
 
 
 def placed_layer(
-    workload: Workload, node: WorkloadNode, layer: Layer, constraints: Constraints, mapping_file: MappingFile
+    node: WorkloadNode, producers: int, layer: Layer, constraints: Constraints, mapping_file: MappingFile
 ) -> PlacedLayer:
     entry = mapping_file.location_for(node.name, node.entry_names)
-    return PlacedLayer(node.name, layer, constraints, node.repeats, entry, workload.graph.in_degree(node.name) > 1)
+    return PlacedLayer(node.name, layer, constraints, node.repeats, entry, producers > 1)
 
 
 def place_layers(workload: Workload, mapping_file: MappingFile, option: Option) -> tuple[PlacedLayer, ...]:
     """The workload's layers, with the precisions and the constraints that a run would give them."""
-    placed = []
+    placed, producers = [], producer_counts(workload)
     for name, sized in size_layers(workload, mapping_file, PrecisionRules(mapping_file.accelerator, option)).items():
         node = workload.node(name)
         constraints = mapping_file.constraints_for(name, node.entry_names, sized.layer.einsum, mixed=False, even=False)
-        placed.append(placed_layer(workload, node, sized.layer, constraints, mapping_file))
+        placed.append(placed_layer(node, producers[name], sized.layer, constraints, mapping_file))
     return tuple(placed)
 
 

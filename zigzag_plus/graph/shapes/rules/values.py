@@ -11,11 +11,22 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-import sympy  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.graph import constants
 from zigzag_plus.graph.constants import Array
-from zigzag_plus.graph.dims import Dim, all_fixed, floor_div, is_equal, is_less, is_negative, is_unwieldy, least, most
+from zigzag_plus.graph.dims import (
+    Dim,
+    all_fixed,
+    floor_div,
+    is_equal,
+    is_expression,
+    is_less,
+    is_negative,
+    is_unwieldy,
+    least,
+    most,
+    sympy,
+)
 from zigzag_plus.graph.nodes import VIEWS
 from zigzag_plus.graph.shapes.infos import Info, TensorInfo, fixed_shape, fixed_value
 from zigzag_plus.graph.shapes.rules.call import RuleCall, ShapeError, TooLittleKnownError, schema_in, standalone_proto
@@ -55,9 +66,9 @@ def floor_of(element: Dim) -> Dim:
 
 def from_elements(elements: Sequence[Dim], shape: tuple[int, ...], dtype: ir.DataType) -> Array | None:
     """An array of the tensor's type if every element is a number, and of objects if not."""
-    plain = [int(element) if isinstance(element, sympy.Integer) else element for element in elements]
+    plain = [int(element) if is_expression(element) and element.is_Integer else element for element in elements]
     plain = [None if is_unwieldy(element) else element for element in plain]
-    if all(isinstance(element, int | float | sympy.Rational) for element in plain):
+    if all(isinstance(element, int | float) or (is_expression(element) and element.is_Rational) for element in plain):
         try:
             return np.array(plain, dtype.numpy()).reshape(shape)
         except OverflowError:
