@@ -1,7 +1,10 @@
 """A layer and a mapping, written into the record that the kernels work in."""
 
+from functools import lru_cache
 from itertools import accumulate
 from math import gcd
+
+import numpy as np
 
 from zigzag_plus.cost.array import (
     applied_and_stored,
@@ -12,12 +15,12 @@ from zigzag_plus.cost.array import (
     row_loop,
 )
 from zigzag_plus.cost.hierarchy import hierarchy_of
-from zigzag_plus.cost.kernels.records import NO_LOOP, fill, mask
+from zigzag_plus.cost.kernels.records import MODEL, NO_LOOP, Array, Record, fill, mask
 from zigzag_plus.hardware.accelerator import Accelerator, Memory, Unrolling
 from zigzag_plus.hardware.macro import ADDER_ENERGY, PASSING_ENERGY, Macro
 from zigzag_plus.mapping.mapping import FlatMapping, OperandLinks
-from zigzag_plus.workload.einsum import Operand
-from zigzag_plus.workload.layer import Layer
+from zigzag_plus.workload.einsum import Einsum
+from zigzag_plus.workload.layer import Layer, Precision
 
 
 class Encoding:
@@ -36,16 +39,14 @@ class Encoding:
         reserved_bits: tuple[tuple[str, int], ...] = (),
     ) -> None:
         in_order = tuple((operand.name, dict(links)[operand.name]) for operand in layer.einsum.operands)
-        hierarchy = hierarchy_of(accelerator, in_order, top_levels)
+        self.hierarchy = hierarchy = hierarchy_of(accelerator, in_order, top_levels)
         self.layer, self.accelerator, self.reserved_bits = layer, accelerator, dict(reserved_bits)
         self.loops = {name: index for index, (name, _) in enumerate(layer.einsum.ranks)}
         self.axes, self.memories = hierarchy.axes, hierarchy.memories
         self.levels, self.flows, self.ports = hierarchy.levels, hierarchy.flows, hierarchy.ports
-        self.model = hierarchy.new_model()
+        self.model = hierarchy.new_model(_layer_part(layer.einsum, layer.precision))
 
         macs = layer.einsum.macs
-        self.model["sizes"][: len(self.loops)] = [size for _, size in layer.einsum.ranks]
-        fill(self.model, loop_count=len(self.loops), macs=macs)
         self.model["cycles_per_mac"] = cycles_per_mac(layer, accelerator.array, links)
         self._add_fused_work()
         along = row_loop(layer, links)
@@ -55,20 +56,19 @@ class Encoding:
         if accelerator.array.macro:
             self._add_macro(accelerator.array.macro, links)
         else:
-            self.model["mac_energy"] = accelerator.array.mac_cost(*self.input_bits).energy_pj * macs
-            self.model["fixed_energy"] = self.model["mac_energy"] + self.model["op_energy"]
+            self.model["mac_energy"] = energy = accelerator.array.mac_cost(*self.input_bits).energy_pj * macs
+            self.model["fixed_energy"] = energy + self.model["op_energy"]
         for memory, bits in bits_held_in_turn(layer, accelerator, links).items():
             self.reserved_bits[memory] = self.reserved_bits.get(memory, 0) - bits
         for memory, bits in self.reserved_bits.items():
-            self.model["memories"][self.memories[memory]]["capacity"] -= bits
-        for which, operand in enumerate(layer.einsum.operands):
-            self._add_operand(which, operand)
+            self.model["memories"]["capacity"][self.memories[memory]] -= bits
 
     def set_spatial(self, spatial: Unrolling) -> None:
-        self.model["factors"] = 1
+        factors = self.model["factors"]
+        factors.fill(1)
         for axis, loops in spatial:
             for loop, factor in loops:
-                self.model["factors"][self.axes[axis], self.loops[loop]] *= factor
+                factors[self.axes[axis], self.loops[loop]] *= factor
 
     def set_mapping(self, mapping: FlatMapping) -> None:
         self.set_spatial(mapping.spatial)
@@ -77,12 +77,13 @@ class Encoding:
         self.model["temporal_count"] = len(real)
         self.model["temporal"][: len(real)] = real
         real_below = [0, *accumulate(size > 1 for _, size in mapping.temporal)]
+        all_cuts = self.model["levels"]["cut"]
         for operand, cuts in mapping.cuts:
             levels = self.levels[operand]
-            self.model["levels"]["cut"][levels.start : levels.stop] = [real_below[cut] for cut in cuts]
+            all_cuts[levels.start : levels.stop] = [real_below[cut] for cut in cuts]
 
     def memory_of(self, level: int) -> Memory:
-        return self.accelerator.memories[int(self.model["levels"][level]["memory"])]
+        return self.hierarchy.memory_of(level)
 
     def _add_fused_work(self) -> None:
         fused, unit = self.layer.fused, self.accelerator.operation_unit
@@ -95,13 +96,7 @@ class Encoding:
         share = fused.parameter_bits / (
             self.layer.einsum.elements(carrier) * getattr(self.layer.precision, carrier.name)
         )
-        flows, spans, top = self.model["flows"], self.model["levels"]["span"].tolist(), self.levels[carrier.name][-1]
-        for index, (name, level) in enumerate(
-            zip(self.flows, (flows["low"] + flows["at_high"]).tolist(), strict=False)
-        ):
-            # The registers of single multipliers hold the weights alone.
-            if name.operand == carrier.name and (spans[level] or level == top):
-                flows["parameter_share"][index] = share
+        self.model["flows"]["parameter_share"][self.hierarchy.parameter_flows[carrier.name]] = share
 
     def _add_macro(self, macro: Macro, links: OperandLinks) -> None:
         stored_bits = self.input_bits[1]
@@ -127,23 +122,29 @@ class Encoding:
             flow = self.precharged_flow = int(self.model["levels"][multiplier]["first_flow"])
             self.model["flows"][flow]["word_energy"] += precharge_pj_per_word(self.accelerator, stored_bits)
 
-    def _add_operand(self, which: int, operand: Operand) -> None:
-        target = self.model["operands"][which]
-        direct = [self.loops[loop] for loop in operand.direct_ranks]
+
+@lru_cache(maxsize=256)
+def _layer_part(einsum: Einsum, precision: Precision) -> Array:
+    """The bytes of a record with only those fields set that no accelerator changes."""
+    model: Record = np.zeros(1, MODEL)[0]
+    loops = {name: index for index, (name, _) in enumerate(einsum.ranks)}
+    model["sizes"][: len(loops)] = [size for _, size in einsum.ranks]
+    fill(model, loop_count=len(loops), macs=einsum.macs)
+    for operand, target in zip(einsum.operands, model["operands"], strict=True):
+        direct = [loops[loop] for loop in operand.direct_ranks]
         target["direct_loops"][: len(direct)] = direct
         for index, window in enumerate(operand.windows):
             step = gcd(window.stride, window.dilation)
-            loops = self.loops[window.outer], self.loops[window.inner]
             reduced = window.stride // step, window.dilation // step
-            target["windows"][index] = (*loops, *reduced, window.size, window.stride)
-        precision = self.layer.precision
+            target["windows"][index] = (loops[window.outer], loops[window.inner], *reduced, window.size, window.stride)
         fill(
             target,
-            relevant=mask([self.loops[loop] for loop in operand.ranks]),
+            relevant=mask([loops[loop] for loop in operand.ranks]),
             direct=mask(direct),
-            whole=self.layer.einsum.elements(operand),
+            whole=einsum.elements(operand),
             direct_count=len(direct),
             window_count=len(operand.windows),
             bits=getattr(precision, operand.name),
             final_bits=getattr(precision, "O_final" if operand.name == "O" else operand.name),
         )
+    return np.frombuffer(model.data, np.uint8)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from zigzag_plus.cost.kernels.records import MODEL, MULTIPLIER, Record, fill, mask
+from zigzag_plus.cost.kernels.records import MODEL, MULTIPLIER, Array, Record, fill, mask
 from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory, Port
 from zigzag_plus.mapping.mapping import OperandLinks
 
@@ -47,10 +47,18 @@ class Hierarchy:
         for which, (operand, _) in enumerate(links):
             self._add_levels(which, operand, dict(top_levels).get(operand))
         self._add_ports()
+        self._bytes = np.frombuffer(self.model.data, np.uint8)
+        self._memory_of_level: list[int] = self.model["levels"]["memory"].tolist()
+        self.parameter_flows = {operand: self._parameter_flows(operand) for operand in self.levels}
+        """Per operand, the flows with which its biases and scales would travel."""
 
-    def new_model(self) -> Record:
+    def new_model(self, layer_part: Array) -> Record:
+        """A record with this one's fields, and those that are set in the bytes of another. None may be in both."""
         # NumPy would copy a record field by field.
-        return np.frombuffer(bytearray(self.model.data), MODEL)[0]
+        return np.frombuffer(self._bytes | layer_part, MODEL)[0]
+
+    def memory_of(self, level: int) -> Memory:
+        return self.accelerator.memories[self._memory_of_level[level]]
 
     def _add_levels(self, which: int, operand: str, top: str | None) -> None:
         memory_operand = dict(self.links)[operand]
@@ -93,6 +101,13 @@ class Hierarchy:
             overlap=1,
         )
         self.flows.append(name)
+
+    def _parameter_flows(self, operand: str) -> Array:
+        flows, spans = self.model["flows"], self.model["levels"]["span"].tolist()
+        levels = zip(self.flows, (flows["low"] + flows["at_high"]).tolist(), strict=False)
+        # The registers of single multipliers hold the weights alone.
+        carry = [name.operand == operand and (spans[at] or at == self.levels[operand][-1]) for name, at in levels]
+        return np.flatnonzero(carry)
 
     def _add_ports(self) -> None:
         first = 0

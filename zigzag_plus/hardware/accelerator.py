@@ -1,10 +1,12 @@
 """An accelerator: cores, memories, and the links between them. Units are bits, pJ and cycles."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from math import fsum, prod
 from typing import Any, Literal, NamedTuple
 
+from zigzag_plus.core.memo import memoized
 from zigzag_plus.hardware.macro import Macro
 from zigzag_plus.hardware.memory_types import is_off_chip
 
@@ -32,6 +34,7 @@ class Port:
     is_rate: bool = False
 
 
+@memoized
 @dataclass(frozen=True)
 class Memory:
     """One level of the memory hierarchy, of which the chip may have many copies.
@@ -90,6 +93,7 @@ class MacCost(NamedTuple):
     energy_pj: float
 
 
+@memoized
 @dataclass(frozen=True)
 class OperationalArray:
     """The array of multipliers, or of in-memory macros.
@@ -114,7 +118,7 @@ class OperationalArray:
     def kind(self) -> str:
         return f"{self.macro.kind}_imc" if self.macro else "multipliers"
 
-    @property
+    @cached_property
     def multipliers(self) -> int:
         return prod(size for _, size in self.axes)
 
@@ -167,6 +171,7 @@ class Core:
     dataflows: Unrolling = ()
 
 
+@memoized
 @dataclass(frozen=True)
 class Accelerator:
     """A chip, as the cost model sees it. An accelerator file describes one core.
@@ -188,7 +193,7 @@ class Accelerator:
         (core,) = self.cores
         return core
 
-    @property
+    @cached_property
     def array(self) -> OperationalArray:
         return self.core.array
 
@@ -206,9 +211,13 @@ class Accelerator:
 
     def levels(self, memory_operand: str) -> tuple[Memory, ...]:
         """The memories that hold `I1`, `I2` or `O`, innermost first."""
-        return tuple(memory for memory in self.memories if memory_operand in memory.operands)
+        return self._levels.get(memory_operand, ())
 
-    @property
+    @cached_property
+    def _levels(self) -> dict[str, tuple[Memory, ...]]:
+        return {held: tuple(memory for memory in self.memories if held in memory.operands) for held in MEMORY_OPERANDS}
+
+    @cached_property
     def operation_unit(self) -> VectorUnit:
         """What does the operations that are no MACs: the vector unit, or else the array, one a multiplier and cycle."""
         return self.vector_unit or VectorUnit(self.array.lanes, self.array.unit_energy)
@@ -222,7 +231,7 @@ class Accelerator:
         stated = [copies * each for copies, each in parts if each is not None]
         return fsum(stated) if stated else None
 
-    @property
+    @cached_property
     def static_pj_per_cycle(self) -> float:
         """The energy that leaks in a cycle; 0 without a clock or a stated leakage."""
         return 1000 * (self.total_leakage_mw or 0.0) / self.clock_mhz if self.clock_mhz else 0.0

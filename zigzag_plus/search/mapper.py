@@ -34,7 +34,8 @@ class MappingCache:
         self.searches = 0
 
     def answer(self, problem: Problem, search: Callable[[Problem], Answer]) -> Answer:
-        key = replace(problem, accelerator=as_searched(problem.accelerator))
+        searched = as_searched(problem.accelerator)
+        key = problem if searched is problem.accelerator else replace(problem, accelerator=searched)
         with self._lock:
             if (known := self._answers.get(key)) is not None:
                 self._answers.move_to_end(key)
@@ -104,9 +105,10 @@ def as_searched(accelerator: Accelerator) -> Accelerator:
     leaks = accelerator.static_pj_per_cycle > 0
     array = replace(accelerator.array, unit_area=None, unit_leakage_mw=None)
     vector_unit = accelerator.vector_unit and replace(accelerator.vector_unit, unit_area=None, unit_leakage_mw=None)
-    return replace(
+    searched = replace(
         accelerator.with_core(array=array, vector_unit=vector_unit),
         memories=tuple(replace(memory, area=None, leakage_mw=None, latency=1) for memory in accelerator.memories),
         clock_mhz=accelerator.clock_mhz if leaks else None,
         leakage_mw=accelerator.total_leakage_mw if leaks else None,
     )
+    return accelerator if searched == accelerator else searched

@@ -5,6 +5,7 @@ from math import inf
 from typing import ClassVar, Literal
 
 from zigzag_plus.core.errors import ZigzagPlusError
+from zigzag_plus.core.memo import memoized
 from zigzag_plus.cost.cost import Cost
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.constraints import Constraints
@@ -20,6 +21,7 @@ def value_of(objective: Objective, energy: float, latency: float) -> float:
     return {"energy": energy, "latency": latency, "edp": energy * latency}[objective]
 
 
+@memoized
 @dataclass(frozen=True)
 class Problem:
     """One layer to map on one accelerator. It holds all that the answer depends on."""

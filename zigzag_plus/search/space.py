@@ -1,11 +1,14 @@
 """The mappings that a problem allows, written into the search's record."""
 
+from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from zigzag_plus.cost.array import barred_loops
 from zigzag_plus.cost.encoding import Encoding
+from zigzag_plus.cost.hierarchy import Hierarchy
 from zigzag_plus.cost.kernels.records import OUTPUT, Record, fill, mask
 from zigzag_plus.hardware.accelerator import Unrolling
 from zigzag_plus.mapping.constraints import Constraints
@@ -33,29 +36,52 @@ def given_unrolling(problem: Problem) -> Unrolling:
     return tuple(unrolling)
 
 
+class _Structure(NamedTuple):
+    """All that the rules of a search depend on. It has no sizes, so most layers of a network share one."""
+
+    hierarchy: Hierarchy
+    constraints: Constraints
+    loops: tuple[str, ...]
+    relevant: tuple[int, ...]
+    least_bits: tuple[float, ...]
+    room: tuple[float, ...]
+    """Each memory's capacity, but no more than two elements take."""
+
+
 def new_search(encoding: Encoding, problem: Problem) -> Record:
     """The record of a new search, with the problem's objective and its constraints on the temporal mapping."""
-    search: Record = np.zeros(1, records.SEARCH)[0]
-    constraints = problem.constraints
+    operands = encoding.model["operands"]
+    least_bits = tuple(map(min, operands["bits"].tolist(), operands["final_bits"].tolist()))
+    capacities, ample = encoding.model["memories"]["capacity"][: len(encoding.memories)].tolist(), 2 * max(least_bits)
+    relevant, room = tuple(operands["relevant"].tolist()), tuple([min(bits, ample) for bits in capacities])
+    structure = _Structure(encoding.hierarchy, problem.constraints, tuple(encoding.loops), relevant, least_bits, room)
+    search: Record = np.frombuffer(bytearray(_blank_search(structure)), records.SEARCH)[0]
     is_weighted = problem.objective == "energy" and problem.pj_per_cycle > 0
+    search["objective"] = records.MINIMIZE_WEIGHTED_SUM if is_weighted else _OBJECTIVES[problem.objective]
+    search["cycle_pj"] = problem.pj_per_cycle
+    return search
+
+
+@lru_cache(maxsize=64)
+def _blank_search(structure: _Structure) -> bytes:
+    search: Record = np.zeros(1, records.SEARCH)[0]
+    constraints, all_levels, number = structure.constraints, structure.hierarchy.levels, structure.loops.index
     fill(search["best"], value=np.inf, tiebreak=np.inf)
     fill(
         search,
-        objective=records.MINIMIZE_WEIGHTED_SUM if is_weighted else _OBJECTIVES[problem.objective],
-        cycle_pj=problem.pj_per_cycle,
         fixed_passes=1,
-        only_fixed=mask([encoding.loops[loop] for loop in wholly_fixed(constraints.ordering)]),
-        pinned=[operand in dict(constraints.cuts) for operand in encoding.levels],
+        only_fixed=mask([number(loop) for loop in wholly_fixed(constraints.ordering)]),
+        pinned=[operand in dict(constraints.cuts) for operand in all_levels],
         # The sums' cut at the multiplier never moves, so it is no boundary.
-        boundaries=[len(levels) - (operand == "O") for operand, levels in encoding.levels.items()],
+        boundaries=[len(levels) - (operand == "O") for operand, levels in all_levels.items()],
     )
     for loop, passes in fixed_passes(constraints.ordering).items():
-        search["fixed_passes"][encoding.loops[loop]] = passes
-    for loop, index in encoding.loops.items() if constraints.ordering else ():
-        search["waits_for"][index] = mask([encoding.loops[name] for name in loops_inside(constraints.ordering, loop)])
-    _describe_levels(encoding, constraints, search)
-    _restrict_loops(encoding, constraints, search)
-    return search
+        search["fixed_passes"][number(loop)] = passes
+    for index, loop in enumerate(structure.loops) if constraints.ordering else ():
+        search["waits_for"][index] = mask([number(name) for name in loops_inside(constraints.ordering, loop)])
+    _describe_levels(structure, search)
+    _restrict_loops(structure, search)
+    return bytes(search.data)
 
 
 def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mixed: bool, lowering: bool) -> None:
@@ -63,18 +89,21 @@ def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mi
     given, hints = dict(given_unrolling(problem)), dict(problem.constraints.hints)
     barred = barred_loops(problem.layer, problem.accelerator.array, problem.constraints.links)
     fill(search, least_allowed=1, most_allowed=1, box_count=0, open_boxes=0, leaf_boxes=0)
+    sizes, one_loop, least, most = (
+        search[name] for name in ("axis_sizes", "one_loop", "least_allowed", "most_allowed")
+    )
     for index, (axis, axis_size) in enumerate(problem.accelerator.array.axes):
-        search["axis_sizes"][index] = axis_size
-        search["one_loop"][index] = not mixed and axis not in given
+        sizes[index] = axis_size
+        one_loop[index] = not mixed and axis not in given
         for loop, factor in given.get(axis, ()):
-            search["most_allowed"][index, encoding.loops[loop]] = factor
-            search["least_allowed"][index, encoding.loops[loop]] = 1 if lowering else factor
+            most[index, encoding.loops[loop]] = factor
+            least[index, encoding.loops[loop]] = 1 if lowering else factor
         for loop, size in () if axis in given else problem.layer.einsum.ranks:
             if loop in hints.get(axis, encoding.loops) and loop not in barred.get(axis, ()):
-                search["most_allowed"][index, encoding.loops[loop]] = min(size, axis_size)
+                most[index, encoding.loops[loop]] = min(size, axis_size)
 
 
-def even_groups(encoding: Encoding, constraints: Constraints) -> list[list[int]]:
+def even_groups(encoding: Encoding | Hierarchy, constraints: Constraints) -> list[list[int]]:
     """The sets of levels that must be cut at one place. Given cuts are exempt, and tensors that stay on chip."""
     groups: dict[str, list[int]] = {}
     for operand, levels in encoding.levels.items() if constraints.even else ():
@@ -84,40 +113,41 @@ def even_groups(encoding: Encoding, constraints: Constraints) -> list[list[int]]
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _describe_levels(encoding: Encoding, constraints: Constraints, search: Record) -> None:
-    model, rules = encoding.model, search["rules"]
-    tops = {levels[-1] for levels in encoding.levels.values()}
+def _describe_levels(structure: _Structure, search: Record) -> None:
+    hierarchy = structure.hierarchy
+    model, rules = hierarchy.model, search["rules"]
+    tops = {levels[-1] for levels in hierarchy.levels.values()}
     memories, spans = model["levels"]["memory"].tolist(), model["levels"]["span"]
-    under_cut = [(which, level) for which, levels in enumerate(encoding.levels.values()) for level in levels[:-1]]
+    under_cut = [(which, level) for which, levels in enumerate(hierarchy.levels.values()) for level in levels[:-1]]
     rules["sharers"] = records.NONE
-    for which, levels in enumerate(encoding.levels.values()):
-        least_bits = min(model["operands"][which]["bits"], model["operands"][which]["final_bits"])
+    for which, levels in enumerate(hierarchy.levels.values()):
+        least_bits = structure.least_bits[which]
         rules["least_bits"][levels.start - 1 : levels.stop] = least_bits
         rules["holds_one"][levels.start - 1] = True
-        rules["outer"][levels.start : levels[-1]] = spans[levels.start : levels[-1]] == (1 << len(encoding.axes)) - 1
+        rules["outer"][levels.start : levels[-1]] = spans[levels.start : levels[-1]] == (1 << len(hierarchy.axes)) - 1
         for level in levels:
-            if which != OUTPUT and model["memories"][memories[level]]["capacity"] < 2 * least_bits:
+            if which != OUTPUT and structure.room[memories[level]] < 2 * least_bits:
                 rules["holds_one"][levels.start : level + 1] = True
             for other, other_level in under_cut:
                 if other != which and memories[other_level] == memories[level]:
                     rules["sharers"][level, other], rules["shared"][level] = other_level, True
-    for group in even_groups(encoding, constraints):
+    for group in even_groups(hierarchy, structure.constraints):
         rules["only_at_end"][group] = not tops.isdisjoint(group)
         rules["even_with"][group] = mask(group)
 
 
-def _restrict_loops(encoding: Encoding, constraints: Constraints, search: Record) -> None:
+def _restrict_loops(structure: _Structure, search: Record) -> None:
     """Per state, bar the loops relevant to an operand whose cut is due, which can move up only past the others.
 
     An input's cut at the multiplier is due from the start; an even cut, once another of its group is placed. A cut
     that stays cannot move at all.
     """
-    relevant = encoding.model["operands"]["relevant"].tolist()
-    levels, boundaries = list(encoding.levels.values()), search["boundaries"].tolist()
+    hierarchy, relevant = structure.hierarchy, structure.relevant
+    levels, boundaries = list(hierarchy.levels.values()), search["boundaries"].tolist()
     search["free_loops"] = -1
     search["free_loops"][:, boundaries[1], :] &= ~relevant[1]
     search["free_loops"][:, :, boundaries[2]] &= ~relevant[2]
-    groups = even_groups(encoding, constraints)
+    groups = even_groups(hierarchy, structure.constraints)
     if not groups:
         return
     for left in product(*(range(count + 1) for count in boundaries)):
@@ -128,5 +158,5 @@ def _restrict_loops(encoding: Encoding, constraints: Constraints, search: Record
             due.update([level for own in levels for level in own if not due.isdisjoint(range(level, own.stop))])
         for which, own in enumerate(levels):
             if not (due - placed).isdisjoint(own[:-1]):
-                stays = encoding.model["levels"]["stays"][own[-1] - left[which]]
+                stays = hierarchy.model["levels"]["stays"][own[-1] - left[which]]
                 search["free_loops"][left] &= 0 if stays else ~relevant[which]

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import gcd, prod
 
 from zigzag_plus.core.fields import MAX_LOOP_SIZE
+from zigzag_plus.core.memo import memoized
 
 MAX_MACS = 2**52
 MAX_STRIDE = 2**20
@@ -32,6 +34,7 @@ class Window:
         return max(0, self.stride * (steps - 1) + self.dilation * (taps - 1) + 1 - self.size)
 
 
+@memoized
 @dataclass(frozen=True)
 class Operand:
     """An input or an output of an einsum, and how the ranks index it.
@@ -43,20 +46,21 @@ class Operand:
     name: str
     projection: tuple[str | Window, ...]
 
-    @property
+    @cached_property
     def direct_ranks(self) -> tuple[str, ...]:
         return tuple(index for index in self.projection if isinstance(index, str))
 
-    @property
+    @cached_property
     def windows(self) -> tuple[Window, ...]:
         return tuple(index for index in self.projection if isinstance(index, Window))
 
-    @property
+    @cached_property
     def ranks(self) -> tuple[str, ...]:
         """Every rank that indexes this operand."""
         return self.direct_ranks + tuple(rank for window in self.windows for rank in (window.outer, window.inner))
 
 
+@memoized
 @dataclass(frozen=True)
 class Einsum:
     """The iteration space of a step, and the operands that it reads and writes at each point.
@@ -73,7 +77,7 @@ class Einsum:
     def sizes(self) -> dict[str, int]:
         return dict(self.ranks)
 
-    @property
+    @cached_property
     def macs(self) -> int:
         """The points of the iteration space, at each of which a layer does one multiply-accumulate."""
         return prod(size for _, size in self.ranks)
@@ -110,7 +114,13 @@ class Einsum:
         )
 
     def elements(self, operand: Operand) -> int:
-        return prod(self.extents(operand))
+        if operand not in self._elements:
+            self._elements[operand] = prod(self.extents(operand))
+        return self._elements[operand]
+
+    @cached_property
+    def _elements(self) -> dict[Operand, int]:
+        return {}
 
 
 def exceeded_limits(einsum: Einsum) -> Iterator[str]:

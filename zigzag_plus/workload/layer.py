@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from zigzag_plus.core.memo import memoized
 from zigzag_plus.workload.einsum import Einsum
 
 
@@ -29,6 +30,7 @@ class FusedWork:
     carrier: str = "W"
 
 
+@memoized
 @dataclass(frozen=True)
 class Layer:
     """All of a mapped node that its cost depends on. It has no name, so that equal layers share one search."""
