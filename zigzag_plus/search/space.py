@@ -43,6 +43,7 @@ class _Structure(NamedTuple):
     constraints: Constraints
     loops: tuple[str, ...]
     relevant: tuple[int, ...]
+    window_counts: tuple[int, ...]
     least_bits: tuple[float, ...]
     room: tuple[float, ...]
     """Each memory's capacity, but no more than two elements take."""
@@ -54,7 +55,8 @@ def new_search(encoding: Encoding, problem: Problem) -> Record:
     least_bits = tuple(map(min, operands["bits"].tolist(), operands["final_bits"].tolist()))
     capacities, ample = encoding.model["memories"]["capacity"][: len(encoding.memories)].tolist(), 2 * max(least_bits)
     relevant, room = tuple(operands["relevant"].tolist()), tuple([min(bits, ample) for bits in capacities])
-    structure = _Structure(encoding.hierarchy, problem.constraints, tuple(encoding.loops), relevant, least_bits, room)
+    loops, windows = tuple(encoding.loops), tuple(operands["window_count"].tolist())
+    structure = _Structure(encoding.hierarchy, problem.constraints, loops, relevant, windows, least_bits, room)
     search: Record = np.frombuffer(bytearray(_blank_search(structure)), records.SEARCH)[0]
     is_weighted = problem.objective == "energy" and problem.pj_per_cycle > 0
     search["objective"] = records.MINIMIZE_WEIGHTED_SUM if is_weighted else _OBJECTIVES[problem.objective]
@@ -76,6 +78,8 @@ def _blank_search(structure: _Structure) -> bytes:
         boundaries=[len(levels) - (operand == "O") for operand, levels in all_levels.items()],
     )
     for loop, passes in fixed_passes(constraints.ordering).items():
+        outermost = next(entry for entry in reversed(constraints.ordering) if entry.loop == loop)
+        search["fixed_inside"][number(loop)] = passes // (outermost.size or 1)
         search["fixed_passes"][number(loop)] = passes
     for index, loop in enumerate(structure.loops) if constraints.ordering else ():
         search["waits_for"][index] = mask([number(name) for name in loops_inside(constraints.ordering, loop)])
@@ -124,7 +128,12 @@ def _describe_levels(structure: _Structure, search: Record) -> None:
         least_bits = structure.least_bits[which]
         rules["least_bits"][levels.start - 1 : levels.stop] = least_bits
         rules["holds_one"][levels.start - 1] = True
-        rules["outer"][levels.start : levels[-1]] = spans[levels.start : levels[-1]] == (1 << len(hierarchy.axes)) - 1
+        for level in reversed(levels[:-1]):
+            # Counting by lanes can miss positions of a window that several copies hold.
+            is_countable = not (spans[level] and structure.window_counts[which])
+            if spans[level] != (1 << len(hierarchy.axes)) - 1 and not (level == levels[-2] and is_countable):
+                break
+            rules["outer"][level] = True
         for level in levels:
             if which != OUTPUT and structure.room[memories[level]] < 2 * least_bits:
                 rules["holds_one"][levels.start : level + 1] = True

@@ -5,7 +5,7 @@ import numpy as np
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.latency import window_of
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
-from zigzag_plus.cost.kernels.traffic import bubbles, has, link_energy, place, round_up
+from zigzag_plus.cost.kernels.traffic import has, link_energy, place, round_up, row_bubbles
 from zigzag_plus.search.kernels.records import (
     CHANNELS,
     ENDS_A,
@@ -54,7 +54,7 @@ def least_exposed(model: Record, search: Record, index: int) -> float:
         if not flow.returning:
             keep = round_up(kept_bits / model.ports[flow.port].widest) + flow.setup
             hidable = max(0.0, flow.busy - keep) * flow.overlap if flow.count == 1 and not low.block else 0.0
-            exposed = max(exposed, flow.busy - hidable)
+            exposed = max(exposed, flow.full_busy - hidable)
     return exposed
 
 
@@ -67,7 +67,7 @@ def cost_link(model: Record, search: Record, index: int, costs: Array) -> float:
     costs[ENERGY] = costs[LAGRANGIAN] = link_energy(model, index)
     window, load, paused = window_of(low), 0.0, 0.0
     if index == accumulator(model):
-        paused = bubbles(model, low.row) - model.least_bubbles
+        paused = row_bubbles(model, low) - model.least_bubbles
     for flow_index in range(low.first_flow, low.end_flow):
         flow = model.flows[flow_index]
         if not flow.active:
@@ -214,7 +214,9 @@ def cost_boundaries(model: Record, search: Record, lattice: Lattice) -> bool:
                     break
                 rule = search.rules[index]
                 due = width > lattice.phases[node.phase].settled[which] or not search.pinned[which]
-                boundary.allowed &= due and (node.period * model.cycles_per_mac == model.total or not rule.only_at_end)
+                boundary.allowed &= due and (
+                    node.period == lattice.nodes[search.node_count - 1].period or not rule.only_at_end
+                )
                 if boundary.allowed:
                     latency = cost_link(model, search, index, boundary.costs)
                     boundary.costs[LAGRANGIAN] += rule.lagrange * boundary.bits
