@@ -5,6 +5,7 @@ A segment holds no names, so the equal blocks of a network are one segment, and 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from zigzag_plus.cost.cost import Cost
@@ -84,14 +85,28 @@ class Segments:
             segment = Segment(step.problem, step.node.ops if step.node.kind == "streamed" else 0, accesses, innermost)
             self.of_step.append(numbers.setdefault(segment, len(numbers)))
         self.distinct = list(numbers)
+        self.runs = [0] * len(numbers)
+        """How often each runs, in all its steps together."""
+        for step, number in zip(schedule.steps, self.of_step, strict=True):
+            self.runs[number] += step.node.repeats
+        twins: dict[Segment, int] = {}
+        bare = (replace(each, problem=each.problem and without_untimed_ops(each.problem)) for each in numbers)
+        self.first_twin = [twins.setdefault(each, number) for number, each in enumerate(bare)]
+        """For each, the first that differs from it only in operations that take no time."""
+        ops = [each.problem.layer.fused.ops if each.problem else 0 for each in numbers]
+        op_pj = schedule.accelerator.operation_unit.unit_energy
+        self.untimed_pj = [(own - ops[first]) * op_pj for own, first in zip(ops, self.first_twin, strict=True)]
+        """The energy that each takes more than that one."""
         self.search_steps = 0
         self._counted: set[Problem] = set()
         self._mappings: list[dict[FlatMapping, None]] = [{} for _ in numbers]
         self._streamed: dict[SegmentOption, Cost] = {}
 
     def solve(self, problems: Sequence[Problem]) -> list[Answer]:
-        """The mapper's answers, in the order of the problems."""
-        answers = dict(self._mapper.solve_all(problems)) if problems else {}
+        """The mapper's answers, in the order of the problems, which minimise weighted sums. Twins share a search."""
+        firsts: dict[Problem, Problem] = {}
+        twins = {problem: firsts.setdefault(without_untimed_ops(problem), problem) for problem in problems}
+        answers = dict(self._mapper.solve_all(list(firsts.values()))) if problems else {}
         for problem, answer in answers.items():
             # A relaxed problem has a mapping, and all estimates of its segment rest on it.
             if isinstance(answer, OutOfBudget) and _is_relaxed(problem):
@@ -99,7 +114,7 @@ class Segments:
             if problem not in self._counted:
                 self._counted.add(problem)
                 self.search_steps += _STEPS_PER_SEARCH + _steps_taken(problem, answers[problem])
-        return [answers[problem] for problem in problems]
+        return [_for_twin(problem, twins[problem], answers[twins[problem]]) for problem in problems]
 
     def streamed_cost(self, option: SegmentOption) -> Cost:
         if option not in self._streamed:
@@ -111,12 +126,33 @@ class Segments:
 
     def add_warm_start(self, segment: int, solution: Solution) -> None:
         """Keep a mapping that may serve the segment under other options too."""
-        self._mappings[segment].pop(solution.mapping.flat, None)
-        self._mappings[segment][solution.mapping.flat] = None
+        mappings = self._mappings[self.first_twin[segment]]
+        mappings.pop(solution.mapping.flat, None)
+        mappings[solution.mapping.flat] = None
 
     def warm_starts(self, segment: int) -> list[FlatMapping]:
-        """The mappings that were found for a segment, the latest first."""
-        return list(reversed(self._mappings[segment]))
+        """The mappings that were found for a segment or its twins, the latest first."""
+        return list(reversed(self._mappings[self.first_twin[segment]]))
+
+
+@lru_cache(maxsize=1024)
+def without_untimed_ops(problem: Problem) -> Problem:
+    """What twins have in common. Operations that take no time, such as a ReLU, add the same energy to all mappings."""
+    layer = problem.layer
+    return replace(problem, layer=replace(layer, fused=replace(layer.fused, ops=layer.fused.timed_ops)))
+
+
+def _for_twin(problem: Problem, searched: Problem, answer: Answer) -> Answer:
+    """The answer to a problem, from that to its twin."""
+    if problem == searched or not isinstance(answer, Solution):
+        return answer
+    from zigzag_plus.search.solver import cost_under  # imports Numba
+
+    cost = cost_under(problem, answer.mapping.flat)
+    assert cost is not None
+    value = problem.value_of(cost)
+    bound = value - (searched.value_of(answer.cost) - answer.lower_bound)
+    return Solution.bounded(answer.mapping, cost, value, bound, answer.notes, answer.steps)
 
 
 def _is_relaxed(problem: Problem) -> bool:

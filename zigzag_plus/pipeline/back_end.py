@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import asdict
+from functools import partial
 
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.core.text import some_names
@@ -10,6 +11,7 @@ from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.network.coverage import partial_totals_warning, review_probabilities, short_source_warning
 from zigzag_plus.network.memory_plan import overfull_memories
 from zigzag_plus.network.pinned_widths import narrower_layers
+from zigzag_plus.network.placement.alone import rough_answers, starts_roughly
 from zigzag_plus.network.placement.levels import pinned_levels
 from zigzag_plus.network.placement.planner import plan_network
 from zigzag_plus.network.placement.weighted_sum import NoPlacementError
@@ -199,9 +201,11 @@ class Map(Stage):
         if not problems:
             context[inner.SOLUTIONS] = {}
             return
-        solved = {}
+        solved, mapper = {}, context[inner.MAPPER]
+        is_rough = options.totals_only and options.memory_plan and starts_roughly(levels, options.objective)
+        solve_all = partial(rough_answers, mapper) if is_rough else mapper.solve_all
         with search_progress(len(set(problems.values())), shown=options.progress) as progress:
-            for problem, answer in context[inner.MAPPER].solve_all(list(problems.values()), progress.on_compile):
+            for problem, answer in solve_all(list(problems.values()), progress.on_compile):
                 if not isinstance(answer, Solution):
                     failed = [name for name in problems if problems[name] == problem]
                     raise NoMappingError(self._place(context, failed), answer)

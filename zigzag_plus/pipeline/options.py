@@ -19,7 +19,7 @@ from zigzag_plus.search.problem import Objective
 from zigzag_plus.workload.arguments import named_items, whole_number
 
 # These options change no figure, and equal inputs must give an equal result.
-_NOT_IN_RESULT = ("jobs", "progress")
+_NOT_IN_RESULT = ("jobs", "progress", "totals_only")
 _MOST_VALUES_LISTED = 1024
 
 
@@ -40,6 +40,8 @@ class Options:
     strict: bool
     jobs: int | None
     progress: bool
+    totals_only: bool = False
+    """For a sweep's point, which has no use for the layers' own gaps or for the traffic that the plan saves."""
 
 
 def check_objective(value: object) -> Objective:

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any, Generic, TypeVar, cast
@@ -161,7 +161,8 @@ def _figures(job: Job, mapper: Mapper) -> dict[str, Any]:
     """Run the back end, and give what a point's row takes from its result."""
     try:
         values, diagnostics = point_values(job.accelerator, job.label, job.mapping)
-        values |= _own_values(job) | {inner.OPTIONS: job.options, inner.MAPPER: mapper}
+        options = replace(job.options, totals_only=not has_user_stage(job.stages.content))
+        values |= _own_values(job) | {inner.OPTIONS: options, inner.MAPPER: mapper}
         run_stages(job.stages.content, values, diagnostics)
     except ZigzagPlusError as error:
         return {"reason": str(error)}

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from zigzag_plus.cost.cost import Cost
 from zigzag_plus.cost.transfers import StorageLevel
 from zigzag_plus.mapping.mapping import FlatMapping, Mapping
-from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments
+from zigzag_plus.network.placement.deepening import NEVER, ROUGH, Attempt, Deepener, Depth
+from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments, without_untimed_ops
 from zigzag_plus.search.problem import Answer, Problem, Solution
 
 _MOST_WARM_STARTS = 3
@@ -68,7 +69,8 @@ class OptionCosts:
 
     An estimate rests on one search of the segment's relaxed problem, and on the options that were searched with the
     same levels and more room. `alone` has each layer's own best solution, by its segment. A warm start is taken
-    without a search if it is within `tolerance` of the estimate.
+    without a search if it is within `tolerance` of the estimate. `depths` say when the searches of relaxed problems,
+    and those of options, are repeated with more steps.
     """
 
     def __init__(
@@ -78,6 +80,7 @@ class OptionCosts:
         weights: ObjectiveWeights,
         tolerance: float,
         least_budget: int,
+        depths: tuple[Depth, Depth] | None,
     ) -> None:
         self.weights = replace(weights, static_pj=segments.schedule.accelerator.static_pj_per_cycle)
         self.evaluated: dict[SegmentOption, MappedSegment | None] = {}
@@ -85,10 +88,15 @@ class OptionCosts:
         self._segments, self._alone, self._tolerance = segments, alone, tolerance
         self._budgets = {number: max(least_budget, solution.steps) for number, solution in alone.items()}
         self._searched: dict[_Placed, list[tuple[dict[str, int], Estimate]]] = {}
+        """By the first of each set of twins and in its terms: the reserved bits and the outcome of each search."""
         self._relaxed_estimates: dict[_Placed, Estimate] = {}
         problems = [weights.applied_to(segments.distinct[each].relaxed_problem, self._budgets[each]) for each in alone]
-        answers = zip(alone, segments.solve(problems), strict=True)
-        self._relaxed = {number: answer for number, answer in answers if isinstance(answer, Solution)}
+        attempts = list(map(Attempt, alone, problems, segments.solve(problems)))
+        total = sum(segments.runs[each.segment] * each.answer.lower_bound for each in attempts)
+        depths = (ROUGH, NEVER) if depths and weights.rough else depths or (NEVER, NEVER)
+        Deepener(segments, depths[0], total).deepen(attempts)
+        self._deepener = Deepener(segments, depths[1], total)
+        self._relaxed = {each.segment: each.answer for each in attempts if isinstance(each.answer, Solution)}
         for number, solution in self._relaxed.items():
             segments.add_warm_start(number, solution)
 
@@ -100,9 +108,11 @@ class OptionCosts:
             return Estimate(self.weights.score(cost), self.weights.value(cost.energy_pj, cost.latency_cycles))
         score, bound = self._relaxed_estimate(option[:2])
         reserved = dict(option.reserved_bits)
-        for other, known in self._searched.get(option[:2], ()):
+        untimed_pj = self._segments.untimed_pj[option.segment]
+        for other, known in self._searched.get((self._segments.first_twin[option.segment], option.levels), ()):
             if all(other.get(memory, 0) <= reserved.get(memory, 0) for memory in other | reserved):
-                score, bound = max(score, known.score), max(bound, known.lower_bound)
+                shifted = self._shifted(known, untimed_pj)
+                score, bound = max(score, shifted.score), max(bound, shifted.lower_bound)
         if option not in self.evaluated:
             return Estimate(score, bound)
         if (mapped := self.evaluated[option]) is None:
@@ -116,36 +126,66 @@ class OptionCosts:
         return (self._relaxed_estimate(option[:2]) if segment in self._alone else self.estimate(option)).lower_bound
 
     def evaluate(self, options: Iterable[SegmentOption]) -> None:
-        """Give each option a warm start that is as good as its estimate, or else search it."""
+        """Give each option a warm start that is as good as its estimate, or else search it.
+
+        Of the options that differ only in their room, the roomiest goes first, as its mapping may serve the others.
+        """
+        waiting = sorted(dict.fromkeys(options), key=lambda option: sum(bits for _, bits in option.reserved_bits))
+        while waiting:
+            waiting = self._evaluate_roomiest(waiting)
+
+    def _evaluate_roomiest(self, options: list[SegmentOption]) -> list[SegmentOption]:
+        """Returns those that were put off."""
         to_search: list[tuple[SegmentOption, Problem, MappedSegment | None]] = []
-        for option in dict.fromkeys(options):
+        searched_room: dict[Problem, tuple[tuple[str, int], ...]] = {}
+        put_off = []
+        for option in options:
             estimate = self.estimate(option)
             if option in self.evaluated:
                 continue
             problem = self._segments.distinct[option.segment].problem_at(option.levels, option.reserved_bits)
             problem = self.weights.applied_to(problem, self._budgets[option.segment])
+            kind = without_untimed_ops(replace(problem, reserved_bits=()))
+            if searched_room.get(kind, option.reserved_bits) != option.reserved_bits:
+                put_off.append(option)
+                continue
             warm_start = self._best_warm_start(option.segment, problem, estimate)
             if warm_start and self._is_good_enough(warm_start.cost, estimate):
                 self.evaluated[option] = warm_start
             else:
                 to_search.append((option, problem, warm_start))
+                searched_room[kind] = option.reserved_bits
         answers = self._segments.solve([problem for _, problem, _ in to_search])
-        for (option, _, warm_start), answer in zip(to_search, answers, strict=True):
-            self._record(option, warm_start, answer)
+        attempts = [
+            Attempt(option.segment, problem, answer, problem.value_of(warm_start.cost) if warm_start else inf)
+            for (option, problem, warm_start), answer in zip(to_search, answers, strict=True)
+        ]
+        self._deepener.deepen(attempts)
+        for (option, _, warm_start), attempt in zip(to_search, attempts, strict=True):
+            self._record(option, warm_start, attempt.answer)
+        return put_off
+
+    def _shifted(self, estimate: Estimate, energy_pj: float) -> Estimate:
+        """The estimate for a twin that takes so much more energy."""
+        energy, tiebreak = self.weights.energy, self.weights.tiebreak[0]
+        return Estimate(estimate.score + (energy + tiebreak) * energy_pj, estimate.lower_bound + energy * energy_pj)
 
     def _is_good_enough(self, cost: Cost, estimate: Estimate) -> bool:
         return self.weights.score(cost) <= estimate.score * (1 + self._tolerance)
 
     def _record(self, option: SegmentOption, best: MappedSegment | None, answer: Answer) -> None:
-        searched, reserved = self._searched.setdefault(option[:2], []), dict(option.reserved_bits)
+        searched = self._searched.setdefault((self._segments.first_twin[option.segment], option.levels), [])
+        reserved, untimed_pj = dict(option.reserved_bits), self._segments.untimed_pj[option.segment]
         # Other notes mean lowered factors, and lack of room is no reason to lower those that the user gave.
         if isinstance(answer, Solution) and answer.notes == self._alone[option.segment].notes:
             self._segments.add_warm_start(option.segment, answer)
             if best is None or self.weights.score(answer.cost) <= self.weights.score(best.cost):
                 best = MappedSegment(answer.cost, answer)
-            searched.append((reserved, Estimate(self.weights.score(best.cost), answer.lower_bound)))
+            found = Estimate(self.weights.score(best.cost), answer.lower_bound)
+            searched.append((reserved, self._shifted(found, -untimed_pj)))
         elif best is None:
-            searched.append((reserved, Estimate(inf, inf if isinstance(answer, Solution) else answer.lower_bound)))
+            found = Estimate(inf, inf if isinstance(answer, Solution) else answer.lower_bound)
+            searched.append((reserved, self._shifted(found, -untimed_pj)))
         self.evaluated[option] = best
 
     def _best_warm_start(self, segment: int, problem: Problem, estimate: Estimate) -> MappedSegment | None:

@@ -9,6 +9,13 @@ from dataclasses import dataclass, replace
 from math import inf, isclose
 
 from zigzag_plus.network.bounds import layerwise_bound, least_product
+from zigzag_plus.network.placement.alone import (
+    layer_by_layer,
+    rough_answers,
+    solved_again,
+    starts_roughly,
+    unbeaten_alone,
+)
 from zigzag_plus.network.placement.levels import candidate_levels
 from zigzag_plus.network.placement.option_costs import ObjectiveWeights
 from zigzag_plus.network.placement.weighted_sum import (
@@ -20,13 +27,16 @@ from zigzag_plus.network.placement.weighted_sum import (
     effort_for,
 )
 from zigzag_plus.network.schedule import Levels, Schedule
-from zigzag_plus.network.segments import Candidates, MappedSegment, SegmentOption, Segments
+from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments
 from zigzag_plus.search.mapper import Mapper
 from zigzag_plus.search.problem import LOWERED, Objective, Solution
 
 MOST_WEIGHTED_SUMS = 24
 # The relative weight of the figure that only breaks ties.
 _TIEBREAK = 1e-10
+# The gap that the searches leave in a weighted sum is at least doubled in the product, and no other weights close it.
+_GAP_IN_PRODUCT = 2.5
+_MOST_INHERITED_GAP = 0.005
 
 
 @dataclass(frozen=True)
@@ -52,11 +62,19 @@ def plan_network(
     enabled: bool,
     keep_weights: bool,
 ) -> NetworkPlan:
-    """Improve on the `solutions` that the layers have alone. Raises `NoPlacementError` if the pins do not fit."""
+    """Improve on the `solutions` that the layers have alone. Raises `NoPlacementError` if the pins do not fit.
+
+    Where the plan `starts_roughly`, they may be rough. That changes only the comparison, and the layers' own gaps.
+    """
     lowered = [name for name, solution in solutions.items() if LOWERED in solution.notes]
     candidates = candidate_levels(schedule, pinned, keep_weights=keep_weights, excluded=lowered) if enabled else {}
     segments = Segments(schedule, candidates, mapper)
-    alone = _layer_by_layer(segments, candidates, solutions)
+    is_rough, first = enabled and starts_roughly(pinned, objective), solutions
+    if is_rough:
+        problems = [step.problem for step in schedule.steps if step.problem]
+        answers = rough_answers(mapper, problems) if candidates else mapper.solve_all(problems)
+        first = solved_again(schedule, solutions, answers if problems else ())
+    alone = layer_by_layer(segments, candidates, first)
     bound = 0.0 if candidates else layerwise_bound(schedule, alone.mapped, objective)
     # With every tensor on top, only a product can still gain, by trading energy for time between the layers.
     product_gap = effort_for(schedule).product_gap
@@ -64,11 +82,17 @@ def plan_network(
     if not enabled or not (candidates or may_trade):
         return NetworkPlan(alone, alone, {}, bound)
 
-    solver = WeightedSumSolver(segments, candidates, alone, objective)
+    solver = WeightedSumSolver(segments, candidates, alone, objective, deepens=is_rough and bool(candidates))
     bound = max(bound, _minimise(solver, alone, objective, bound))
     if solver.best is None:
         raise NoPlacementError(solver.infeasible_step())
-    chosen = alone if solver.best is alone else _with_own_gaps(schedule, solver.best, alone, solver.optima, objective)
+    best = solver.best
+    if is_rough and candidates:
+        unbeaten = unbeaten_alone(schedule, mapper, alone, solver.optima, best.energy_pj * best.latency_cycles)
+        alone = unbeaten or layer_by_layer(segments, candidates, solutions)
+        if unbeaten and unbeaten.energy_pj * unbeaten.latency_cycles <= best.energy_pj * best.latency_cycles:
+            best = alone
+    chosen = alone if best is alone else _with_own_gaps(schedule, best, alone, solver.optima, objective)
     on_chip = {
         access.tensor: level
         for step, option in zip(schedule.steps, chosen.options, strict=True)
@@ -76,22 +100,6 @@ def plan_network(
         if level
     }
     return NetworkPlan(chosen, alone, on_chip, bound)
-
-
-def _layer_by_layer(segments: Segments, candidates: Candidates, solutions: Mapping[str, Solution]) -> Placement:
-    """The placement in which only pinned tensors are on chip. Its mappings are the first warm starts."""
-    options, mapped = [], []
-    for step, segment in zip(segments.schedule.steps, segments.of_step, strict=True):
-        if step.problem:
-            solution = solutions[step.node.name]
-            levels = tuple(candidates.get(access.tensor, (None,))[-1] for access in step.accesses)
-            options.append(SegmentOption(segment, levels))
-            mapped.append(MappedSegment(solution.cost, solution))
-            segments.add_warm_start(segment, solution)
-        else:
-            options.append(SegmentOption(segment, (None,) * len(step.accesses)))
-            mapped.append(MappedSegment(segments.streamed_cost(options[-1])))
-    return Placement.of(segments.schedule, options, mapped)
 
 
 def _minimise(solver: WeightedSumSolver, alone: Placement, objective: Objective, known_bound: float) -> float:
@@ -121,7 +129,8 @@ def _minimise_product(solver: WeightedSumSolver, alone: Placement, bound: float)
         solver.solve(weights)
         product, corner = least_product([optimum.bound for optimum in solver.optima])
         bound, best = max(bound, product), solver.best
-        if best is not None and best.energy_pj * best.latency_cycles <= bound * (1 + solver.effort.product_gap):
+        accepted = max(solver.effort.product_gap, min(_GAP_IN_PRODUCT * solver.optima[-1].gap, _MOST_INHERITED_GAP))
+        if best is not None and best.energy_pj * best.latency_cycles <= bound * (1 + accepted):
             break
         steps_after_another = segments.search_steps + (segments.search_steps - steps_before)
         if steps_after_another - steps_at_start > solver.step_budget or len(solver.optima) >= MOST_WEIGHTED_SUMS:

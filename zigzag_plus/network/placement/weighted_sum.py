@@ -6,6 +6,7 @@ from math import inf
 
 from zigzag_plus.cost.cost import Cost
 from zigzag_plus.network.bounds import HalfPlane, least_spill_energy
+from zigzag_plus.network.placement.deepening import PLACED, RELAXED, THOROUGH, Depth
 from zigzag_plus.network.placement.option_costs import ObjectiveWeights, OptionCosts
 from zigzag_plus.network.placement.trellis import Path, Trellis
 from zigzag_plus.network.schedule import Schedule, Step
@@ -26,11 +27,13 @@ class Effort:
     """The gap in a weighted sum that will do."""
     product_gap: float
     """The gap in the energy-delay product that will do."""
+    depths: tuple[Depth, Depth]
+    """When searches are repeated: those of relaxed problems, and those of options."""
 
 
 SMALL_NETWORK = 12
-EXACT = Effort(8_000_000, 1_000_000, 1e-12, 1e-9)
-USUAL = Effort(3_000_000, 400_000, 0.001, 0.01)
+EXACT = Effort(8_000_000, 1_000_000, 1e-12, 1e-9, (THOROUGH, THOROUGH))
+USUAL = Effort(3_000_000, 400_000, 0.001, 0.01, (RELAXED, PLACED))
 ROUGH_GAP = 0.05
 # A first placement often leaves some layer too little room, and the next few correct that.
 LEAST_ROUNDS = 4
@@ -70,6 +73,14 @@ class WeightedOptimum:
     placement: Placement | None
     bound: HalfPlane
 
+    @property
+    def gap(self) -> float:
+        """The placement's weighted sum over the bound, less 1. It is 0 if either is missing."""
+        if self.placement is None or not self.bound.least:
+            return 0.0
+        value = self.bound.energy * self.placement.energy_pj + self.bound.latency * self.placement.latency_cycles
+        return max(value / self.bound.least - 1, 0.0)
+
 
 class NoPlacementError(Exception):
     """The levels that were pinned leave no room at `step`."""
@@ -83,15 +94,21 @@ class WeightedSumSolver:
     """Solves the network for one set of weights after another, and keeps the placement that is `best` in the objective.
 
     It takes the shortest path under optimistic estimates and evaluates the options on it, which raises their costs. It
-    repeats that until the best evaluated path is about as short as the shortest estimated one.
+    repeats that until the best evaluated path is about as short as the shortest estimated one. It `deepens` its
+    searches where the solutions in `alone` are rough, and so do not tell how many steps each layer needs.
     """
 
-    def __init__(self, segments: Segments, candidates: Candidates, alone: Placement, objective: Objective) -> None:
+    def __init__(
+        self, segments: Segments, candidates: Candidates, alone: Placement, objective: Objective, *, deepens: bool
+    ) -> None:
+        self._deepens = deepens
         self.segments, self._candidates, self._objective = segments, candidates, objective
         self._schedule = schedule = segments.schedule
         self.effort = effort_for(schedule)
         pairs = zip(segments.of_step, alone.mapped, strict=True)
         self._alone = {segment: mapped.solution for segment, mapped in pairs if mapped.solution}
+        for segment, solution in self._alone.items():
+            segments.add_warm_start(segment, solution)
         searches = {segments.distinct[segment].problem: solution.steps for segment, solution in self._alone.items()}
         self.step_budget = max(self.effort.steps, sum(searches.values()))
         """The search steps for one weighted sum."""
@@ -103,9 +120,11 @@ class WeightedSumSolver:
 
     def solve(self, weights: ObjectiveWeights) -> WeightedOptimum:
         tolerance = ROUGH_GAP if weights.rough else self.effort.placement_gap
-        costs = OptionCosts(self.segments, self._alone, weights, tolerance, self.effort.layer_steps)
+        depths = self.effort.depths if self._deepens else None
+        costs = OptionCosts(self.segments, self._alone, weights, tolerance, self.effort.layer_steps, depths)
         placement = None
-        if (path := self._lazy_shortest_path(costs, tolerance)) is not None:
+        # Rough searches of single options would hardly raise the bound, and are followed by better ones.
+        if not (weights.rough and self._deepens) and (path := self._lazy_shortest_path(costs, tolerance)) is not None:
             options = [self._trellis.options[number] for number in path]
             mapped = [each for option in options if (each := costs.evaluated[option])]
             placement = Placement.of(self._schedule, options, mapped)

@@ -20,8 +20,8 @@ from zigzag_plus.search.kernels.backward import (
 from zigzag_plus.search.kernels.boundaries import cost_boundaries, prepare_costs
 from zigzag_plus.search.kernels.chains import least_latency, left_of, place_chain
 from zigzag_plus.search.kernels.containers import mix, pop, push, remember
-from zigzag_plus.search.kernels.lattice import build_graph
 from zigzag_plus.search.kernels.dimensions import lay_out_points
+from zigzag_plus.search.kernels.lattice import build_graph
 from zigzag_plus.search.kernels.objective import promising, value_of
 from zigzag_plus.search.kernels.orders import loops_that_keep_cuts, order_chain
 from zigzag_plus.search.kernels.records import (
