@@ -16,7 +16,7 @@ import numpy as np
 import platformdirs
 from numba.core import event
 from numba.core.caching import NullCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.files import write_atomically

@@ -72,19 +72,13 @@ def unbeaten_alone(
     schedule: Schedule, mapper: Mapper, rough: Placement, optima: Sequence[WeightedOptimum], product: float
 ) -> Placement | None:
     """The layers at their own best EDP; or None, as soon as it is proved that those have no lower `product`."""
-
-    def planes(figure: Callable[[WeightedOptimum], float]) -> float:
-        return least_product([optimum.bound._replace(least=figure(optimum)) for optimum in optima])[0]
-
-    if (
-        planes(lambda optimum: schedule.total([optimum.costs.estimate(each).lower_bound for each in rough.options]))
-        >= product
-    ):
+    bounds = [[optimum.costs.estimate(option).lower_bound for option in rough.options] for optimum in optima]
+    if _least_product(optima, map(schedule.total, bounds)) >= product:
         return None
     mapped, doubts = list(rough.mapped), dict[Problem, float]()
-    for number, (step, option) in enumerate(zip(schedule.steps, rough.options, strict=True)):
+    for number, step in enumerate(schedule.steps):
         if step.problem and (found := mapped[number].solution):
-            bound = max(found.lower_bound, planes(lambda optimum: optimum.costs.estimate(option).lower_bound))
+            bound = max(found.lower_bound, _least_product(optima, [each[number] for each in bounds]))
             mapped[number] = MappedSegment(found.cost, replace(found, lower_bound=bound))
             doubt = step.node.repeats * (sqrt(step.problem.value_of(found.cost)) - sqrt(bound))
             doubts[step.problem] = doubts.get(step.problem, 0.0) + doubt
@@ -95,3 +89,8 @@ def unbeaten_alone(
             pairs = zip(schedule.steps, mapped, strict=True)
             mapped = [MappedSegment(best.cost, best) if step.problem == problem else each for step, each in pairs]
     return Placement.of(schedule, rough.options, mapped)
+
+
+def _least_product(optima: Sequence[WeightedOptimum], least_sums: Iterable[float]) -> float:
+    pairs = zip(optima, least_sums, strict=True)
+    return least_product([optimum.bound._replace(least=least) for optimum, least in pairs])[0]

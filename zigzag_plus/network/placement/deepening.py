@@ -78,12 +78,10 @@ class Deepener:
         depth, runs = self._depth, self._segments.runs
         groups: dict[Problem, list[Attempt]] = {}
         for each in attempts:
-            if _next_budget(each) <= depth.most_steps and each.doubt > depth.gap * each.answer.lower_bound:
+            is_open = each.doubt > depth.gap * each.answer.lower_bound
+            if is_open and runs[each.segment] and _next_budget(each) <= depth.most_steps:
                 groups.setdefault(without_untimed_ops(each.problem), []).append(each)
-        doubts = [
-            (sum(each.doubt * runs[each.segment] for each in twins if runs[each.segment]), twins)
-            for twins in groups.values()
-        ]
+        doubts = [(sum(each.doubt * runs[each.segment] for each in twins), twins) for twins in groups.values()]
         chosen, left = [], self._steps_left
         for doubt, twins in sorted(doubts, key=lambda pair: -pair[0] / _next_budget(pair[1][0])):
             if doubt > depth.share * self._total and _next_budget(twins[0]) <= left:

@@ -123,8 +123,9 @@ class WeightedSumSolver:
         depths = self.effort.depths if self._deepens else None
         costs = OptionCosts(self.segments, self._alone, weights, tolerance, self.effort.layer_steps, depths)
         placement = None
-        # Rough searches of single options would hardly raise the bound, and are followed by better ones.
-        if not (weights.rough and self._deepens) and (path := self._lazy_shortest_path(costs, tolerance)) is not None:
+        # Rough searches of single options hardly raise the bound. Only a small network has a use for their placement.
+        is_bound_enough = weights.rough and self._deepens and self.effort is not EXACT
+        if not is_bound_enough and (path := self._lazy_shortest_path(costs, tolerance)) is not None:
             options = [self._trellis.options[number] for number in path]
             mapped = [each for option in options if (each := costs.evaluated[option])]
             placement = Placement.of(self._schedule, options, mapped)
