@@ -3,6 +3,7 @@
 Run it on an idle Linux machine, with the `dev` extra installed: python benchmarks/against_zigzag.py
 """
 
+import compileall
 import logging
 import os
 import subprocess
@@ -109,6 +110,8 @@ def show(title, theirs, ours, unit="s"):
 
 
 def compare_commands():
+    # As pip has done for ZigZag. A checkout has no bytecode where PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(find_spec("zigzag_plus").submodule_search_locations[0], quiet=1)
     with tempfile.TemporaryDirectory() as cache:
         first_seconds, first_megabytes = run_command(OUR_COMMAND, NUMBA_CACHE_DIR=cache)
         ours = [run_command(OUR_COMMAND, NUMBA_CACHE_DIR=cache) for _ in range(REPEATS)]

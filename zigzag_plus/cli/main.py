@@ -87,6 +87,8 @@ def _stop_quietly(unraisable: "sys.UnraisableHookArgs") -> None:
 
 def main() -> None:
     _collect_garbage_rarely()
+    # NumPy would start a spinning thread for each core, and no command has large matrices to multiply.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     # It logs about odd models, with their names unescaped; our diagnostics say what matters of that.

@@ -202,8 +202,7 @@ class Map(Stage):
             context[inner.SOLUTIONS] = {}
             return
         solved, mapper = {}, context[inner.MAPPER]
-        is_rough = options.totals_only and options.memory_plan and starts_roughly(levels, options.objective)
-        solve_all = partial(rough_answers, mapper) if is_rough else mapper.solve_all
+        solve_all = partial(rough_answers, mapper) if _maps_roughly(context) else mapper.solve_all
         with search_progress(len(set(problems.values())), shown=options.progress) as progress:
             for problem, answer in solve_all(list(problems.values()), progress.on_compile):
                 if not isinstance(answer, Solution):
@@ -232,6 +231,14 @@ class Map(Stage):
         return f"{place}, under the entry at {entry}" if entry else place
 
 
+def _maps_roughly(context: Context) -> bool:
+    """Whether nothing needs the layers' own best mappings, unless the plan asks for them."""
+    options = context[inner.OPTIONS]
+    if not (options.totals_only and options.memory_plan):
+        return False
+    return starts_roughly(context[inner.PINNED_LEVELS], options.objective)
+
+
 def _layers(names: list[str]) -> str:
     return f"layer `{names[0]}`" + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")
 
@@ -254,6 +261,7 @@ class Plan(Stage):
                 context[inner.MAPPER],
                 enabled=options.memory_plan,
                 keep_weights=options.keep_weights,
+                are_rough=_maps_roughly(context),
             )
         except NoPlacementError as error:
             on_chip = [name for name, level in pinned.items() if level]

@@ -61,16 +61,17 @@ def plan_network(
     *,
     enabled: bool,
     keep_weights: bool,
+    are_rough: bool = False,
 ) -> NetworkPlan:
     """Improve on the `solutions` that the layers have alone. Raises `NoPlacementError` if the pins do not fit.
 
-    Where the plan `starts_roughly`, they may be rough. That changes only the comparison, and the layers' own gaps.
+    Where the plan `starts_roughly`, they may be rough already. That changes only the comparison, and the layers' own gaps.
     """
     lowered = [name for name, solution in solutions.items() if LOWERED in solution.notes]
     candidates = candidate_levels(schedule, pinned, keep_weights=keep_weights, excluded=lowered) if enabled else {}
     segments = Segments(schedule, candidates, mapper)
     is_rough, first = enabled and starts_roughly(pinned, objective), solutions
-    if is_rough:
+    if is_rough and are_rough != bool(candidates):
         problems = [step.problem for step in schedule.steps if step.problem]
         answers = rough_answers(mapper, problems) if candidates else mapper.solve_all(problems)
         first = solved_again(schedule, solutions, answers if problems else ())
