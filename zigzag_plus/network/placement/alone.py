@@ -1,7 +1,7 @@
 """The layers' own solutions, with their tensors on top: what a plan starts from, and must not be worse than.
 
 A layer's own best EDP is the dearest of its searches, and a plan seldom keeps that mapping. So a plan for EDP starts
-from rough solutions, and asks for the best ones only until it has proved itself better.
+from rough solutions, and asks for the best ones only until it is proved to beat them.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -65,34 +65,34 @@ def plan_network(
 ) -> NetworkPlan:
     """Improve on the `solutions` that the layers have alone. Raises `NoPlacementError` if the pins do not fit.
 
-    Where the plan `starts_roughly`, they may be rough already. That changes only the comparison, and the layers' own gaps.
+    That they `are_rough` changes no mapping, but only the layers' own gaps and the placement to compare with.
     """
     lowered = [name for name, solution in solutions.items() if LOWERED in solution.notes]
     candidates = candidate_levels(schedule, pinned, keep_weights=keep_weights, excluded=lowered) if enabled else {}
     segments = Segments(schedule, candidates, mapper)
-    is_rough, first = enabled and starts_roughly(pinned, objective), solutions
-    if is_rough and are_rough != bool(candidates):
-        problems = [step.problem for step in schedule.steps if step.problem]
-        answers = rough_answers(mapper, problems) if candidates else mapper.solve_all(problems)
-        first = solved_again(schedule, solutions, answers if problems else ())
-    alone = layer_by_layer(segments, candidates, first)
+    rough, problems = None, [step.problem for step in schedule.steps if step.problem]
+    if problems and candidates and starts_roughly(pinned, objective):
+        first = solutions if are_rough else solved_again(schedule, solutions, rough_answers(mapper, problems))
+        rough = layer_by_layer(segments, candidates, first)
+        # Without a product, all rests on how the searches break ties, which rough ones do not.
+        rough = rough if rough.product else None
+    if problems and are_rough and not rough:
+        solutions = solved_again(schedule, solutions, mapper.solve_all(problems))
+    alone = layer_by_layer(segments, candidates, solutions)
     bound = 0.0 if candidates else layerwise_bound(schedule, alone.mapped, objective)
     # With every tensor on top, only a product can still gain, by trading energy for time between the layers.
     product_gap = effort_for(schedule).product_gap
-    may_trade = objective == "edp" and alone.energy_pj * alone.latency_cycles > bound * (1 + product_gap)
+    may_trade = objective == "edp" and alone.product > bound * (1 + product_gap)
     if not enabled or not (candidates or may_trade):
         return NetworkPlan(alone, alone, {}, bound)
 
-    solver = WeightedSumSolver(segments, candidates, alone, objective, deepens=is_rough and bool(candidates))
-    bound = max(bound, _minimise(solver, alone, objective, bound))
-    if solver.best is None:
+    solver = WeightedSumSolver(segments, candidates, rough or alone, objective, deepens=bool(rough))
+    bound = max(bound, _minimise(solver, rough or alone, objective, bound))
+    if (best := solver.best) is None:
         raise NoPlacementError(solver.infeasible_step())
-    best = solver.best
-    if is_rough and candidates:
-        unbeaten = unbeaten_alone(schedule, mapper, alone, solver.optima, best.energy_pj * best.latency_cycles)
-        alone = unbeaten or layer_by_layer(segments, candidates, solutions)
-        if unbeaten and unbeaten.energy_pj * unbeaten.latency_cycles <= best.energy_pj * best.latency_cycles:
-            best = alone
+    if rough and (unbeaten := unbeaten_alone(schedule, mapper, rough, solver.optima, best.product)):
+        alone = unbeaten
+        best = alone if alone.product <= best.product else best
     chosen = alone if best is alone else _with_own_gaps(schedule, best, alone, solver.optima, objective)
     on_chip = {
         access.tensor: level
@@ -131,7 +131,7 @@ def _minimise_product(solver: WeightedSumSolver, alone: Placement, bound: float)
         product, corner = least_product([optimum.bound for optimum in solver.optima])
         bound, best = max(bound, product), solver.best
         accepted = max(solver.effort.product_gap, min(_GAP_IN_PRODUCT * solver.optima[-1].gap, _MOST_INHERITED_GAP))
-        if best is not None and best.energy_pj * best.latency_cycles <= bound * (1 + accepted):
+        if best is not None and best.product <= bound * (1 + accepted):
             break
         steps_after_another = segments.search_steps + (segments.search_steps - steps_before)
         if steps_after_another - steps_at_start > solver.step_budget or len(solver.optima) >= MOST_WEIGHTED_SUMS:

@@ -61,6 +61,10 @@ class Placement:
         timeline = Timeline(schedule, [each.cost.latency_cycles * step.node.repeats for step, each in pairs])
         return cls(tuple(options), tuple(mapped), energy, timeline.latency())
 
+    @property
+    def product(self) -> float:
+        return self.energy_pj * self.latency_cycles
+
     def costs_of_all_runs(self, schedule: Schedule) -> list[Cost]:
         return [each.cost.repeated(step.node.repeats) for step, each in zip(schedule.steps, self.mapped, strict=True)]
 
