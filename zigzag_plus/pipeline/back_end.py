@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import asdict
+from functools import partial
 
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.core.text import some_names
@@ -10,6 +11,7 @@ from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.network.coverage import partial_totals_warning, review_probabilities, short_source_warning
 from zigzag_plus.network.memory_plan import overfull_memories
 from zigzag_plus.network.pinned_widths import narrower_layers
+from zigzag_plus.network.placement.alone import rough_answers, starts_roughly
 from zigzag_plus.network.placement.levels import pinned_levels
 from zigzag_plus.network.placement.planner import plan_network
 from zigzag_plus.network.placement.weighted_sum import NoPlacementError
@@ -24,7 +26,7 @@ from zigzag_plus.pipeline.progress import search_progress
 from zigzag_plus.pipeline.stage import Context, Stage
 from zigzag_plus.results import BoundSizes, RunInputs
 from zigzag_plus.search.problem import NoMappingError, Problem, Solution
-from zigzag_plus.workload.graph import Workload
+from zigzag_plus.workload.graph import Workload, producer_counts
 from zigzag_plus.workload.precision import Option, PrecisionRules
 
 
@@ -199,9 +201,10 @@ class Map(Stage):
         if not problems:
             context[inner.SOLUTIONS] = {}
             return
-        solved = {}
+        solved, mapper = {}, context[inner.MAPPER]
+        solve_all = partial(rough_answers, mapper) if _maps_roughly(context) else mapper.solve_all
         with search_progress(len(set(problems.values())), shown=options.progress) as progress:
-            for problem, answer in context[inner.MAPPER].solve_all(list(problems.values()), progress.on_compile):
+            for problem, answer in solve_all(list(problems.values()), progress.on_compile):
                 if not isinstance(answer, Solution):
                     failed = [name for name in problems if problems[name] == problem]
                     raise NoMappingError(self._place(context, failed), answer)
@@ -228,6 +231,14 @@ class Map(Stage):
         return f"{place}, under the entry at {entry}" if entry else place
 
 
+def _maps_roughly(context: Context) -> bool:
+    """Whether nothing needs the layers' own best mappings, unless the plan asks for them."""
+    options = context[inner.OPTIONS]
+    if not (options.totals_only and options.memory_plan):
+        return False
+    return starts_roughly(context[inner.PINNED_LEVELS], options.objective)
+
+
 def _layers(names: list[str]) -> str:
     return f"layer `{names[0]}`" + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")
 
@@ -250,6 +261,7 @@ class Plan(Stage):
                 context[inner.MAPPER],
                 enabled=options.memory_plan,
                 keep_weights=options.keep_weights,
+                are_rough=_maps_roughly(context),
             )
         except NoPlacementError as error:
             on_chip = [name for name, level in pinned.items() if level]
@@ -277,8 +289,9 @@ class LintDesign(Stage):
         from zigzag_plus.lint.design.review import check_speed, placed_layer
 
         workload, constraints, options = context[WORKLOAD], context[inner.CONSTRAINTS], context[inner.OPTIONS]
+        mapping_file, producers = context[inner.MAPPING_FILE], producer_counts(workload)
         layers = tuple(
-            placed_layer(workload, workload.node(name), sized.layer, constraints[name], context[inner.MAPPING_FILE])
+            placed_layer(workload.node(name), producers[name], sized.layer, constraints[name], mapping_file)
             for name, sized in context[inner.LAYERS].items()
         )
         label = context[inner.ACCELERATOR_ORIGIN].label
