@@ -13,6 +13,7 @@ from zigzag_plus.search.kernels import records
 from zigzag_plus.search.ordering import fixed_passes, loops_inside, wholly_fixed
 from zigzag_plus.search.problem import Problem
 
+KNOBS = [0.01, 0.3, 0.2, 4, 0.3, 0, 0, 0]
 _OBJECTIVES = {"energy": records.MINIMIZE_ENERGY, "latency": records.MINIMIZE_LATENCY, "edp": records.MINIMIZE_EDP}
 
 
@@ -53,6 +54,7 @@ def new_search(encoding: Encoding, problem: Problem) -> Record:
         search["fixed_passes"][encoding.loops[loop]] = passes
     for loop, index in encoding.loops.items() if constraints.ordering else ():
         search["waits_for"][index] = mask([encoding.loops[name] for name in loops_inside(constraints.ordering, loop)])
+    _group_loops(encoding, search)
     _describe_levels(encoding, constraints, search)
     _restrict_loops(encoding, constraints, search)
     return search
@@ -62,9 +64,9 @@ def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mi
     """Start on the spatial mappings; with `lowering`, those with any factors up to the given ones."""
     given, hints = dict(given_unrolling(problem)), dict(problem.constraints.hints)
     barred = barred_loops(problem.layer, problem.accelerator.array, problem.constraints.links)
-    fill(search, least_allowed=1, most_allowed=1, box_count=0, open_boxes=0, leaf_boxes=0)
+    fill(search, least_allowed=1, most_allowed=1, pseudocosts=KNOBS[4], knobs=KNOBS, box_count=0, open_boxes=0, leaf_boxes=0)
     for index, (axis, axis_size) in enumerate(problem.accelerator.array.axes):
-        search["axis_sizes"][index] = axis_size
+        search["most_allowed"][index, len(encoding.loops) :] = axis_size
         search["one_loop"][index] = not mixed and axis not in given
         for loop, factor in given.get(axis, ()):
             search["most_allowed"][index, encoding.loops[loop]] = factor
@@ -82,6 +84,16 @@ def even_groups(encoding: Encoding, constraints: Constraints) -> list[list[int]]
         for level in () if operand in dict(constraints.cuts) else levels[: len(levels) - is_resident]:
             groups.setdefault(encoding.memory_of(level).name, []).append(level)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def _group_loops(encoding: Encoding, search: Record) -> None:
+    """Put each loop into the group of the first operand that it reuses."""
+    count = len(encoding.loops)
+    reusing = [~relevant & (1 << count) - 1 for relevant in encoding.model["operands"]["relevant"].tolist()]
+    groups = [next((which for which in range(3) if reusing[which] >> loop & 1), 3) for loop in range(count)]
+    members = [mask([loop for loop in range(count) if groups[loop] == group]) for group in range(records.GROUPS)]
+    search["parents"][: count + records.GROUPS] = [count + group for group in groups + [records.GROUPS] * records.GROUPS]
+    fill(search, members=members, whole_groups=[members[which] == reusing[which] for which in range(3)], grows_all=1)
 
 
 def _describe_levels(encoding: Encoding, constraints: Constraints, search: Record) -> None:

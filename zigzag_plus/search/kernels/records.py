@@ -104,7 +104,12 @@ LEVEL_RULE = record(
 )
 
 # What a flow costs at the least with every temporal loop under its cut (index 0), and with none (index 1).
-FLOW_BOUND = record(energy=(float, 2), load=(float, 2))
+# `unrounded` is the first of those loads in fractions of words, and `repeated` the part of it that lies between the
+# layer's first load and last store. Of the second, `first` cycles may lie outside.
+FLOW_BOUND = record(energy=(float, 2), load=(float, 2), unrounded=float, repeated=float, first=float)
+# Per link: the most steps' worth of elements that its low end has `room` for, its least `count` of transfers, and the
+# least that it adds to the first load or last store. A scenario leaves it a `share` of its traffic without reuse.
+LINK_BOUND = record(room=float, count=float, exposed=float, is_paired=bool, share=float)
 
 # One step of the walk through the loop orders of a chain.
 WALK = record(
@@ -144,8 +149,17 @@ INCUMBENT = record(
     cuts=(int, MAX_LEVELS),
 )
 
-# A set of spatial mappings: its parent's, with `axis` kept for `loop` alone (factor 0) or given that factor.
-BOX = record(energy=float, latency=float, value=float, parent=np.int32, factor=np.int32, axis=np.int8, loop=np.int8)
+# A box has a group of loops for each operand that they reuse, and one for the other loops.
+GROUPS = 4
+TILED = GROUPS + 1
+MAX_COLUMNS = MAX_LOOPS + TILED + 3
+RANGES = (float, (MAX_AXES, MAX_COLUMNS))
+
+# A set of spatial mappings: its parent's, with a `limit` on one `side` of a range, or with `ONLY` one loop on `axis`.
+AT_MOST, AT_LEAST, ONLY = range(3)
+BOX = record(
+    energy=float, latency=float, value=float, parent=np.int32, limit=np.int32, axis=np.int8, column=np.int8, side=np.int8
+)
 
 SEARCH = record(
     objective=int,
@@ -160,13 +174,34 @@ SEARCH = record(
     pruned_bound=float,
     visit=int,
     # The spatial mappings allowed, and the walk through them.
-    axis_sizes=(float, MAX_AXES),
     one_loop=(np.uint8, MAX_AXES),
-    least_allowed=(float, (MAX_AXES, MAX_LOOPS)),
-    most_allowed=(float, (MAX_AXES, MAX_LOOPS)),
-    least=(float, (MAX_AXES, MAX_LOOPS)),
-    most=(float, (MAX_AXES, MAX_LOOPS)),
+    least_allowed=RANGES,
+    most_allowed=RANGES,
+    pseudocosts=RANGES,
+    knobs=(float, 8),
+    # Each column's product, and each group's loops. A group is whole if no other loop reuses its operand.
+    parents=(int, MAX_COLUMNS),
+    members=(int, GROUPS),
+    whole_groups=(np.uint8, 3),
+    grows_all=(np.uint8, 3),
+    # The open box. The `unsettled` axes may still be narrowed, for which `products` is scratch.
+    least=RANGES,
+    most=RANGES,
+    unsettled=int,
+    products=(float, (2, MAX_COLUMNS)),
+    # Its bounds. An operand's `reuse` is the size of the loops that reuse it, and its rounds are their passes.
+    low=RANGES,
+    high=RANGES,
+    least_passes=(float, MAX_LOOPS),
+    most_passes=(float, MAX_LOOPS),
+    reuse=(float, 3),
+    least_rounds=(float, GROUPS),
+    most_rounds=(float, 3),
     flow_bounds=(FLOW_BOUND, MAX_FLOWS),
+    link_bounds=(LINK_BOUND, MAX_LEVELS),
+    # The least latency of any scenario, and the least part of it that no stall can take up.
+    least_time=float,
+    least_outside=float,
     box_count=int,
     open_boxes=int,
     leaf_boxes=int,
@@ -175,6 +210,7 @@ SEARCH = record(
     # After so many steps without a leaf, the best one is tried although open boxes have lower bounds.
     steps_between_leaves=int,
     next_leaf_at=int,
+    next_dive_at=int,
     # The least energy of the links above the outer levels, under any spatial mapping.
     outer_energy=float,
     # The temporal mappings allowed.

@@ -1,93 +1,23 @@
-"""Branch and bound over the spatial mappings: first which loop lies on each axis, then by which factor."""
+"""Branch and bound over the spatial mappings: first which loop lies on each axis, then by halving ranges of factors.
+
+The range to halve is chosen by its *pseudocost*: how much the bound has lately risen for each unit of its width.
+"""
 
 import numpy as np
 
 from zigzag_plus.cost.jit import inner, kernel, widen
-from zigzag_plus.cost.kernels.records import Array, Record
+from zigzag_plus.cost.kernels.records import Record
+from zigzag_plus.search.kernels.boxes import next_choice, open_box
 from zigzag_plus.search.kernels.containers import mix, pop, push, remember
 from zigzag_plus.search.kernels.energy_filter import measure_room, passes_energy_filter
 from zigzag_plus.search.kernels.lattice import factorize
-from zigzag_plus.search.kernels.objective import tiebreak_of, worth_exploring
-from zigzag_plus.search.kernels.records import NONE, Boxes
-from zigzag_plus.search.kernels.spatial_bounds import bound_box, bound_unrolling
+from zigzag_plus.search.kernels.objective import tiebreak_of, value_of, worth_exploring
+from zigzag_plus.search.kernels.records import AT_LEAST, AT_MOST, GROUPS, NONE, ONLY, Boxes
+from zigzag_plus.search.kernels.spatial_bounds import bound_box
 
 FOUND, EXHAUSTED, PAUSED, FULL = range(4)
 
-STEPS_PER_BOX = 40
-
-
-@inner
-def open_box(model: Record, search: Record, boxes: Array, index: int) -> bool:
-    """Set `search.least` and `search.most` to a box's factors, and return whether it holds any mapping."""
-    least, most = search.least, search.most
-    for axis in range(model.axis_count):
-        for loop in range(model.loop_count):
-            least[axis, loop], most[axis, loop] = search.least_allowed[axis, loop], search.most_allowed[axis, loop]
-    while boxes[index].parent != NONE:
-        box = boxes[index]
-        if box.factor > 0:
-            least[box.axis, box.loop] = most[box.axis, box.loop] = box.factor
-        else:
-            for loop in range(model.loop_count):
-                if loop != box.loop:
-                    most[box.axis, loop] = 1
-                if loop < box.loop and search.most_allowed[box.axis, loop] > 1:
-                    # The unused axis belongs to the first loop's box alone.
-                    least[box.axis, box.loop] = max(2.0, least[box.axis, box.loop])
-        index = box.parent
-    for axis in range(model.axis_count):
-        room = search.axis_sizes[axis]
-        for loop in range(model.loop_count):
-            room /= least[axis, loop]
-        for loop in range(model.loop_count):
-            most[axis, loop] = min(most[axis, loop], np.floor(room * least[axis, loop] * (1 + 1e-13)))
-    holds_any = True
-    for loop in range(model.loop_count):
-        room = model.sizes[loop]
-        for axis in range(model.axis_count):
-            room /= least[axis, loop]
-        for axis in range(model.axis_count):
-            most[axis, loop] = min(most[axis, loop], np.floor(room * least[axis, loop] * (1 + 1e-13)))
-            holds_any &= least[axis, loop] <= most[axis, loop]
-    return holds_any
-
-
-@inner
-def next_choice(model: Record, search: Record) -> tuple[int, int]:
-    """An axis whose loop is open, with NONE; else an axis and loop whose factor is open; else NONE twice."""
-    for axis in range(model.axis_count):
-        candidates = 0
-        for loop in range(model.loop_count):
-            candidates += search.most[axis, loop] > 1
-        if search.one_loop[axis] and candidates > 1:
-            return axis, NONE
-    for axis in range(model.axis_count):
-        for loop in range(model.loop_count):
-            if search.least[axis, loop] < search.most[axis, loop]:
-                return axis, loop
-    return NONE, NONE
-
-
-@inner
-def wastes_lanes(model: Record, search: Record) -> bool:
-    """Whether a loop on a single axis would take the same passes with a smaller factor that is allowed."""
-    for loop in range(model.loop_count):
-        axes, last = 0, 0
-        for axis in range(model.axis_count):
-            if search.most[axis, loop] > 1:
-                axes, last = axes + 1, axis
-        factor, size = search.most[last, loop], model.sizes[loop]
-        chosen = factor == search.least[last, loop] and factor > search.least_allowed[last, loop]
-        if axes == 1 and chosen and np.ceil(size / (factor - 1)) == np.ceil(size / factor):
-            return True
-    return False
-
-
-@inner
-def take_factors(model: Record, search: Record) -> None:
-    for axis in range(model.axis_count):
-        for loop in range(model.loop_count):
-            model.factors[axis, loop] = search.most[axis, loop]
+STEPS_PER_BOX = 4
 
 
 @inner
@@ -102,23 +32,21 @@ def key_of(search: Record, box: Record) -> float:
 
 
 @inner
-def add_box(model: Record, search: Record, space: Boxes, parent: int, axis: int, loop: int, factor: int) -> int:
-    """Bound a new box. Queue it if it is a leaf; return it if it is open and promising, else NONE."""
+def add_box(model: Record, search: Record, space: Boxes) -> int:
+    """Bound the box that is next in the array. Queue it if it is a leaf; return it if it is open and promising."""
     index: int = search.box_count
     box = space.boxes[index]
-    box.parent, box.axis, box.loop, box.factor = parent, axis, loop, factor
-    search.steps += STEPS_PER_BOX // 4
-    if not open_box(model, search, space.boxes, index) or wastes_lanes(model, search):
-        return NONE
     search.steps += STEPS_PER_BOX
-    is_leaf = next_choice(model, search)[0] == NONE
-    bound_box(model, search)
-    box.energy, box.latency, box.value = search.least_energy, search.least_latency, search.least_value
-    if is_leaf and box_is_promising(search, box):
-        search.steps += STEPS_PER_BOX
-        take_factors(model, search)
-        bound_unrolling(model, search)
-        box.energy, box.latency, box.value = search.least_energy, search.least_latency, search.least_value
+    box.value = np.inf
+    if not open_box(model, search, space.boxes, index):
+        return NONE
+    is_leaf = True
+    for axis in range(model.axis_count):
+        for loop in range(model.loop_count):
+            is_leaf &= search.least[axis, loop] == search.most[axis, loop]
+    bound_box(model, search, is_leaf)
+    box.energy, box.latency = max(box.energy, search.least_energy), max(box.latency, search.least_latency)
+    box.value = max(search.least_value, value_of(search, box.energy, box.latency))
     if not box_is_promising(search, box):
         return NONE
     search.box_count += 1
@@ -132,19 +60,30 @@ def add_box(model: Record, search: Record, space: Boxes, parent: int, axis: int,
 def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
     """Queue a box's parts, all but the most promising open one, which is returned."""
     open_box(model, search, space.boxes, index)
-    axis, loop = next_choice(model, search)
-    first, last = 0, model.loop_count - 1
-    if loop != NONE:
-        first, last = int(search.least[axis, loop]), int(search.most[axis, loop])
-    best = NONE
-    for choice in range(last, first - 1, -1):
-        if loop == NONE and search.most_allowed[axis, choice] == 1:
+    search.steps += STEPS_PER_BOX
+    axis, column = next_choice(model, search)
+    least, most = search.least[axis, max(column, 0)], search.most[axis, max(column, 0)]
+    whole, middle, gain = space.boxes[index], int(np.sqrt(least * most)), 0.0
+    best, best_key, whole_key = NONE, np.inf, key_of(search, whole)
+    for choice in range(model.loop_count if column == NONE else 2):
+        box = space.boxes[search.box_count]
+        box.parent, box.axis, box.energy, box.latency = index, axis, whole.energy, whole.latency
+        if column != NONE:
+            box.column, box.side, box.limit = column, AT_MOST if choice else AT_LEAST, middle + 1 - choice
+        elif search.most_allowed[axis, choice] > 1:
+            box.column, box.side = choice, ONLY
+        else:
             continue
-        part = add_box(model, search, space, index, axis, choice if loop == NONE else loop, choice * (loop != NONE))
-        if part != NONE and (best == NONE or key_of(search, space.boxes[part]) < key_of(search, space.boxes[best])):
-            best, part = part, best
+        part = add_box(model, search, space)
+        key = key_of(search, box)
+        gain += min(max(0.0, key - whole_key), search.knobs[1])
+        if part != NONE and key < best_key:
+            best, part, best_key, key = part, best, key, best_key
         if part != NONE:
-            search.open_boxes = push(space.open, search.open_boxes, key_of(search, space.boxes[part]), part)
+            search.open_boxes = push(space.open, search.open_boxes, key, part)
+    if column != NONE:
+        pseudocost = search.pseudocosts[axis, column]
+        search.pseudocosts[axis, column] += (gain / np.log(most / least) - pseudocost) * search.knobs[2]
     return best
 
 
@@ -166,14 +105,12 @@ def signature_of(model: Record) -> np.uint64:
 def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int) -> int:
     """Put the next spatial mapping that passes the energy filter into `model.factors`, lowest bound first."""
     if search.box_count == 0:
-        none = widen(NONE)
-        if add_box(model, search, space, none, none, none, none) != NONE:
+        root = space.boxes[0]
+        root.parent, root.energy, root.latency = NONE, 0.0, 0.0
+        if add_box(model, search, space) != NONE:
             search.open_boxes = push(space.open, search.open_boxes, 0.0, widen(0))
         search.box_count, search.next_leaf_at = 1, search.steps + search.steps_between_leaves
-    spare = model.loop_count + 1
-    for axis in range(model.axis_count):
-        for loop in range(model.loop_count):
-            spare = max(spare, int(search.most_allowed[axis, loop]) + 1)
+        search.next_dive_at = 0
     while search.open_boxes + search.leaf_boxes > 0:
         if search.steps > step_limit:
             return PAUSED
@@ -186,9 +123,7 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
             if not box_is_promising(search, space.boxes[index]):
                 continue
             open_box(model, search, space.boxes, index)
-            take_factors(model, search)
-            bound_unrolling(model, search)
-            search.steps += STEPS_PER_BOX
+            bound_box(model, search, index >= 0)
             if remember(space.tried, signature_of(model), search.first_visit, 0.0) == 0:
                 continue
             factorize(model, search)
@@ -198,19 +133,33 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
             if passes:
                 return FOUND
             continue
-        index = pop(space.open, search.open_boxes)
+        index, start = pop(space.open, search.open_boxes), search.steps
         search.open_boxes -= 1
+        dives = start >= search.next_dive_at
         while index != NONE and box_is_promising(search, space.boxes[index]):
-            if search.box_count + spare > len(space.boxes):
-                search.open_boxes = push(space.open, search.open_boxes, key_of(search, space.boxes[index]), index)
-                return FULL
+            key, is_full = key_of(search, space.boxes[index]), search.box_count + model.loop_count + 2 > len(space.boxes)
+            if is_full or (not dives and search.open_boxes > 0 and key > space.open[0].key and search.steps > start):
+                search.open_boxes = push(space.open, search.open_boxes, key, index)
+                if is_full:
+                    return FULL
+                break
             index = split_box(model, search, space, index)
+        if dives:
+            search.next_dive_at = search.steps + int(search.knobs[3] * (search.steps - start))
     return EXHAUSTED
 
 
 @kernel
 def resume_unrolling(model: Record, search: Record) -> None:
     """Bound the spatial mapping in `model.factors` again, for another search under it."""
-    bound_unrolling(model, search)
+    for axis in range(model.axis_count):
+        least, most = search.least[axis], search.most[axis]
+        for column in range(model.loop_count + GROUPS + 1):
+            least[column] = model.factors[axis, column] if column < model.loop_count else 1.0
+        for column in range(model.loop_count + GROUPS):
+            least[search.parents[column]] *= least[column]
+        for column in range(model.loop_count + GROUPS + 1):
+            most[column] = least[column]
+    bound_box(model, search, model.axis_count >= 0)
     factorize(model, search)
     measure_room(model, search)

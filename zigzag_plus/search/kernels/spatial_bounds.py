@@ -1,19 +1,33 @@
-"""Lower bounds for spatial mappings, from no more than the innermost temporal loop.
+"""Lower bounds for boxes of spatial mappings, from what the innermost levels allow.
 
-A flow costs least with every temporal loop under its cut. But the innermost loop ends the reuse of each operand that
-it indexes, at the multiplier and in every register that holds one element. Those flows then run in every cycle.
-And every loop that reuses an input also adds outputs. So either the run of such loops is no longer than the first
-level has room for sums, or the sums get no reuse at all.
+A flow costs least with every temporal loop under its cut, but not all flows can have that at once:
+
+- The innermost loop ends the reuse of each operand that it indexes, at the multiplier and in every register that holds
+  one element.
+- The loops that reuse one operand enlarge the tiles of the others. So of two cuts, the inner one has no more reuse
+  than the outer one has room. This is applied to a *pair*: the first level of the outputs, and the smaller first level
+  of an input.
+
+Each innermost loop, length of its run and order of the pair is a *scenario*, and the bound is the cheapest of them.
 """
 
 import numpy as np
 
 from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import MULTIPLIER, NO_LOOP, OUTPUT, Record
-from zigzag_plus.cost.kernels.traffic import bubbles, has, link_energy, place, positions, unroll
+from zigzag_plus.cost.kernels.traffic import bubbles, has, unroll
+from zigzag_plus.search.kernels.flow_bounds import (
+    FULL_REUSE,
+    NO_REUSE,
+    bound_averages,
+    bound_link,
+    bound_links_exactly,
+    ways,
+)
 from zigzag_plus.search.kernels.objective import value_of
+from zigzag_plus.search.kernels.records import GROUPS, NONE
 
-FULL_REUSE, NO_REUSE = 0, 1
+STEPS_PER_LINK = 2
 
 
 @inner
@@ -23,122 +37,63 @@ def accumulator(model: Record) -> int:
 
 
 @inner
-def sums_held(model: Record, lanes: float, sums_return: bool) -> float:
-    """The most outputs per lane that the first level can hold."""
-    output = model.operands[OUTPUT]
-    bits = output.bits if sums_return else min(output.bits, output.final_bits)
-    return float(np.floor(model.memories[model.levels[accumulator(model)].memory].capacity / (bits * lanes) + 1e-9))
-
-
-@inner
-def ways(model: Record, search: Record, axes: int, loops: int) -> float:
-    """The most ways in which `loops` can be unrolled on `axes` within the box."""
-    by_axis, sizes = 1.0, 1.0
-    for axis in range(model.axis_count):
-        if has(axes, axis):
-            used = 1.0
-            for loop in range(model.loop_count):
-                if has(loops, loop):
-                    used *= search.most[axis, loop]
-            by_axis *= min(used, search.axis_sizes[axis])
-    for loop in range(model.loop_count):
-        if has(loops, loop):
-            sizes *= model.sizes[loop]
-    return min(by_axis, sizes)
-
-
-@inner
-def loop_ways(model: Record, search: Record, axes: int, loop: int) -> float:
-    product = 1.0
-    for axis in range(model.axis_count):
-        if has(axes, axis):
-            product *= search.most[axis, loop]
-    return float(min(product, model.sizes[loop]))
-
-
-@inner
-def elements_per_mac(model: Record, search: Record, operand: Record, axes: int) -> float:
-    share = 1 / ways(model, search, axes, ~operand.relevant)
-    for index in range(operand.window_count):
-        window = operand.windows[index]
-        outer, taps = loop_ways(model, search, axes, window.outer), loop_ways(model, search, axes, window.inner)
-        share *= positions(window, outer, taps) / (outer * taps)
-    return share
-
-
-@inner
-def share_seen_above(model: Record, search: Record, operand: Record, low_axes: int, high_axes: int) -> float:
-    """The least share of an operand that a link's high end moves: its count by lanes can miss a window's positions."""
-    share = 1.0
-    for index in range(operand.window_count):
-        window = operand.windows[index]
-        if loop_ways(model, search, low_axes, window.outer) * loop_ways(model, search, low_axes, window.inner) > 1:
-            outer, taps = model.sizes[window.outer], model.sizes[window.inner]
-            share /= positions(window, outer, taps)
-            outer /= loop_ways(model, search, high_axes & ~low_axes, window.outer)
-            taps /= loop_ways(model, search, high_axes & ~low_axes, window.inner)
-            share *= positions(window, outer, taps)
-    return share
-
-
-@inner
-def bound_link_of_box(model: Record, search: Record, index: int, sums_return: bool) -> None:
-    low, high = model.levels[index], model.levels[index + 1]
-    operand = model.operands[low.operand]
-    least_bits = min(operand.bits, operand.final_bits)
-    for flow_index in range(low.first_flow, low.end_flow):
-        flow, bound = model.flows[flow_index], search.flow_bounds[flow_index]
-        span = high.span if flow.at_high else low.span
-        full_reuse = 0.0 if flow.returning else operand.whole * least_bits
-        if flow.at_high and low.span != 0:
-            full_reuse *= share_seen_above(model, search, operand, low.span, high.span)
-        no_reuse = full_reuse
-        if (search.rules[index].holds_one or index == accumulator(model)) and (sums_return or not flow.returning):
-            bits = operand.bits if sums_return else least_bits
-            no_reuse = model.macs * elements_per_mac(model, search, operand, span) * bits
-        widest, copies = model.ports[flow.port].widest, ways(model, search, ~span, ~widen(0))
-        for case in range(2):
-            words = (no_reuse if case == NO_REUSE else full_reuse) * (1 + flow.parameter_share) / widest
-            bound.energy[case], bound.load[case] = np.floor(words * (1 + 1e-14)) * flow.word_energy, words / copies
-
-
-@inner
-def bound_links_exactly(model: Record, search: Record) -> None:
-    """The two cases of every flow under the model's own spatial mapping, with all its rounding."""
-    output = model.operands[OUTPUT]
-    final_bits = output.final_bits
-    output.final_bits = min(final_bits, output.bits)
-    for case in range(2):
+def count_steps(model: Record, search: Record) -> float:
+    """Find the range of each loop's passes and of each operand's rounds, and return the fewest steps."""
+    every, steps = ~widen(0), 1.0
+    for which in range(3):
+        search.reuse[which] = search.least_rounds[which] = search.most_rounds[which] = 1.0
+    for group in range(GROUPS):
+        size, passes = 1.0, 1.0
         for loop in range(model.loop_count):
-            model.below[loop] = 1.0 if case == NO_REUSE else model.passes[loop]
-        for index in range(model.level_count):
-            level, rule = model.levels[index], search.rules[index]
-            if case == NO_REUSE and not rule.holds_one and index != accumulator(model):
-                continue
-            place(model, level)
-            energy = link_energy(model, index)
-            if case == FULL_REUSE:
-                rule.least_energy = energy
-            for flow_index in range(level.first_flow, level.end_flow):
-                flow, bound = model.flows[flow_index], search.flow_bounds[flow_index]
-                bound.energy[case] = flow.words * flow.word_energy if flow.active else 0.0
-                bound.load[case] = flow.busy * flow.count if flow.active else 0.0
-    output.final_bits = final_bits
+            if has(search.members[group], loop):
+                search.least_passes[loop] = np.ceil(model.sizes[loop] / ways(model, search.most, every, loop))
+                search.most_passes[loop] = np.ceil(model.sizes[loop] / ways(model, search.least, every, loop))
+                size, passes = size * model.sizes[loop], passes * search.least_passes[loop]
+                for which in range(3):
+                    if not has(model.operands[which].relevant, loop):
+                        search.reuse[which] *= model.sizes[loop]
+                        search.most_rounds[which] *= search.most_passes[loop]
+        passes = max(passes, np.ceil(size / ways(model, search.most, every, model.loop_count + group)))
+        steps *= passes
+        search.least_rounds[group] = passes
+    return max(steps, np.ceil(model.macs / ways(model, search.most, every, model.loop_count + GROUPS) * (1 - 1e-14)))
 
 
 @inner
-def bound_accumulator_unrounded(model: Record, search: Record, sums_return: bool) -> None:
-    """Several sums without reuse can still share a word, so their flows are not rounded up in every cycle."""
-    low, high = model.levels[accumulator(model)], model.levels[accumulator(model) + 1]
-    output = model.operands[OUTPUT]
-    steps = model.total / model.cycles_per_mac
-    bits = low.lanes * steps * (output.bits if sums_return else min(output.bits, output.final_bits))
-    for index in range(low.first_flow, low.end_flow):
-        flow, bound = model.flows[index], search.flow_bounds[index]
-        load = bits * (low.spread if flow.at_high else 1.0) / model.ports[flow.port].widest
-        bound.load[NO_REUSE] = load if sums_return or not flow.returning else 0.0
-        words = bound.load[NO_REUSE] * (high.copies if flow.at_high else low.copies)
-        bound.energy[NO_REUSE] = np.floor(words * (1 + 1e-14)) * flow.word_energy
+def bound_ends(model: Record, search: Record, steps: float, work: float) -> tuple[float, float]:
+    """The least first load and last store, and the least time of those with the work and its stalls.
+
+    Also finds how much of each flow's load lies between the two ends, where it can only stall the array.
+    """
+    last_store = first_a = first_b = 0.0
+    for index in range(model.level_count - 1):
+        which, exposed = model.levels[index].operand, search.link_bounds[index].exposed
+        last_store, first_a, first_b = (
+            last_store + exposed * (which == OUTPUT),
+            first_a + exposed * (which == 1),
+            first_b + exposed * (which == 2),
+        )
+    # The two inputs may load at the same time, so only the slower one counts.
+    faster, longest, paused = 1 if first_a < first_b else 2, 0.0, 0.0
+    for port_index in range(model.port_count):
+        port, in_turn = model.ports[port_index], 0.0
+        for index in range(port.first, port.end):
+            flow, bound = model.flows[model.port_flows[index]], search.flow_bounds[model.port_flows[index]]
+            low, link = model.levels[flow.low], search.link_bounds[flow.low]
+            is_end = low.memory != MULTIPLIER and not flow.returning
+            bound.repeated = bound.load[FULL_REUSE] * (1 - 1 / link.count)
+            bound.first = bound.load[NO_REUSE] * link.room / steps
+            if model.operands[low.operand].window_count and not search.rules[flow.low].holds_one:
+                bound.first = np.inf
+            if is_end and link.count > 1 and low.operand != faster:
+                bound.repeated, bound.first = bound.load[FULL_REUSE] - link.exposed, link.exposed
+            if is_end and (low.shares_ports or low.operand == OUTPUT):
+                # What hides behind the work takes the port's spare cycles, and what cannot overlap pauses the work.
+                in_turn += bound.unrounded
+                paused += (1 - flow.overlap) * bound.load[FULL_REUSE]
+        # The spare cycles follow from rates that are rounded down to whole bits.
+        longest = max(longest, in_turn / (1 + (port.end - port.first) / port.widest))
+    return last_store + max(first_a, first_b), max(longest, work + paused)
 
 
 @inner
@@ -157,110 +112,154 @@ def operands_grown_by(model: Record, loop: int) -> int:
 
 
 @inner
-def add_scenario(
-    model: Record, search: Record, cycles: float, unreused: int, briefly_reused: int, longest_run: float
-) -> None:
-    """Lower the bounds to those of one case, in which some operands have no reuse, and some only a short run of it."""
-    energy, latency, outer_due = model.fixed_energy, max(cycles, model.vector_cycles), search.outer_energy
+def add_scenario(model: Record, search: Record, grown: int, run: float, sum_reuse: float, input_reuse: float) -> None:
+    """Lower the bounds to those of one scenario.
+
+    The operands that are not `grown` are reused in a `run` of steps, and the pair's levels at most so many times.
+    """
+    energy, outer_due, floor, repeated = model.fixed_energy, search.outer_energy, model.vector_cycles, 0.0
+    for index in range(model.level_count - 1):
+        which, link = model.levels[index].operand, search.link_bounds[index]
+        link.share = 0.0
+        if search.rules[index].holds_one:
+            link.share = 1.0 if has(grown | 1 << OUTPUT, which) else 1 / run
+        elif link.is_paired:
+            link.share = 1 / (sum_reuse if which == OUTPUT else input_reuse)
     for port_index in range(model.port_count):
-        port, load = model.ports[port_index], 0.0
+        port, load, between = model.ports[port_index], 0.0, 0.0
         for index in range(port.first, port.end):
-            bound, low = search.flow_bounds[model.port_flows[index]], model.flows[model.port_flows[index]].low
-            share, which = 0.0, model.levels[low].operand
-            if low == model.operands[OUTPUT].bottom:
-                share = 1.0
-            elif search.rules[low].holds_one or low == accumulator(model):
-                share = 1.0 if has(unreused, which) else has(briefly_reused, which) / longest_run
+            flow, bound = model.flows[model.port_flows[index]], search.flow_bounds[model.port_flows[index]]
+            share = search.link_bounds[flow.low].share
             # Words are rounded down once per flow.
-            word = model.flows[model.port_flows[index]].word_energy * (share < 1)
-            least = max(bound.energy[FULL_REUSE], share * bound.energy[NO_REUSE] - word)
+            least = max(bound.energy[FULL_REUSE], share * bound.energy[NO_REUSE] - flow.word_energy * (share < 1))
             energy += least
-            outer_due -= least * search.rules[low].outer
+            outer_due -= least * search.rules[flow.low].outer
             load += max(bound.load[FULL_REUSE], share * bound.load[NO_REUSE])
-        latency = max(latency, load)
+            between += max(bound.repeated, share * bound.load[NO_REUSE] - bound.first)
+        floor, repeated = max(floor, load), max(repeated, between)
+    search.steps += 1
     energy += max(0.0, outer_due)
-    latency += model.overhead
+    latency = max(floor, search.least_time, repeated + search.least_outside) + model.overhead
     search.least_energy = min(search.least_energy, energy)
     search.least_latency = min(search.least_latency, latency)
     search.least_value = min(search.least_value, value_of(search, energy, latency))
 
 
 @inner
-def combine_flow_bounds(model: Record, search: Record, cycles: float, possible: int, certain: int, sums: float) -> None:
-    """Set the least energy, latency and objective over the innermost loop, given the loops that may and must run."""
-    search.least_energy = search.least_latency = search.least_value = np.inf
-    briefly_reused = tried = 0
-    for which in range(1, 3):
-        if possible & ~model.operands[which].relevant & ~model.operands[OUTPUT].direct == 0:
-            briefly_reused |= 1 << which
-    for loop in range(model.loop_count if sums >= 1 else 0):
+def most_reuse(model: Record, search: Record, which: int, holder: int, running: int) -> float:
+    """How often an operand can be reused under the cut of another operand's level."""
+    if holder == NONE or running & ~model.operands[which].relevant & ~model.operands[model.levels[holder].operand].direct:
+        return np.inf
+    return float(search.link_bounds[holder].room)
+
+
+@inner
+def add_scenarios(model: Record, search: Record, paired: int, is_leaf: bool) -> None:
+    """Add the scenarios of each loop that may run innermost. `paired` is the input's level of the pair, or NONE."""
+    sums, other = accumulator(model), model.levels[max(paired, 0)].operand
+    running = certain = tried = 0
+    for loop in range(model.loop_count):
+        running |= (search.most_passes[loop] > 1) << loop
+        certain |= (search.least_passes[loop] > 1) << loop
+    sum_reuse = most_reuse(model, search, widen(OUTPUT), paired, running)
+    input_reuse = most_reuse(model, search, other, sums, running) if paired != NONE else np.inf
+    for loop in range(model.loop_count):
+        if (running and not has(running, loop)) or search.waits_for[loop] & certain:
+            continue
         grown = operands_grown_by(model, loop)
-        if (possible and not has(possible, loop)) or search.waits_for[loop] & certain or has(tried, grown):
+        if has(tried, grown):
             continue
         tried |= 1 << grown
-        add_scenario(model, search, cycles, grown, widen(0), sums)
-        if has(grown, OUTPUT) and sums >= 2:
-            add_scenario(model, search, cycles, grown & ~(1 << OUTPUT), briefly_reused, sums)
+        # A level that has no room for the run is cut within it, and so has no reuse.
+        longest, in_sums, in_paired = 2.0, np.inf, np.inf
+        for which in range(1, 3):
+            if grown == 7 ^ 1 << which and search.grows_all[which]:
+                longest = max(2.0, search.most_rounds[which])
+                in_sums = most_reuse(model, search, which, sums, running)
+                in_paired = most_reuse(model, search, which, paired, running)
+        if has(grown, OUTPUT) and search.link_bounds[sums].room < 2:
+            in_sums = 1.0
+        shortest = 2.0
+        while shortest <= longest:
+            run = min(np.inf if shortest > in_sums else in_sums, np.inf if shortest > in_paired else in_paired)
+            parts = 1.0
+            if max(in_sums, in_paired) < np.inf:
+                # Both cuts hold the run, and what reuses them comes on top of it.
+                parts, run = shortest, min(run, 2 * shortest - 2) if is_leaf else run
+            first, second = np.floor(sum_reuse / parts), np.floor(input_reuse / parts)
+            if shortest > min(in_sums, in_paired):
+                first, second = 1.0 if shortest > in_sums else np.inf, 1.0 if shortest > in_paired else np.inf
+            elif first >= search.least_rounds[OUTPUT] or second >= search.least_rounds[other]:
+                first = second = np.inf
+            else:
+                add_scenario(model, search, grown, run, first, np.inf)
+                first = np.inf
+            add_scenario(model, search, grown, run, first, second)
+            shortest = run + 1
 
 
 @inner
-def bound_box(model: Record, search: Record) -> None:
-    """Bound every spatial mapping between `search.least` and `search.most`."""
-    every = ~widen(0)
-    total, rows, possible, certain = 1.0, 1.0, 0, 0
-    for loop in range(model.loop_count):
-        passes = np.ceil(model.sizes[loop] / loop_ways(model, search, every, loop))
-        total *= passes
-        rows *= 1.0 if loop == model.row_loop else passes
-        possible |= (model.sizes[loop] > 1) << loop
-        certain |= (passes > 1) << loop
-    sums_return = certain & ~model.operands[OUTPUT].relevant != 0
-    drain = model.array_op_cycles
+def take_leaf(model: Record, search: Record) -> bool:
+    """Unroll the one spatial mapping of the open box. False if it allows no temporal mapping."""
     for axis in range(model.axis_count):
-        if has(model.systolic, axis):
-            used = 1.0
-            for loop in range(model.loop_count):
-                used *= search.least[axis, loop]
-            drain += used - 1
-    for index in range(model.level_count - 1):
-        bound_link_of_box(model, search, index, sums_return)
-    steps, sums = max(total, model.macs / ways(model, search, every, every)), sums_held(model, 1.0, sums_return)
-    # No row is longer than its loop, or than the first level has sums.
-    longest_row = 1.0 if model.row_loop == NO_LOOP else min(model.sizes[model.row_loop], max(sums, 1.0))
-    total = max(steps * model.cycles_per_mac, max(rows, steps / longest_row) * model.min_row_cycles * (1 - 1e-14))
-    macro = model.macro
-    if macro.present:
-        columns = ways(model, search, 1 << macro.column_axis, every)
-        rows = ways(model, search, 1 << macro.row_axis, every)
-        least = (macro.always / rows + macro.per_row) / columns + macro.per_column / rows + macro.least_trees
-        model.fixed_energy = least * (1 - 1e-14) + model.op_energy
-    combine_flow_bounds(model, search, total + drain, possible, certain, sums)
-
-
-@inner
-def bound_unrolling(model: Record, search: Record) -> None:
-    """Unroll the model's spatial mapping and bound it. The bounds are infinite if it allows no temporal mapping."""
+        for loop in range(model.loop_count):
+            model.factors[axis, loop] = search.most[axis, loop]
     unroll(model)
-    running, possible = 0, True
+    possible = True
     for loop in range(model.loop_count):
-        model.below[loop] = 1.0
         passes, fixed = model.passes[loop], search.fixed_passes[loop]
         possible &= passes == fixed if has(search.only_fixed, loop) else passes == fixed * np.floor(passes / fixed)
-        if passes > 1:
-            running |= 1 << loop
-    multiplier = model.operands[OUTPUT].bottom
-    place(model, model.levels[multiplier])
     for index in range(model.level_count):
-        level = model.levels[index]
-        bits = model.levels[multiplier].bits if index == multiplier + 1 else search.rules[index].least_bits
+        level, bits = model.levels[index], search.rules[index].least_bits
+        if index == accumulator(model) and (search.least_rounds[OUTPUT] > 1 or model.levels[index - 1].split_sums):
+            bits = model.operands[OUTPUT].bits
         if level.memory != MULTIPLIER:
             possible &= level.lanes * bits <= model.memories[level.memory].capacity * (1 + 1e-9)
-    sums_return = running & ~model.operands[OUTPUT].relevant != 0
-    sums = sums_held(model, model.levels[accumulator(model)].lanes, sums_return)
-    bound_links_exactly(model, search)
-    if sums >= 2:
-        bound_accumulator_unrounded(model, search, sums_return)
-    idle = max(model.least_bubbles, bubbles(model, max(sums, 1.0)))
-    combine_flow_bounds(model, search, model.total + model.drain + idle, running, running, sums)
-    if not possible:
-        search.least_energy = search.least_latency = search.least_value = np.inf
+    return possible
+
+
+@inner
+def bound_box(model: Record, search: Record, is_leaf: bool) -> None:
+    """Bound every spatial mapping in the open box; infinitely if none allows a temporal one. A leaf is unrolled."""
+    search.least_energy = search.least_latency = search.least_value = np.inf
+    search.steps += STEPS_PER_LINK * model.level_count * (1 + is_leaf)
+    steps, drain, length = count_steps(model, search), model.array_op_cycles, model.loop_count + GROUPS
+    for axis in range(model.axis_count):
+        bound_averages(model, search, axis)
+        drain += (search.least[axis, length] - 1) * has(model.systolic, axis)
+    sums, paired = accumulator(model), NONE
+    for index in range(model.level_count):
+        link, operand = search.link_bounds[index], model.operands[model.levels[index].operand]
+        link.is_paired, link.exposed, link.room = False, 0.0, np.inf
+        if index == operand.top:
+            continue
+        bound_link(model, search, index, steps)
+        if link.room < 1:
+            return
+        is_first = index > sums and not search.rules[index].holds_one and search.rules[index - 1].holds_one
+        if is_first and (paired == NONE or link.room < search.link_bounds[paired].room):
+            paired = index
+    search.link_bounds[sums].is_paired = search.link_bounds[max(paired, sums)].is_paired = True
+    # No row is longer than its loop, or than the first level has sums.
+    work, row = steps * model.cycles_per_mac, 1.0
+    if model.row_loop != NO_LOOP:
+        row = min(search.most_passes[model.row_loop], search.link_bounds[sums].room)
+    macro = model.macro
+    if is_leaf:
+        if not take_leaf(model, search):
+            return
+        bound_links_exactly(model, search)
+        drain += bubbles(model, row)
+    else:
+        rows = 1.0
+        for loop in range(model.loop_count):
+            rows *= 1.0 if loop == model.row_loop else search.least_passes[loop]
+        search.least_time = max(rows, steps / row) * model.min_row_cycles * (1 - 1e-14)
+        if macro.present:
+            columns, rows = search.high[macro.column_axis, length], search.high[macro.row_axis, length]
+            least = (macro.always / rows + macro.per_row) / columns + macro.per_column / rows + macro.least_trees
+            model.fixed_energy = least * (1 - 1e-14) + model.op_energy
+        work = max(work, search.least_time)
+    ends, time = bound_ends(model, search, steps, work)
+    search.least_time, search.least_outside = max(time, work + ends) + drain, ends + drain
+    add_scenarios(model, search, paired, is_leaf)

@@ -1,0 +1,114 @@
+"""Sets of spatial mappings. A *box* gives a range for each factor, and for some products of factors.
+
+Each axis has a row of ranges. Its columns are the loops, then the `GROUPS`, and last the axis's used length. A group
+is the product of the loops that reuse one operand. Most costs depend on those products alone, so that a box can be
+ruled out before the loops within its groups are chosen.
+"""
+
+import numpy as np
+
+from zigzag_plus.cost.jit import inner
+from zigzag_plus.cost.kernels.records import Array, Record
+from zigzag_plus.search.kernels.records import AT_LEAST, AT_MOST, GROUPS, NONE
+
+
+@inner
+def narrow_axis(model: Record, search: Record, axis: int) -> bool:
+    """Make an axis's products agree with their factors. False if a range is empty."""
+    least, most, length = search.least[axis], search.most[axis], model.loop_count + GROUPS
+    lowest, highest = search.products[0], search.products[1]
+    for column in range(model.loop_count, length + 1):
+        lowest[column] = highest[column] = 1.0
+    for column in range(length + 1):
+        if column >= model.loop_count:
+            least[column], most[column] = max(least[column], lowest[column]), min(most[column], highest[column])
+        if least[column] > most[column]:
+            return False
+        if column < length:
+            lowest[search.parents[column]] *= least[column]
+            highest[search.parents[column]] *= most[column]
+    for column in range(length - 1, -1, -1):
+        parent, before = search.parents[column], (least[column], most[column])
+        if before[0] < before[1]:
+            most[column] = min(before[1], np.floor(most[parent] * before[0] / lowest[parent]))
+            least[column] = max(before[0], np.ceil(least[parent] * before[1] / highest[parent] - 1e-9))
+            search.unsettled |= ((least[column], most[column]) != before) << axis
+    return True
+
+
+@inner
+def narrow_loop(model: Record, search: Record, loop: int) -> None:
+    """Keep a loop's unrolling within its size, and drop the factors that waste lanes.
+
+    A loop's largest factor wastes lanes if a smaller one, still the largest, takes the same passes. That one has the
+    same average factors, and needs no more room or drain.
+    """
+    least, most, size = search.least, search.most, model.sizes[loop]
+    ways, open_axes = 1.0, 0
+    for axis in range(model.axis_count):
+        ways *= least[axis, loop]
+        open_axes += least[axis, loop] < most[axis, loop]
+    for axis in range(model.axis_count if ways > 1 or open_axes else 0):
+        others = ways / least[axis, loop]
+        limit = min(most[axis, loop], np.floor(size / others))
+        if limit > 1 and open_axes == (least[axis, loop] < most[axis, loop]):
+            needed = max(search.least_allowed[axis, loop], np.ceil(size / (others * np.ceil(size / (others * limit)))))
+            for other in range(model.axis_count):
+                if other != axis:
+                    needed = max(needed, least[other, loop] + (other < axis))
+            limit = min(limit, needed)
+        search.unsettled |= (limit < most[axis, loop]) << axis
+        most[axis, loop] = limit
+
+
+@inner
+def open_box(model: Record, search: Record, boxes: Array, index: int) -> bool:
+    """Set `search.least` and `search.most` to a box's ranges. False if it is seen to hold no mapping."""
+    least, most = search.least, search.most
+    for axis in range(model.axis_count):
+        for column in range(model.loop_count + GROUPS + 1):
+            least[axis, column] = search.least_allowed[axis, column]
+            most[axis, column] = search.most_allowed[axis, column]
+    while boxes[index].parent != NONE:
+        box = boxes[index]
+        if box.side == AT_MOST:
+            most[box.axis, box.column] = min(most[box.axis, box.column], box.limit)
+        elif box.side == AT_LEAST:
+            least[box.axis, box.column] = max(least[box.axis, box.column], box.limit)
+        else:
+            for loop in range(model.loop_count):
+                if loop != box.column:
+                    most[box.axis, loop] = 1
+                if loop < box.column and search.most_allowed[box.axis, loop] > 1:
+                    # The unused axis belongs to the first loop's box alone.
+                    least[box.axis, box.column] = max(2.0, least[box.axis, box.column])
+        index = box.parent
+    search.unsettled = (1 << model.axis_count) - 1
+    while search.unsettled:
+        for axis in range(model.axis_count):
+            while search.unsettled >> axis & 1:
+                search.unsettled ^= 1 << axis
+                search.steps += 1
+                if not narrow_axis(model, search, axis):
+                    return False
+        for loop in range(model.loop_count):
+            narrow_loop(model, search, loop)
+    return True
+
+
+@inner
+def next_choice(model: Record, search: Record) -> tuple[int, int]:
+    """An axis whose one loop is open, with NONE; else the range that it pays most to halve; else NONE twice."""
+    best, chosen = 0.0, (NONE, NONE)
+    for axis in range(model.axis_count):
+        candidates = 0
+        for column in range(model.loop_count + (0 if search.one_loop[axis] else GROUPS + 1)):
+            least, most = search.least[axis, column], search.most[axis, column]
+            candidates += most > 1
+            if least < most:
+                gain = (search.pseudocosts[axis, column] + search.knobs[0]) * np.log(most / least)
+                if gain > best:
+                    best, chosen = gain, (axis, column)
+        if search.one_loop[axis] and candidates > 1:
+            return axis, NONE
+    return chosen
