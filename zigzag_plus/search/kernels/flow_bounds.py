@@ -118,8 +118,8 @@ def bound_link(model: Record, search: Record, index: int, steps: float) -> None:
     partial = split or (which == OUTPUT and search.least_rounds[OUTPUT] > 1)
     least_bits = min(operand.bits, operand.final_bits)
     full_bits, step_bits = operand.bits if split else least_bits, operand.bits if partial else least_bits
-    room = 1.0
-    if low.memory != MULTIPLIER:
+    room = 1.0 if low.memory == MULTIPLIER else model.macs
+    if low.memory != MULTIPLIER and least_bits > 0:
         stores_sums = index == operand.bottom + 1 and search.least_rounds[OUTPUT] > 1
         room = model.memories[low.memory].capacity / (operand.bits if stores_sums else least_bits)
     link.room = np.floor(room / ways(model, search.low, low.span, tiled) + 1e-9)
@@ -153,7 +153,7 @@ def bound_link(model: Record, search: Record, index: int, steps: float) -> None:
                 busy = max(busy, round_up(step_bits / port.widest))
             active = partial or not flow.returning
             bound.energy[NO_REUSE] = np.floor(stepwise * words * (1 + 1e-14)) * flow.word_energy * active
-            bound.load[NO_REUSE] = max(stepwise_per_copy * busy, steps * holds_one) * active
+            bound.load[NO_REUSE] = max(stepwise_per_copy * busy, steps * (holds_one and busy > 0)) * active
             if low.memory != MULTIPLIER and not flow.returning:
                 link.exposed = max(link.exposed, round_up(lanes * least_bits / port.widest) + flow.setup)
 
