@@ -39,7 +39,9 @@ def bounds_around(rng, problem, unrolling):
     own[:, :loops] = encoding.model["factors"][:axes, :loops]
     for column in range(loops + GROUPS):
         own[:, search["parents"][column]] *= own[:, column]
-    spatial.resume_unrolling(encoding.model, search)
+    search["resumed"] = True
+    spatial.next_unrolling(encoding.model, search, WORKSPACE.boxes, 0)
+    search["resumed"] = False
     yield search["least_energy"], search["least_latency"]
     is_wasteful = wastes_lanes(problem.layer.einsum.sizes.values(), own[:, :loops])
     for narrowed in (0, 0.3, 0.6, 0.8, 0.9, 0.95):
@@ -51,8 +53,8 @@ def bounds_around(rng, problem, unrolling):
                 )
             if rng.random() < narrowed and not (is_wasteful and column >= loops):
                 search["least_allowed"][axis, column] = max(1, factor - rng.choice([0, 0, 1]))
-        spatial.next_unrolling(encoding.model, search, WORKSPACE.boxes, -1)
-        root = WORKSPACE.boxes.boxes[0]
+        spatial.next_unrolling(encoding.model, search, WORKSPACE.boxes, int(search["steps"]))
+        root = WORKSPACE.boxes.boxes[1]
         assert root["value"] < np.inf
         yield root["energy"], root["latency"]
 

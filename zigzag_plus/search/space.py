@@ -51,7 +51,9 @@ def new_search(encoding: Encoding, problem: Problem) -> Record:
         boundaries=[len(levels) - (operand == "O") for operand, levels in encoding.levels.items()],
     )
     for loop, passes in fixed_passes(constraints.ordering).items():
+        outermost = next(entry for entry in reversed(constraints.ordering) if entry.loop == loop)
         search["fixed_passes"][encoding.loops[loop]] = passes
+        search["fixed_inside"][encoding.loops[loop]] = passes // (outermost.size or 1)
     for loop, index in encoding.loops.items() if constraints.ordering else ():
         search["waits_for"][index] = mask([encoding.loops[name] for name in loops_inside(constraints.ordering, loop)])
     _group_loops(encoding, search)
@@ -93,7 +95,7 @@ def _group_loops(encoding: Encoding, search: Record) -> None:
     groups = [next((which for which in range(3) if reusing[which] >> loop & 1), 3) for loop in range(count)]
     members = [mask([loop for loop in range(count) if groups[loop] == group]) for group in range(records.GROUPS)]
     search["parents"][: count + records.GROUPS] = [count + group for group in groups + [records.GROUPS] * records.GROUPS]
-    fill(search, members=members, whole_groups=[members[which] == reusing[which] for which in range(3)], grows_all=1)
+    fill(search, members=members, whole_groups=[members[which] == reusing[which] for which in range(3)])
 
 
 def _describe_levels(encoding: Encoding, constraints: Constraints, search: Record) -> None:
@@ -106,7 +108,12 @@ def _describe_levels(encoding: Encoding, constraints: Constraints, search: Recor
         least_bits = min(model["operands"][which]["bits"], model["operands"][which]["final_bits"])
         rules["least_bits"][levels.start - 1 : levels.stop] = least_bits
         rules["holds_one"][levels.start - 1] = True
-        rules["outer"][levels.start : levels[-1]] = spans[levels.start : levels[-1]] == (1 << len(encoding.axes)) - 1
+        for level in reversed(levels[:-1]):
+            # Counting by lanes can miss positions of a window that several copies hold.
+            is_countable = not (spans[level] and model["operands"][which]["window_count"])
+            if spans[level] != (1 << len(encoding.axes)) - 1 and not (level == levels[-2] and is_countable):
+                break
+            rules["outer"][level] = True
         for level in levels:
             if which != OUTPUT and model["memories"][memories[level]]["capacity"] < 2 * least_bits:
                 rules["holds_one"][levels.start : level + 1] = True

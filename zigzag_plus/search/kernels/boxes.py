@@ -48,6 +48,7 @@ def narrow_loop(model: Record, search: Record, loop: int) -> None:
     for axis in range(model.axis_count):
         ways *= least[axis, loop]
         open_axes += least[axis, loop] < most[axis, loop]
+    search.is_leaf &= open_axes == 0
     for axis in range(model.axis_count if ways > 1 or open_axes else 0):
         others = ways / least[axis, loop]
         limit = min(most[axis, loop], np.floor(size / others))
@@ -91,9 +92,23 @@ def open_box(model: Record, search: Record, boxes: Array, index: int) -> bool:
                 search.steps += 1
                 if not narrow_axis(model, search, axis):
                     return False
+        search.is_leaf = True
         for loop in range(model.loop_count):
             narrow_loop(model, search, loop)
     return True
+
+
+@inner
+def open_unrolling(model: Record, search: Record) -> None:
+    """Open the box that holds the model's spatial mapping alone."""
+    least, length, search.is_leaf = search.least, model.loop_count + GROUPS, True
+    for axis in range(model.axis_count):
+        for column in range(length + 1):
+            least[axis, column] = model.factors[axis, column] if column < model.loop_count else 1.0
+        for column in range(length):
+            least[axis, search.parents[column]] *= least[axis, column]
+        for column in range(length + 1):
+            search.most[axis, column] = least[axis, column]
 
 
 @inner

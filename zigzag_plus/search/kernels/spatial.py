@@ -7,12 +7,11 @@ import numpy as np
 
 from zigzag_plus.cost.jit import inner, kernel, widen
 from zigzag_plus.cost.kernels.records import Record
-from zigzag_plus.search.kernels.boxes import next_choice, open_box
+from zigzag_plus.search.kernels.boxes import next_choice, open_box, open_unrolling
 from zigzag_plus.search.kernels.containers import mix, pop, push, remember
-from zigzag_plus.search.kernels.energy_filter import measure_room, passes_energy_filter
-from zigzag_plus.search.kernels.lattice import factorize
+from zigzag_plus.search.kernels.energy_filter import passes_energy_filter
 from zigzag_plus.search.kernels.objective import tiebreak_of, value_of, worth_exploring
-from zigzag_plus.search.kernels.records import AT_LEAST, AT_MOST, GROUPS, NONE, ONLY, Boxes
+from zigzag_plus.search.kernels.records import AT_LEAST, AT_MOST, NONE, ONLY, Boxes
 from zigzag_plus.search.kernels.spatial_bounds import bound_box
 
 FOUND, EXHAUSTED, PAUSED, FULL = range(4)
@@ -32,58 +31,51 @@ def key_of(search: Record, box: Record) -> float:
 
 
 @inner
-def add_box(model: Record, search: Record, space: Boxes) -> int:
-    """Bound the box that is next in the array. Queue it if it is a leaf; return it if it is open and promising."""
-    index: int = search.box_count
-    box = space.boxes[index]
-    search.steps += STEPS_PER_BOX
-    box.value = np.inf
-    if not open_box(model, search, space.boxes, index):
-        return NONE
-    is_leaf = True
-    for axis in range(model.axis_count):
-        for loop in range(model.loop_count):
-            is_leaf &= search.least[axis, loop] == search.most[axis, loop]
-    bound_box(model, search, is_leaf)
-    box.energy, box.latency = max(box.energy, search.least_energy), max(box.latency, search.least_latency)
-    box.value = max(search.least_value, value_of(search, box.energy, box.latency))
-    if not box_is_promising(search, box):
-        return NONE
-    search.box_count += 1
-    if not is_leaf:
-        return index
-    search.leaf_boxes = push(space.leaves, search.leaf_boxes, key_of(search, box), index)
-    return NONE
-
-
-@inner
 def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
-    """Queue a box's parts, all but the most promising open one, which is returned."""
-    open_box(model, search, space.boxes, index)
-    search.steps += STEPS_PER_BOX
-    axis, column = next_choice(model, search)
-    least, most = search.least[axis, max(column, 0)], search.most[axis, max(column, 0)]
-    whole, middle, gain = space.boxes[index], int(np.sqrt(least * most)), 0.0
-    best, best_key, whole_key = NONE, np.inf, key_of(search, whole)
-    for choice in range(model.loop_count if column == NONE else 2):
-        box = space.boxes[search.box_count]
-        box.parent, box.axis, box.energy, box.latency = index, axis, whole.energy, whole.latency
+    """Bound and queue a box's parts, all but the most promising open one, which is returned.
+
+    The first box has no bound, and one part that is all of it.
+    """
+    whole, axis, column, parts, middle, width = space.boxes[index], 0, 0, 1, 0, np.inf
+    if index > 0:
+        open_box(model, search, space.boxes, index)
+        axis, column = next_choice(model, search)
+        parts = model.loop_count if column == NONE else 2
+    if parts == 2 and column != NONE:
+        least, most = search.least[axis, column], search.most[axis, column]
+        middle, width = int(np.sqrt(least * most)), np.log(most / least)
+    best, best_key, whole_key, gain = NONE, np.inf, key_of(search, whole), 0.0
+    for choice in range(parts):
+        part: int = search.box_count
+        box = space.boxes[part]
+        box.parent, box.axis, box.energy, box.latency, box.value = index, axis, np.inf, np.inf, np.inf
         if column != NONE:
             box.column, box.side, box.limit = column, AT_MOST if choice else AT_LEAST, middle + 1 - choice
         elif search.most_allowed[axis, choice] > 1:
             box.column, box.side = choice, ONLY
         else:
             continue
-        part = add_box(model, search, space)
+        search.steps += STEPS_PER_BOX
+        for _ in range(int(search.knobs[5] == 1)):
+            open_box(model, search, space.boxes, part)
+        if open_box(model, search, space.boxes, part):
+            bound_box(model, search)
+            box.energy, box.latency = max(whole.energy, search.least_energy), max(whole.latency, search.least_latency)
+            box.value = max(whole.value, search.least_value, value_of(search, box.energy, box.latency))
         key = key_of(search, box)
-        gain += min(max(0.0, key - whole_key), search.knobs[1])
-        if part != NONE and key < best_key:
+        gain += min(key - whole_key, search.knobs[1])
+        if not box_is_promising(search, box):
+            continue
+        search.box_count += 1
+        if search.is_leaf:
+            search.leaf_boxes = push(space.leaves, search.leaf_boxes, key, part)
+            continue
+        if key < best_key:
             best, part, best_key, key = part, best, key, best_key
         if part != NONE:
             search.open_boxes = push(space.open, search.open_boxes, key, part)
-    if column != NONE:
-        pseudocost = search.pseudocosts[axis, column]
-        search.pseudocosts[axis, column] += (gain / np.log(most / least) - pseudocost) * search.knobs[2]
+    if width < np.inf:
+        search.pseudocosts[axis, column] += (gain / width - search.pseudocosts[axis, column]) * search.knobs[2]
     return best
 
 
@@ -103,14 +95,19 @@ def signature_of(model: Record) -> np.uint64:
 
 @kernel
 def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int) -> int:
-    """Put the next spatial mapping that passes the energy filter into `model.factors`, lowest bound first."""
+    """Put the next spatial mapping that passes the energy filter into `model.factors`, lowest bound first.
+
+    If the search is `resumed`, the one that is there already is tested again.
+    """
+    if search.resumed:
+        open_unrolling(model, search)
+        bound_box(model, search)
+        return FOUND if search.least_value < np.inf and passes_energy_filter(model, search, space.seen) else PAUSED
     if search.box_count == 0:
-        root = space.boxes[0]
-        root.parent, root.energy, root.latency = NONE, 0.0, 0.0
-        if add_box(model, search, space) != NONE:
-            search.open_boxes = push(space.open, search.open_boxes, 0.0, widen(0))
-        search.box_count, search.next_leaf_at = 1, search.steps + search.steps_between_leaves
-        search.next_dive_at = 0
+        first = space.boxes[0]
+        first.parent, first.energy, first.latency, first.value = NONE, 0.0, 0.0, 0.0
+        search.open_boxes = push(space.open, search.open_boxes, 0.0, widen(0))
+        search.box_count, search.next_dive_at, search.next_leaf_at = 1, 0, search.steps + search.steps_between_leaves
     while search.open_boxes + search.leaf_boxes > 0:
         if search.steps > step_limit:
             return PAUSED
@@ -123,11 +120,9 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
             if not box_is_promising(search, space.boxes[index]):
                 continue
             open_box(model, search, space.boxes, index)
-            bound_box(model, search, index >= 0)
+            bound_box(model, search)
             if remember(space.tried, signature_of(model), search.first_visit, 0.0) == 0:
                 continue
-            factorize(model, search)
-            measure_room(model, search)
             passes = passes_energy_filter(model, search, space.seen)
             search.next_leaf_at = search.steps + search.steps_between_leaves
             if passes:
@@ -136,7 +131,7 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
         index, start = pop(space.open, search.open_boxes), search.steps
         search.open_boxes -= 1
         dives = start >= search.next_dive_at
-        while index != NONE and box_is_promising(search, space.boxes[index]):
+        while index == 0 or (index != NONE and box_is_promising(search, space.boxes[index])):
             key, is_full = key_of(search, space.boxes[index]), search.box_count + model.loop_count + 2 > len(space.boxes)
             if is_full or (not dives and search.open_boxes > 0 and key > space.open[0].key and search.steps > start):
                 search.open_boxes = push(space.open, search.open_boxes, key, index)
@@ -147,19 +142,3 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
         if dives:
             search.next_dive_at = search.steps + int(search.knobs[3] * (search.steps - start))
     return EXHAUSTED
-
-
-@kernel
-def resume_unrolling(model: Record, search: Record) -> None:
-    """Bound the spatial mapping in `model.factors` again, for another search under it."""
-    for axis in range(model.axis_count):
-        least, most = search.least[axis], search.most[axis]
-        for column in range(model.loop_count + GROUPS + 1):
-            least[column] = model.factors[axis, column] if column < model.loop_count else 1.0
-        for column in range(model.loop_count + GROUPS):
-            least[search.parents[column]] *= least[column]
-        for column in range(model.loop_count + GROUPS + 1):
-            most[column] = least[column]
-    bound_box(model, search, model.axis_count >= 0)
-    factorize(model, search)
-    measure_room(model, search)

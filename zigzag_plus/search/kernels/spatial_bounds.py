@@ -154,9 +154,10 @@ def most_reuse(model: Record, search: Record, which: int, holder: int, running: 
 
 
 @inner
-def add_scenarios(model: Record, search: Record, paired: int, is_leaf: bool) -> None:
-    """Add the scenarios of each loop that may run innermost. `paired` is the input's level of the pair, or NONE."""
-    sums, other = accumulator(model), model.levels[max(paired, 0)].operand
+def add_scenarios(model: Record, search: Record) -> None:
+    """Add the scenarios of each loop that may run innermost."""
+    sums, paired = accumulator(model), search.paired
+    other = model.levels[max(paired, 0)].operand
     running = certain = tried = 0
     for loop in range(model.loop_count):
         running |= (search.most_passes[loop] > 1) << loop
@@ -172,8 +173,8 @@ def add_scenarios(model: Record, search: Record, paired: int, is_leaf: bool) -> 
         tried |= 1 << grown
         # A level that has no room for the run is cut within it, and so has no reuse.
         longest, in_sums, in_paired = 2.0, np.inf, np.inf
-        for which in range(1, 3):
-            if grown == 7 ^ 1 << which and search.grows_all[which]:
+        for which in range(widen(1), 3):
+            if grown == 7 ^ 1 << which:
                 longest = max(2.0, search.most_rounds[which])
                 in_sums = most_reuse(model, search, which, sums, running)
                 in_paired = most_reuse(model, search, which, paired, running)
@@ -185,7 +186,7 @@ def add_scenarios(model: Record, search: Record, paired: int, is_leaf: bool) -> 
             parts = 1.0
             if max(in_sums, in_paired) < np.inf:
                 # Both cuts hold the run, and what reuses them comes on top of it.
-                parts, run = shortest, min(run, 2 * shortest - 2) if is_leaf else run
+                parts, run = shortest, min(run, 2 * shortest - 2) if search.is_leaf else run
             first, second = np.floor(sum_reuse / parts), np.floor(input_reuse / parts)
             if shortest > min(in_sums, in_paired):
                 first, second = 1.0 if shortest > in_sums else np.inf, 1.0 if shortest > in_paired else np.inf
@@ -208,7 +209,9 @@ def take_leaf(model: Record, search: Record) -> bool:
     possible = True
     for loop in range(model.loop_count):
         passes, fixed = model.passes[loop], search.fixed_passes[loop]
-        possible &= passes == fixed if has(search.only_fixed, loop) else passes == fixed * np.floor(passes / fixed)
+        possible &= (
+            fixed - search.fixed_inside[loop] < passes <= fixed if has(search.only_fixed, loop) else fixed <= passes
+        )
     for index in range(model.level_count):
         level, bits = model.levels[index], search.rules[index].least_bits
         if index == accumulator(model) and (search.least_rounds[OUTPUT] > 1 or model.levels[index - 1].split_sums):
@@ -219,10 +222,10 @@ def take_leaf(model: Record, search: Record) -> bool:
 
 
 @inner
-def bound_box(model: Record, search: Record, is_leaf: bool) -> None:
+def bound_box(model: Record, search: Record) -> None:
     """Bound every spatial mapping in the open box; infinitely if none allows a temporal one. A leaf is unrolled."""
     search.least_energy = search.least_latency = search.least_value = np.inf
-    search.steps += STEPS_PER_LINK * model.level_count * (1 + is_leaf)
+    search.steps += STEPS_PER_LINK * model.level_count * (1 + search.is_leaf)
     steps, drain, length = count_steps(model, search), model.array_op_cycles, model.loop_count + GROUPS
     for axis in range(model.axis_count):
         bound_averages(model, search, axis)
@@ -234,6 +237,8 @@ def bound_box(model: Record, search: Record, is_leaf: bool) -> None:
         if index == operand.top:
             continue
         bound_link(model, search, index, steps)
+        if search.knobs[5] == 4:
+            bound_link(model, search, index, steps)
         if link.room < 1:
             return
         is_first = index > sums and not search.rules[index].holds_one and search.rules[index - 1].holds_one
@@ -245,7 +250,7 @@ def bound_box(model: Record, search: Record, is_leaf: bool) -> None:
     if model.row_loop != NO_LOOP:
         row = min(search.most_passes[model.row_loop], search.link_bounds[sums].room)
     macro = model.macro
-    if is_leaf:
+    if search.is_leaf:
         if not take_leaf(model, search):
             return
         bound_links_exactly(model, search)
@@ -262,4 +267,13 @@ def bound_box(model: Record, search: Record, is_leaf: bool) -> None:
         work = max(work, search.least_time)
     ends, time = bound_ends(model, search, steps, work)
     search.least_time, search.least_outside = max(time, work + ends) + drain, ends + drain
-    add_scenarios(model, search, paired, is_leaf)
+    search.paired = paired
+    add_scenarios(model, search)
+    if search.knobs[5] == 2:
+        add_scenarios(model, search)
+    if search.knobs[5] == 3:
+        bound_ends(model, search, steps, work)
+    if search.knobs[5] == 5:
+        count_steps(model, search)
+        for axis in range(model.axis_count):
+            bound_averages(model, search, axis)
