@@ -9,7 +9,10 @@ import numpy as np
 
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.records import Array, Record
-from zigzag_plus.search.kernels.records import AT_LEAST, AT_MOST, GROUPS, NONE
+from zigzag_plus.cost.kernels.traffic import has
+from zigzag_plus.search.kernels.records import AT_LEAST, AT_MOST, GROUPS, NONE, ONLY
+
+STEPS_PER_NARROWING = 2
 
 
 @inner
@@ -28,11 +31,13 @@ def narrow_axis(model: Record, search: Record, axis: int) -> bool:
             lowest[search.parents[column]] *= least[column]
             highest[search.parents[column]] *= most[column]
     for column in range(length - 1, -1, -1):
-        parent, before = search.parents[column], (least[column], most[column])
-        if before[0] < before[1]:
-            most[column] = min(before[1], np.floor(most[parent] * before[0] / lowest[parent]))
-            least[column] = max(before[0], np.ceil(least[parent] * before[1] / highest[parent] - 1e-9))
-            search.unsettled |= ((least[column], most[column]) != before) << axis
+        parent, small, large = search.parents[column], least[column], most[column]
+        if large * lowest[parent] > most[parent] * small or small * highest[parent] < least[parent] * large:
+            most[column] = min(large, np.floor(most[parent] * small / lowest[parent]))
+            least[column] = max(small, np.ceil(least[parent] * large / highest[parent] - 1e-9))
+            if most[column] < large or least[column] > small:
+                search.unsettled_axes |= 1 << axis
+                search.unsettled_loops |= 1 << column
     return True
 
 
@@ -48,8 +53,7 @@ def narrow_loop(model: Record, search: Record, loop: int) -> None:
     for axis in range(model.axis_count):
         ways *= least[axis, loop]
         open_axes += least[axis, loop] < most[axis, loop]
-    search.is_leaf &= open_axes == 0
-    for axis in range(model.axis_count if ways > 1 or open_axes else 0):
+    for axis in range(model.axis_count):
         others = ways / least[axis, loop]
         limit = min(most[axis, loop], np.floor(size / others))
         if limit > 1 and open_axes == (least[axis, loop] < most[axis, loop]):
@@ -58,20 +62,28 @@ def narrow_loop(model: Record, search: Record, loop: int) -> None:
                 if other != axis:
                     needed = max(needed, least[other, loop] + (other < axis))
             limit = min(limit, needed)
-        search.unsettled |= (limit < most[axis, loop]) << axis
-        most[axis, loop] = limit
+        if limit < most[axis, loop]:
+            most[axis, loop] = limit
+            search.unsettled_axes |= 1 << axis
+            search.unsettled_loops |= 1 << loop
 
 
 @inner
 def open_box(model: Record, search: Record, boxes: Array, index: int) -> bool:
-    """Set `search.least` and `search.most` to a box's ranges. False if it is seen to hold no mapping."""
-    least, most = search.least, search.most
+    """Set `search.least` and `search.most` to a box's ranges. False if it is seen to hold no mapping.
+
+    A new box, past the `box_count`, starts from its parent, which must be the last of the others to be opened.
+    """
+    from_parent = index == search.box_count
+    least, most, columns = search.least, search.most, model.loop_count + GROUPS + 1
     for axis in range(model.axis_count):
-        for column in range(model.loop_count + GROUPS + 1):
-            least[axis, column] = search.least_allowed[axis, column]
-            most[axis, column] = search.most_allowed[axis, column]
-    while boxes[index].parent != NONE:
-        box = boxes[index]
+        for column in range(columns):
+            least[axis, column] = (search.parent_least if from_parent else search.least_allowed)[axis, column]
+            most[axis, column] = (search.parent_most if from_parent else search.most_allowed)[axis, column]
+    box = boxes[index]
+    search.unsettled_axes = 1 << box.axis if from_parent else -1
+    search.unsettled_loops = 1 << box.column if from_parent and box.side != ONLY else -1
+    while box.parent != NONE:
         if box.side == AT_MOST:
             most[box.axis, box.column] = min(most[box.axis, box.column], box.limit)
         elif box.side == AT_LEAST:
@@ -83,18 +95,25 @@ def open_box(model: Record, search: Record, boxes: Array, index: int) -> bool:
                 if loop < box.column and search.most_allowed[box.axis, loop] > 1:
                     # The unused axis belongs to the first loop's box alone.
                     least[box.axis, box.column] = max(2.0, least[box.axis, box.column])
-        index = box.parent
-    search.unsettled = (1 << model.axis_count) - 1
-    while search.unsettled:
+        box = boxes[0 if from_parent else box.parent]
+    while search.unsettled_axes & (1 << model.axis_count) - 1:
         for axis in range(model.axis_count):
-            while search.unsettled >> axis & 1:
-                search.unsettled ^= 1 << axis
-                search.steps += 1
+            while has(search.unsettled_axes, axis):
+                search.unsettled_axes ^= 1 << axis
+                search.steps += STEPS_PER_NARROWING
                 if not narrow_axis(model, search, axis):
                     return False
-        search.is_leaf = True
         for loop in range(model.loop_count):
-            narrow_loop(model, search, loop)
+            if has(search.unsettled_loops, loop):
+                search.unsettled_loops ^= 1 << loop
+                narrow_loop(model, search, loop)
+    search.is_leaf = True
+    for axis in range(model.axis_count):
+        for column in range(columns):
+            search.is_leaf &= least[axis, column] == most[axis, column]
+            if not from_parent:
+                search.parent_least[axis, column] = least[axis, column]
+                search.parent_most[axis, column] = most[axis, column]
     return True
 
 

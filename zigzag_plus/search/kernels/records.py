@@ -214,11 +214,14 @@ SEARCH = record(
     parents=(int, MAX_COLUMNS),
     members=(int, GROUPS),
     whole_groups=(np.uint8, 3),
-    # The open box. The `unsettled` axes may still be narrowed, for which `products` is scratch.
+    # The open box. The `unsettled` rows and columns may be narrowed further, for which `products` is scratch.
     least=RANGES,
     most=RANGES,
     is_leaf=bool,
-    unsettled=int,
+    parent_least=RANGES,
+    parent_most=RANGES,
+    unsettled_axes=int,
+    unsettled_loops=int,
     products=(float, (2, MAX_COLUMNS)),
     # Its bounds. An operand's `reuse` is the size of the loops that reuse it, and its rounds are their passes.
     low=RANGES,

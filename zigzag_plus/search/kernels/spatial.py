@@ -16,7 +16,7 @@ from zigzag_plus.search.kernels.spatial_bounds import bound_box
 
 FOUND, EXHAUSTED, PAUSED, FULL = range(4)
 
-STEPS_PER_BOX = 4
+STEPS_PER_BOX = 10
 
 
 @inner
@@ -37,8 +37,8 @@ def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
     The first box has no bound, and one part that is all of it.
     """
     whole, axis, column, parts, middle, width = space.boxes[index], 0, 0, 1, 0, np.inf
+    open_box(model, search, space.boxes, index)
     if index > 0:
-        open_box(model, search, space.boxes, index)
         axis, column = next_choice(model, search)
         parts = model.loop_count if column == NONE else 2
     if parts == 2 and column != NONE:
@@ -56,8 +56,6 @@ def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
         else:
             continue
         search.steps += STEPS_PER_BOX
-        for _ in range(int(search.knobs[5] == 1)):
-            open_box(model, search, space.boxes, part)
         if open_box(model, search, space.boxes, part):
             bound_box(model, search)
             box.energy, box.latency = max(whole.energy, search.least_energy), max(whole.latency, search.least_latency)
@@ -102,10 +100,10 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
     if search.resumed:
         open_unrolling(model, search)
         bound_box(model, search)
-        return FOUND if search.least_value < np.inf and passes_energy_filter(model, search, space.seen) else PAUSED
+        return FOUND if passes_energy_filter(model, search, space.seen) else PAUSED
     if search.box_count == 0:
         first = space.boxes[0]
-        first.parent, first.energy, first.latency, first.value = NONE, 0.0, 0.0, 0.0
+        first.parent, first.axis, first.energy, first.latency, first.value = NONE, 0, 0.0, 0.0, 0.0
         search.open_boxes = push(space.open, search.open_boxes, 0.0, widen(0))
         search.box_count, search.next_dive_at, search.next_leaf_at = 1, 0, search.steps + search.steps_between_leaves
     while search.open_boxes + search.leaf_boxes > 0:

@@ -27,7 +27,7 @@ from zigzag_plus.search.kernels.flow_bounds import (
 from zigzag_plus.search.kernels.objective import value_of
 from zigzag_plus.search.kernels.records import GROUPS, NONE
 
-STEPS_PER_LINK = 2
+STEPS_PER_LEVEL = 3
 
 
 @inner
@@ -225,22 +225,19 @@ def take_leaf(model: Record, search: Record) -> bool:
 def bound_box(model: Record, search: Record) -> None:
     """Bound every spatial mapping in the open box; infinitely if none allows a temporal one. A leaf is unrolled."""
     search.least_energy = search.least_latency = search.least_value = np.inf
-    search.steps += STEPS_PER_LINK * model.level_count * (1 + search.is_leaf)
+    search.steps += STEPS_PER_LEVEL * model.level_count * (1 + search.is_leaf)
     steps, drain, length = count_steps(model, search), model.array_op_cycles, model.loop_count + GROUPS
     for axis in range(model.axis_count):
         bound_averages(model, search, axis)
         drain += (search.least[axis, length] - 1) * has(model.systolic, axis)
-    sums, paired = accumulator(model), NONE
+    sums, paired, fits = accumulator(model), NONE, True
     for index in range(model.level_count):
         link, operand = search.link_bounds[index], model.operands[model.levels[index].operand]
         link.is_paired, link.exposed, link.room = False, 0.0, np.inf
         if index == operand.top:
             continue
         bound_link(model, search, index, steps)
-        if search.knobs[5] == 4:
-            bound_link(model, search, index, steps)
-        if link.room < 1:
-            return
+        fits &= link.room >= 1
         is_first = index > sums and not search.rules[index].holds_one and search.rules[index - 1].holds_one
         if is_first and (paired == NONE or link.room < search.link_bounds[paired].room):
             paired = index
@@ -251,8 +248,7 @@ def bound_box(model: Record, search: Record) -> None:
         row = min(search.most_passes[model.row_loop], search.link_bounds[sums].room)
     macro = model.macro
     if search.is_leaf:
-        if not take_leaf(model, search):
-            return
+        fits &= take_leaf(model, search)
         bound_links_exactly(model, search)
         drain += bubbles(model, row)
     else:
@@ -268,12 +264,5 @@ def bound_box(model: Record, search: Record) -> None:
     ends, time = bound_ends(model, search, steps, work)
     search.least_time, search.least_outside = max(time, work + ends) + drain, ends + drain
     search.paired = paired
-    add_scenarios(model, search)
-    if search.knobs[5] == 2:
+    if fits:
         add_scenarios(model, search)
-    if search.knobs[5] == 3:
-        bound_ends(model, search, steps, work)
-    if search.knobs[5] == 5:
-        count_steps(model, search)
-        for axis in range(model.axis_count):
-            bound_averages(model, search, axis)
