@@ -12,10 +12,10 @@ import numpy as np
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.kernels.records import Array, Record, fill
 from zigzag_plus.search.kernels import spatial
-from zigzag_plus.search.kernels.records import TIE
+from zigzag_plus.search.kernels.records import MINIMIZE_ENERGY, TIE
 from zigzag_plus.search.kernels.temporal import NODES_PER_SHARE, search_temporal
 from zigzag_plus.search.ordering import order_automaton
-from zigzag_plus.search.outer_bound import least_outer_energy
+from zigzag_plus.search.outer_bound import least_outer_energy, least_outer_load
 from zigzag_plus.search.problem import Problem
 from zigzag_plus.search.space import allow_unrollings, new_search
 from zigzag_plus.search.workspace import MAX_POINTS, WORKSPACE
@@ -96,7 +96,7 @@ class BranchAndBound:
         self.filtered: _Candidate | None = None
         """The one for which the records hold the filter's results."""
         self.steps = 0
-        self.needs_outer_bound = problem.objective != "latency"
+        self.needs_outer_bound = True
 
     @property
     def found(self) -> bool:
@@ -182,6 +182,9 @@ class BranchAndBound:
         search, self.needs_outer_bound = self.search, False
         search["outer_energy"], steps = least_outer_energy(self.encoding, search)
         search["steps"] += steps + STEPS_PER_CALL
+        if search["outer_energy"] and search["objective"] != MINIMIZE_ENERGY:
+            search["outer_load"], steps = least_outer_load(self.encoding, search)
+            search["steps"] += steps + STEPS_PER_CALL
         if search["outer_energy"]:
             fill(search, box_count=0, open_boxes=0, leaf_boxes=0)
             self._filter_next_unrolling()

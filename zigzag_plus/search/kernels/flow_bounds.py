@@ -105,7 +105,7 @@ def window_shares(model: Record, search: Record, window: Record, below: int, abo
 
 @inner
 def bound_link(model: Record, search: Record, index: int, steps: float) -> None:
-    """Bound a link's flows in the open box, which takes at least so many steps."""
+    """Bound a link's flows in the open box, which takes at least so many steps. The link above must come first."""
     low, high, link = model.levels[index], model.levels[index + 1], search.link_bounds[index]
     which, first, holds_one = low.operand, model.loop_count, search.rules[index].holds_one
     operand, reused, tiled = model.operands[which], first + which, first + TILED + which
@@ -120,11 +120,11 @@ def bound_link(model: Record, search: Record, index: int, steps: float) -> None:
     full_bits, step_bits = operand.bits if split else least_bits, operand.bits if partial else least_bits
     room = 1.0 if low.memory == MULTIPLIER else model.macs
     if low.memory != MULTIPLIER and least_bits > 0:
-        stores_sums = index == operand.bottom + 1 and search.least_rounds[OUTPUT] > 1
-        room = model.memories[low.memory].capacity / (operand.bits if stores_sums else least_bits)
+        memory, stores_sums = model.memories[low.memory], index == operand.bottom + 1 and search.least_rounds[OUTPUT] > 1
+        room = memory.capacity / (operand.bits if stores_sums else least_bits)
+        room /= 1 + (memory.forces_double and room < operand.whole)
     link.room = np.floor(room / ways(model, search.low, low.span, tiled) + 1e-9)
-    if holds_one:
-        link.room = min(link.room, 1.0)
+    link.room = min(link.room, 1.0 if holds_one else search.link_bounds[index + 1].room)
     link.count = max(1.0, round_up(at_low / (ways(model, search.high, ~low.span, tiled) * room)))
     # A tile that is moved only once can hide all but the operand's first tile.
     link.exposed, lanes = 0.0, ways(model, search.low, model.levels[operand.bottom + 1].span, tiled)

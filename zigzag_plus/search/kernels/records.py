@@ -258,6 +258,8 @@ SEARCH = record(
     next_dive_at=int,
     # The least energy of the links above the outer levels, under any spatial mapping.
     outer_energy=float,
+    # The least load that those links put on their busiest port.
+    outer_load=float,
     # The temporal mappings allowed.
     phase_count=int,
     # Per loop, the product of its given sizes, and of all but the outermost.

@@ -117,7 +117,7 @@ def add_scenario(model: Record, search: Record, grown: int, run: float, sum_reus
 
     The operands that are not `grown` are reused in a `run` of steps, and the pair's levels at most so many times.
     """
-    energy, outer_due, floor, repeated = model.fixed_energy, search.outer_energy, model.vector_cycles, 0.0
+    energy, outer_due, floor, repeated = model.fixed_energy, search.outer_energy, search.outer_load, 0.0
     for index in range(model.level_count - 1):
         which, link = model.levels[index].operand, search.link_bounds[index]
         link.share = 0.0
@@ -139,7 +139,7 @@ def add_scenario(model: Record, search: Record, grown: int, run: float, sum_reus
         floor, repeated = max(floor, load), max(repeated, between)
     search.steps += 1
     energy += max(0.0, outer_due)
-    latency = max(floor, search.least_time, repeated + search.least_outside) + model.overhead
+    latency = max(floor, model.vector_cycles, search.least_time, repeated + search.least_outside) + model.overhead
     search.least_energy = min(search.least_energy, energy)
     search.least_latency = min(search.least_latency, latency)
     search.least_value = min(search.least_value, value_of(search, energy, latency))
@@ -231,7 +231,7 @@ def bound_box(model: Record, search: Record) -> None:
         bound_averages(model, search, axis)
         drain += (search.least[axis, length] - 1) * has(model.systolic, axis)
     sums, paired, fits = accumulator(model), NONE, True
-    for index in range(model.level_count):
+    for index in range(model.level_count - 1, -1, -1):
         link, operand = search.link_bounds[index], model.operands[model.levels[index].operand]
         link.is_paired, link.exposed, link.room = False, 0.0, np.inf
         if index == operand.top:
