@@ -16,6 +16,8 @@ import numpy as np
 import platformdirs
 from numba.core import event
 from numba.core.caching import NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime.nrt import rtsys
 
 from zigzag_plus.core.errors import ZigzagPlusError
@@ -33,8 +35,31 @@ widen = cast("Callable[[int], int]", np.int64)
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only kernels call. Python must not: it has no wrapper, which halves its compile time."""
-    return cast("Function", _numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function that only kernels call. Python must not: it has machine code only as a part of them."""
+    return cast("Function", _numba.njit(no_cpython_wrapper=True, pipeline_class=_InnerCompiler, **_OPTIONS)(function))
+
+
+class _InnerLibrary(JITCodeLibrary):
+    """The LLVM code of an inner function, which only the kernels that link it optimise and translate.
+
+    Numba would do both for each function with all that it calls, which is a third of the compile time.
+    """
+
+    def _optimize_final_module(self) -> None:
+        own: Any = self
+        own._shared_module = own._final_module.clone()
+        for module, linkage in ((own._shared_module, "linkonce_odr"), (own._final_module, "available_externally")):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
+        # This only drops the functions, as none is exported.
+        super()._optimize_final_module()
+
+
+class _InnerCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _InnerLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
 
 
 def kernel(function: Function) -> Function:
