@@ -49,6 +49,7 @@ FILTER_SHARE = 32
 ALL_SIZES_SHARE = 1_000
 MOST_STEPS_FOR_ALL_SIZES = 60_000
 FEW_BOXES = 8
+KNOB = [1, 2]
 # A spatial mapping that passed the filter waits at most so long for better ones.
 MOST_STEPS_BEFORE_LATTICE = 60_000
 # What Python takes to call a kernel.
@@ -76,6 +77,8 @@ class _Candidate:
     """Those of its next search, for each share of its lattice."""
     shares: int = field(default=1, compare=False)
     best: Record | None = field(default=None, compare=False)
+    improved: bool = field(default=True, compare=False)
+    """Whether its last search found the best mapping so far."""
 
 
 class BranchAndBound:
@@ -88,6 +91,7 @@ class BranchAndBound:
         self.tiling = self.search["tiling"]
         self.tiling["only_divisors"] = constraints.dividing
         WORKSPACE.visits += 1
+        fill(self.tiling, knob=KNOB[0], knob2=KNOB[1])
         fill(self.search, phase_count=len(self.lattice.phases), pruned_bound=inf, first_visit=WORKSPACE.visits)
         self.search["takes_any_chain"] = not (constraints.ordering or constraints.even)
         self.fresh: list[_Candidate] = []
@@ -98,6 +102,8 @@ class BranchAndBound:
         """Those under which the filter could not try all tile sizes."""
         self.filtered: _Candidate | None = None
         """The one for which the records hold the filter's results."""
+        self.explored: _Candidate | None = None
+        """The one for which they hold a lattice and its labels, with which the search can go on."""
         self.steps = 0
         self.needs_outer_bound = True
 
@@ -127,6 +133,7 @@ class BranchAndBound:
         fill(
             search,
             steps=0,
+            next_filter_at=inf,
             visit=WORKSPACE.visits,
             steps_between_leaves=min(MOST_STEPS_BETWEEN_LEAVES, schedule[-1][0] // 20),
         )
@@ -189,6 +196,7 @@ class BranchAndBound:
         if search["outer_energy"] and search["objective"] != MINIMIZE_ENERGY:
             search["outer_load"], steps = least_outer_load(self.encoding, search)
             search["steps"] += steps + STEPS_PER_CALL
+        search["next_filter_at"] = search["steps"]
         if search["outer_energy"]:
             fill(search, box_count=0, open_boxes=0, leaf_boxes=0)
             self._filter_next_unrolling()
@@ -200,7 +208,7 @@ class BranchAndBound:
         pause_at = int(search["steps"]) + min(PAUSE_STEPS, (self.problem.step_budget or 4 * PAUSE_STEPS) // 4)
         search["resumed"] = False
         status = spatial.next_unrolling(self.model, search, WORKSPACE.boxes, pause_at)
-        self.filtered = None
+        self.filtered = self.explored = None
         if status == spatial.FOUND:
             self.filtered = self._candidate(0, float(search["least_value"]))
             heapq.heappush(self.fresh, self.filtered)
@@ -219,6 +227,8 @@ class BranchAndBound:
         margin = 1 - TIE if search["breaking_ties"] else 1 + TIE + search["tolerance"]
         if candidate.bound * margin >= search["best"]["value"]:
             search["pruned_bound"] = min(search["pruned_bound"], candidate.bound)
+        elif candidate is self.explored:
+            self._search_lattice(candidate, steps_left)
         elif candidate is self.filtered or self._filter_again(candidate):
             search["least_energy"] = max(search["least_energy"], candidate.least[0])
             search["least_latency"] = candidate.least[1]
@@ -226,11 +236,15 @@ class BranchAndBound:
 
     def _filter_again(self, candidate: _Candidate) -> bool:
         self.model["factors"], self.search["resumed"], self.filtered = candidate.factors, True, None
+        self.explored = None
         self.search["steps"] += STEPS_PER_CALL
         return bool(spatial.next_unrolling(self.model, self.search, WORKSPACE.boxes, 0) == spatial.FOUND)
 
     def _search_lattice(self, candidate: _Candidate, steps_left: int) -> None:
         search, bound, self.filtered = self.search, np.nan, None
+        known, search["anneals_long"] = float(search["best"]["value"]), candidate.improved
+        search["open_labels"] *= candidate is self.explored
+        self.explored = None
         if candidate.best is None:
             fill(search["local_best"], value=inf, tiebreak=inf)
         else:
@@ -248,8 +262,10 @@ class BranchAndBound:
             leads = search["local_best"]["value"] <= search["best"]["value"] * (1 + TIE)
             rest = self._candidate(steps * (1 if leads else GROWTH), max(bound, candidate.bound))
             rest.steps, rest.shares = steps * GROWTH, 1 + int(search["node_count"]) // NODES_PER_SHARE
-            rest.best = search["local_best"].copy()
+            rest.best, rest.improved = search["local_best"].copy(), search["best"]["value"] < known
             heapq.heappush(self.unfinished, rest)
+            # Only a new start settles the labels that were put aside, or gains from a better mapping's limits.
+            self.explored = rest if search["unsettled"] > bound and not rest.improved else None
 
     def _refine_tiles(self, budget: int) -> None:
         """Give more steps to the search over all tile sizes, under the best few spatial mappings that lacked them."""

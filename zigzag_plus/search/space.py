@@ -1,7 +1,7 @@
 """The mappings that a problem allows, written into the search's record."""
 
 from functools import lru_cache
-from itertools import product
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,11 @@ from zigzag_plus.cost.kernels.records import OUTPUT, Record, fill, mask
 from zigzag_plus.hardware.accelerator import Unrolling
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.search.kernels import records
+from zigzag_plus.search.kernels.spatial import MOST_GAIN
 from zigzag_plus.search.ordering import fixed_passes, loops_inside, wholly_fixed
 from zigzag_plus.search.problem import Problem
+from zigzag_plus.workload.einsum import Einsum
 
-KNOBS = [0.01, 0.3, 0.2, 4, 0.3, 0, 0, 0]
 _OBJECTIVES = {"energy": records.MINIMIZE_ENERGY, "latency": records.MINIMIZE_LATENCY, "edp": records.MINIMIZE_EDP}
 
 
@@ -62,7 +63,31 @@ def new_search(encoding: Encoding, problem: Problem) -> Record:
     is_weighted = problem.objective == "energy" and problem.pj_per_cycle > 0
     search["objective"] = records.MINIMIZE_WEIGHTED_SUM if is_weighted else _OBJECTIVES[problem.objective]
     search["cycle_pj"] = problem.pj_per_cycle
+    if not (problem.constraints.ordering or problem.accelerator.array.min_row_cycles):
+        search["mirror"][: len(loops)] = _mirror(problem.layer.einsum)
     return search
+
+
+@lru_cache(maxsize=256)
+def _mirror(einsum: Einsum) -> list[int]:
+    """For each loop, its counterpart when two equal windows change places, such as the rows and columns of a square."""
+    names, sizes = [name for name, _ in einsum.ranks], einsum.sizes
+
+    def described(swaps: dict[str, str]) -> object:
+        renamed = {name: swaps.get(name, name) for name in names}
+        return {renamed[name]: size for name, size in sizes.items()}, [
+            (
+                {renamed[rank] for rank in each.direct_ranks},
+                {(renamed[w.outer], renamed[w.inner], w.stride, w.dilation, w.size) for w in each.windows},
+            )
+            for each in einsum.operands
+        ]
+
+    for one, other in combinations(reversed(einsum.windows.values()), 2):
+        swaps = {one.outer: other.outer, other.outer: one.outer, one.inner: other.inner, other.inner: one.inner}
+        if len(swaps) == 4 and described(swaps) == described({}):
+            return [names.index(swaps.get(name, name)) for name in names]
+    return list(range(len(names)))
 
 
 @lru_cache(maxsize=64)
@@ -72,6 +97,8 @@ def _blank_search(structure: _Structure) -> bytes:
     fill(search["best"], value=np.inf, tiebreak=np.inf)
     fill(
         search,
+        next_filter_at=np.inf,
+        mirror=np.arange(len(search["mirror"])),
         fixed_passes=1,
         only_fixed=mask([number(loop) for loop in wholly_fixed(constraints.ordering)]),
         pinned=[operand in dict(constraints.cuts) for operand in all_levels],
@@ -94,7 +121,7 @@ def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mi
     """Start on the spatial mappings; with `lowering`, those with any factors up to the given ones."""
     given, hints = dict(given_unrolling(problem)), dict(problem.constraints.hints)
     barred = barred_loops(problem.layer, problem.accelerator.array, problem.constraints.links)
-    fill(search, least_allowed=1, most_allowed=1, pseudocosts=KNOBS[4], knobs=KNOBS, box_count=0, open_boxes=0, leaf_boxes=0)
+    fill(search, least_allowed=1, most_allowed=1, pseudocosts=MOST_GAIN, box_count=0, open_boxes=0, leaf_boxes=0)
     one_loop, least, most = search["one_loop"], search["least_allowed"], search["most_allowed"]
     for index, (axis, axis_size) in enumerate(problem.accelerator.array.axes):
         most[index, len(encoding.loops) :] = axis_size
@@ -123,7 +150,9 @@ def _group_loops(structure: _Structure, search: Record) -> None:
     reusing = [~relevant & (1 << count) - 1 for relevant in structure.relevant]
     groups = [next((which for which in range(3) if reusing[which] >> loop & 1), 3) for loop in range(count)]
     members = [mask([loop for loop in range(count) if groups[loop] == group]) for group in range(records.GROUPS)]
-    search["parents"][: count + records.GROUPS] = [count + group for group in groups + [records.GROUPS] * records.GROUPS]
+    search["parents"][: count + records.GROUPS] = [
+        count + group for group in groups + [records.GROUPS] * records.GROUPS
+    ]
     fill(search, members=members, whole_groups=[members[which] == reusing[which] for which in range(3)])
 
 

@@ -11,12 +11,14 @@ from zigzag_plus.search.kernels.records import (
     ENDS_B,
     ENERGY,
     FIRST_PORT,
+    FULL_REUSE,
     HEURISTIC,
     LAGRANGIAN,
     LOAD,
     MINIMIZE_EDP,
     MINIMIZE_ENERGY,
     MINIMIZE_WEIGHTED_SUM,
+    NO_REUSE,
     NONE,
     ONCE,
     PORT_CHANNELS,
@@ -26,7 +28,7 @@ from zigzag_plus.search.kernels.records import (
     WATCHED_PORTS,
     Lattice,
 )
-from zigzag_plus.search.kernels.spatial_bounds import FULL_REUSE, NO_REUSE, accumulator
+from zigzag_plus.search.kernels.spatial_bounds import accumulator
 
 # How much the heuristic weighs the figure that only breaks ties.
 TIEBREAK_WEIGHT = 0.01

@@ -13,6 +13,8 @@ from zigzag_plus.cost.kernels.traffic import has
 from zigzag_plus.search.kernels.records import AT_LEAST, AT_MOST, GROUPS, NONE, ONLY
 
 STEPS_PER_NARROWING = 2
+# So that a wide range is halved in the end, though that has not paid so far.
+LEAST_PSEUDOCOST = 0.01
 
 
 @inner
@@ -140,7 +142,7 @@ def next_choice(model: Record, search: Record) -> tuple[int, int]:
             least, most = search.least[axis, column], search.most[axis, column]
             candidates += most > 1
             if least < most:
-                gain = (search.pseudocosts[axis, column] + search.knobs[0]) * np.log(most / least)
+                gain = (search.pseudocosts[axis, column] + LEAST_PSEUDOCOST) * np.log(most / least)
                 if gain > best:
                     best, chosen = gain, (axis, column)
         if search.one_loop[axis] and candidates > 1:

@@ -8,9 +8,10 @@ import numpy as np
 
 from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
-from zigzag_plus.cost.kernels.traffic import has, link_energy, place
+from zigzag_plus.cost.kernels.traffic import has, link_energy, place, unroll
+from zigzag_plus.search.kernels.flow_bounds import ways
 from zigzag_plus.search.kernels.objective import value_of
-from zigzag_plus.search.kernels.records import MINIMIZE_EDP, MINIMIZE_LATENCY, NONE, TIE
+from zigzag_plus.search.kernels.records import FULL_REUSE, MAX_LEFT, MINIMIZE_EDP, MINIMIZE_LATENCY, NO_REUSE, NONE, TIE
 from zigzag_plus.search.kernels.tile_sizes import copy_chain, least_excess, rounded_excess
 
 # A layer with so few passes in all is searched with every size of tile.
@@ -34,14 +35,37 @@ def energy_to_beat(search: Record) -> float:
 
 
 @inner
+def unroll_box(model: Record, search: Record) -> None:
+    """Relax the open box to one model, with the room of its least factors and the passes and lanes of its largest."""
+    fixed_energy = model.fixed_energy
+    for axis in range(model.axis_count):
+        for loop in range(model.loop_count):
+            model.factors[axis, loop] = search.least[axis, loop]
+    unroll(model)
+    model.fixed_energy = fixed_energy
+    for index in range(model.level_count):
+        level, rule = model.levels[index], search.rules[index]
+        case, rule.least_energy = NO_REUSE if index == model.operands[OUTPUT].bottom else FULL_REUSE, 0.0
+        for flow_index in range(level.first_flow, level.end_flow):
+            rule.least_energy += search.flow_bounds[flow_index].energy[case]
+        for loop in range(model.loop_count):
+            level.average[loop] = ways(model, search.high, level.span, loop)
+            model.passes[loop] = search.least_passes[loop]
+
+
+@inner
 def measure_room(model: Record, search: Record) -> None:
     """Find the energy with every boundary at its cheapest, and the room that whole operands leave in each memory."""
-    for loop in range(model.loop_count):
-        model.below[loop] = 1.0
-    bottom = model.operands[OUTPUT].bottom
-    place(model, model.levels[bottom])
-    search.compulsory_energy = link_energy(model, bottom) + model.fixed_energy
-    for index in range(bottom + 1, model.level_count):
+    if search.is_leaf:
+        for loop in range(model.loop_count):
+            model.below[loop] = 1.0
+        bottom = model.operands[OUTPUT].bottom
+        place(model, model.levels[bottom])
+        search.rules[bottom].least_energy = link_energy(model, bottom)
+    else:
+        unroll_box(model, search)
+    search.compulsory_energy = model.fixed_energy
+    for index in range(model.level_count):
         search.compulsory_energy += search.rules[index].least_energy
     for loop in range(model.loop_count):
         model.below[loop] = model.passes[loop]
@@ -118,7 +142,7 @@ def search_depths(model: Record, search: Record, seen: Array, deepest: int, stop
 def bound_excess(model: Record, search: Record, seen: Array, changed: int, slack: float) -> float:
     """Bound the least excess, or show it to be above the slack. A chain that beats `tiling.best` is kept.
 
-    Only the depths in `changed` are searched alone again.
+    Only the depths in `changed` are searched alone again. A box leaves the outer depths to the outer bound.
     """
     tiling, deepest = search.tiling, max(search.boundaries[0], search.boundaries[1], search.boundaries[2])
     outer_depth, outer_due = 0, search.outer_energy
@@ -129,23 +153,24 @@ def bound_excess(model: Record, search: Record, seen: Array, changed: int, slack
     for depth in range(deepest + 2):
         tiling.due[depth] = 0.0
     known, tiling.best, tiling.floor, tiling.rounds_words = tiling.best, -np.inf, -np.inf, False
-    bound, summed = max(0.0, outer_due), 0.0
-    for depth in range(deepest, 0, -1):
+    bound, summed, stop = max(0.0, outer_due), 0.0, widen(0 if search.is_leaf else outer_depth)
+    beyond = 0.0 if search.is_leaf else bound
+    for depth in range(deepest, stop, -1):
         others = bound if depth > outer_depth else summed
         if has(changed, depth):
             tiling.alone[depth] = 0.0
             if bound <= slack:
                 tiling.alone[depth] = search_depths(model, search, seen, widen(depth), depth - 1, slack - others)
         bound, summed = max(bound, others + tiling.alone[depth]), summed + tiling.alone[depth]
-    for depth in range(1, deepest + 1):
+    for depth in range(stop + 1, deepest + 1):
         tiling.due[depth] = tiling.alone[depth]
     tiling.best, margin = known, tiling.tie if known == np.inf else np.inf
     while bound <= slack and tiling.best == known and bound < np.inf and search.steps <= tiling.give_up:
-        tiling.floor = bound + tiling.tie
-        bound = max(bound, search_depths(model, search, seen, deepest, widen(0), min(slack, bound + margin)))
+        tiling.floor, limit = bound - beyond + tiling.tie, min(slack, bound + margin) - beyond
+        bound = max(bound, beyond + search_depths(model, search, seen, deepest, stop, limit))
         margin = max(3 * margin, FIRST_MARGIN * (search.compulsory_energy + bound))
     tiling.cut_short = bound <= slack and search.steps > tiling.give_up >= 0
-    return float(min(bound, tiling.best))
+    return float(min(bound, beyond + tiling.best))
 
 
 @inner
@@ -208,7 +233,12 @@ def passes_energy_filter(model: Record, search: Record, seen: Array) -> bool:
     slack, final_bits = energy_to_beat(search) - search.compulsory_energy, output.final_bits
     # Finishing a sum must never cost more, or the choices that are left out would not be dominated.
     output.final_bits = min(final_bits, output.bits)
-    excess = tiling.excess = search_tile_sizes(model, search, seen, slack, int(steps))
+    if search.is_leaf:
+        excess = tiling.excess = search_tile_sizes(model, search, seen, slack, int(steps))
+    else:
+        tiling.best, tiling.free_depth, tiling.give_up = np.inf, MAX_LEFT, search.steps + int(steps * tiling.knob)
+        tiling.every_size = tiling.powers_of_two = 0
+        excess = bound_excess(model, search, seen, widen(-1), slack)
     output.final_bits = final_bits
     search.least_energy = max(search.least_energy, search.compulsory_energy + excess)
     search.least_value = max(search.least_value, value_of(search, search.least_energy, search.least_latency))

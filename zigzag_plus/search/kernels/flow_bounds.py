@@ -10,9 +10,7 @@ import numpy as np
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Array, Record
 from zigzag_plus.cost.kernels.traffic import has, link_energy, place, positions, round_up
-from zigzag_plus.search.kernels.records import GROUPS, TILED
-
-FULL_REUSE, NO_REUSE = 0, 1
+from zigzag_plus.search.kernels.records import FULL_REUSE, GROUPS, NO_REUSE, TILED
 
 
 @inner
@@ -110,9 +108,11 @@ def bound_link(model: Record, search: Record, index: int, steps: float) -> None:
     which, first, holds_one = low.operand, model.loop_count, search.rules[index].holds_one
     operand, reused, tiled = model.operands[which], first + which, first + TILED + which
     at_low = at_high = operand.whole
-    unreused = model.macs
+    unreused, spreads = model.macs, False
     for window_index in range(operand.window_count):
-        halos, seen, reached = window_shares(model, search, operand.windows[window_index], low.span, high.span)
+        window, between = operand.windows[window_index], high.span & ~low.span
+        halos, seen, reached = window_shares(model, search, window, low.span, high.span)
+        spreads |= ways(model, search.most, between, window.outer) * ways(model, search.most, between, window.inner) > 1
         at_low, at_high, unreused = at_low * halos, at_high * seen, unreused * reached
     split = which == OUTPUT and ways(model, search.least, ~high.span, reused) > 1
     partial = split or (which == OUTPUT and search.least_rounds[OUTPUT] > 1)
@@ -120,7 +120,10 @@ def bound_link(model: Record, search: Record, index: int, steps: float) -> None:
     full_bits, step_bits = operand.bits if split else least_bits, operand.bits if partial else least_bits
     room = 1.0 if low.memory == MULTIPLIER else model.macs
     if low.memory != MULTIPLIER and least_bits > 0:
-        memory, stores_sums = model.memories[low.memory], index == operand.bottom + 1 and search.least_rounds[OUTPUT] > 1
+        memory, stores_sums = (
+            model.memories[low.memory],
+            index == operand.bottom + 1 and search.least_rounds[OUTPUT] > 1,
+        )
         room = memory.capacity / (operand.bits if stores_sums else least_bits)
         room /= 1 + (memory.forces_double and room < operand.whole)
     link.room = np.floor(room / ways(model, search.low, low.span, tiled) + 1e-9)
@@ -133,6 +136,7 @@ def bound_link(model: Record, search: Record, index: int, steps: float) -> None:
         everywhere = whole * ways(model, search.low, ~span, reused)
         per_copy = whole / ways(model, search.high, ~span, tiled)
         stepwise = (unreused if holds_one else whole * search.reuse[which]) / ways(model, search.high, span, reused)
+        each_step = (unreused if end and spreads else model.macs) / ways(model, search.high, span, reused)
         stepwise_per_copy = stepwise / ways(model, search.high, ~span, first + GROUPS)
         stepwise_per_copy = max(stepwise_per_copy, per_copy * search.least_rounds[which])
         if link.count > 1:
@@ -146,11 +150,13 @@ def bound_link(model: Record, search: Record, index: int, steps: float) -> None:
             words = full_bits * per_bit * (split or not flow.returning)
             bound.energy[FULL_REUSE] = np.floor(everywhere * words * (1 + 1e-14)) * flow.word_energy
             bound.unrounded = per_copy * words
-            bound.load[FULL_REUSE] = max(bound.unrounded, link.count * (words > 0)) + flow.setup * (words > 0)
+            bound.load[FULL_REUSE] = (max(bound.unrounded, link.count) + link.count * flow.setup) * (words > 0)
             words = busy = step_bits * per_bit
             if holds_one and span == 0:
                 words = max(words, round_up(step_bits / port.narrowest) * port.narrowest / port.widest)
                 busy = max(busy, round_up(step_bits / port.widest))
+            bound.elements[FULL_REUSE], bound.elements[NO_REUSE] = everywhere, each_step
+            bound.words_per_bit = words / step_bits if which != OUTPUT and step_bits else per_bit
             active = partial or not flow.returning
             bound.energy[NO_REUSE] = np.floor(stepwise * words * (1 + 1e-14)) * flow.word_energy * active
             bound.load[NO_REUSE] = max(stepwise_per_copy * busy, steps * (holds_one and busy > 0)) * active
@@ -182,6 +188,7 @@ def bound_links_exactly(model: Record, search: Record) -> None:
                 words, load = flow.words, flow.busy * flow.count
                 if case == FULL_REUSE:
                     bound.unrounded = flow.bits / model.ports[flow.port].widest
+                    load += (search.link_bounds[index].count - 1) * flow.setup
                 elif not rule.holds_one and model.operands[level.operand].window_count:
                     continue
                 elif search.link_bounds[index].room > 1:

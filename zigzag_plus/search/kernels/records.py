@@ -118,10 +118,20 @@ LEVEL_RULE = record(
     node=int,
 )
 
-# What a flow costs at the least with every temporal loop under its cut (index 0), and with none (index 1).
+FULL_REUSE, NO_REUSE = range(2)
+# What a flow costs at the least with every temporal loop under its cut, and with none.
 # `unrounded` is the first of those loads in fractions of words, and `repeated` the part of it that lies between the
 # layer's first load and last store. Of the second, `first` cycles may lie outside.
-FLOW_BOUND = record(energy=(float, 2), load=(float, 2), unrounded=float, repeated=float, first=float)
+# Its least `elements` in the two cases leave out the overlap of windows, and each bit takes `words_per_bit`.
+FLOW_BOUND = record(
+    energy=(float, 2),
+    load=(float, 2),
+    unrounded=float,
+    repeated=float,
+    first=float,
+    elements=(float, 2),
+    words_per_bit=float,
+)
 # Per link: the most steps' worth of elements that its low end has `room` for, its least `count` of transfers, and the
 # least that it adds to the first load or last store. A scenario leaves it a `share` of its traffic without reuse.
 LINK_BOUND = record(room=float, count=float, exposed=float, is_paired=bool, share=float)
@@ -138,6 +148,8 @@ TILING = record(
     # Its usual steps are capped at `most_steps`, and sizes that are not round get `steps_for_all_sizes`.
     # With `any_unrolling`, the model has no spatial mapping, and its bound is to hold for all of them.
     most_steps=float,
+    knob=float,
+    knob2=float,
     steps_for_all_sizes=int,
     any_unrolling=bool,
     only_divisors=bool,
@@ -198,7 +210,15 @@ RANGES = (float, (MAX_AXES, MAX_COLUMNS))
 # A set of spatial mappings: its parent's, with a `limit` on one `side` of a range, or with `ONLY` one loop on `axis`.
 AT_MOST, AT_LEAST, ONLY = range(3)
 BOX = record(
-    energy=float, latency=float, value=float, parent=np.int32, limit=np.int32, axis=np.int8, column=np.int8, side=np.int8
+    energy=float,
+    latency=float,
+    value=float,
+    parent=np.int32,
+    limit=np.int32,
+    axis=np.int8,
+    column=np.int8,
+    side=np.int8,
+    filtered=bool,
 )
 
 SEARCH = record(
@@ -218,7 +238,8 @@ SEARCH = record(
     least_allowed=RANGES,
     most_allowed=RANGES,
     pseudocosts=RANGES,
-    knobs=(float, 8),
+    # A permutation of the loops that leaves the layer as it is.
+    mirror=(int, MAX_LOOPS),
     # Each column's product, and each group's loops. A group is whole if no other loop reuses its operand.
     parents=(int, MAX_COLUMNS),
     members=(int, GROUPS),
@@ -256,6 +277,8 @@ SEARCH = record(
     steps_between_leaves=int,
     next_leaf_at=int,
     next_dive_at=int,
+    # From this step on, the energy filter may test another box of several spatial mappings.
+    next_filter_at=float,
     # The least energy of the links above the outer levels, under any spatial mapping.
     outer_energy=float,
     # The least load that those links put on their busiest port.
@@ -288,11 +311,13 @@ SEARCH = record(
     watched_ports=(int, WATCHED_PORTS),
     main_inputs=(int, WATCHED_PORTS),
     energy_weight=float,
+    anneals_long=bool,
     local_best=INCUMBENT,
     current=INCUMBENT,
     random_state=np.uint64,
     label_count=int,
     open_labels=int,
+    unsettled=float,
     cuts_may_move=bool,
     chain_length=int,
     chain=(int, MAX_LEVELS + 1),

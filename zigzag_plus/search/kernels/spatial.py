@@ -17,6 +17,11 @@ from zigzag_plus.search.kernels.spatial_bounds import bound_box
 FOUND, EXHAUSTED, PAUSED, FULL = range(4)
 
 STEPS_PER_BOX = 10
+# A part that is ruled out counts as this rise in the logarithm of the bound. The last split weighs so much in the mean.
+MOST_GAIN = 0.3
+NEWEST_WEIGHT = 0.2
+# Between two dives to a leaf, best-first search gets so many times their steps.
+STEPS_BETWEEN_DIVES = 4
 
 
 @inner
@@ -49,6 +54,7 @@ def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
         part: int = search.box_count
         box = space.boxes[part]
         box.parent, box.axis, box.energy, box.latency, box.value = index, axis, np.inf, np.inf, np.inf
+        box.filtered = False
         if column != NONE:
             box.column, box.side, box.limit = column, AT_MOST if choice else AT_LEAST, middle + 1 - choice
         elif search.most_allowed[axis, choice] > 1:
@@ -61,7 +67,7 @@ def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
             box.energy, box.latency = max(whole.energy, search.least_energy), max(whole.latency, search.least_latency)
             box.value = max(whole.value, search.least_value, value_of(search, box.energy, box.latency))
         key = key_of(search, box)
-        gain += min(key - whole_key, search.knobs[1])
+        gain += min(key - whole_key, MOST_GAIN)
         if not box_is_promising(search, box):
             continue
         search.box_count += 1
@@ -73,22 +79,38 @@ def split_box(model: Record, search: Record, space: Boxes, index: int) -> int:
         if part != NONE:
             search.open_boxes = push(space.open, search.open_boxes, key, part)
     if width < np.inf:
-        search.pseudocosts[axis, column] += (gain / width - search.pseudocosts[axis, column]) * search.knobs[2]
+        search.pseudocosts[axis, column] += (gain / width - search.pseudocosts[axis, column]) * NEWEST_WEIGHT
     return best
 
 
 @inner
-def signature_of(model: Record) -> np.uint64:
-    """Equal for spatial mappings that differ only in axes that the memories cannot tell apart."""
-    signature = mix(np.uint64(0), model.drain) ^ np.float64(model.fixed_energy).view(np.uint64)
-    for index in range(model.level_count):
-        level = model.levels[index]
-        signature = mix(signature, 2 * level.copies + level.split_sums)
-        for loop in range(model.loop_count):
-            signature = mix(signature ^ np.float64(level.average[loop]).view(np.uint64), level.full[loop])
-    for loop in range(model.loop_count):
-        signature = mix(signature, model.passes[loop])
-    return signature
+def signature_of(model: Record, search: Record) -> np.uint64:
+    """Equal for mirrored spatial mappings, and those that differ only in axes that the memories cannot tell apart."""
+    both = np.uint64(0)
+    for mirrored in range(2):
+        signature = mix(np.uint64(0), model.drain) ^ np.float64(model.fixed_energy).view(np.uint64)
+        for index in range(model.level_count):
+            level = model.levels[index]
+            signature = mix(signature, 2 * level.copies + level.split_sums)
+            for position in range(model.loop_count):
+                loop = search.mirror[position] if mirrored else position
+                signature = mix(signature ^ np.float64(level.average[loop]).view(np.uint64), level.full[loop])
+                signature = mix(signature, model.passes[loop])
+        both += signature
+    return both
+
+
+@inner
+def filter_box(model: Record, search: Record, space: Boxes, index: int) -> None:
+    """Raise the bounds of a box of several spatial mappings by the energy filter, and queue it again if it passes."""
+    box, start = space.boxes[index], search.steps
+    open_box(model, search, space.boxes, index)
+    bound_box(model, search)
+    search.least_latency, box.filtered = box.latency, True
+    if passes_energy_filter(model, search, space.seen):
+        box.energy, box.value = max(box.energy, search.least_energy), max(box.value, search.least_value)
+        search.open_boxes = push(space.open, search.open_boxes, key_of(search, box), index)
+    search.next_filter_at += search.tiling.knob2 * (search.steps - start)
 
 
 @kernel
@@ -119,7 +141,7 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
                 continue
             open_box(model, search, space.boxes, index)
             bound_box(model, search)
-            if remember(space.tried, signature_of(model), search.first_visit, 0.0) == 0:
+            if remember(space.tried, signature_of(model, search), search.first_visit, 0.0) == 0:
                 continue
             passes = passes_energy_filter(model, search, space.seen)
             search.next_leaf_at = search.steps + search.steps_between_leaves
@@ -128,9 +150,15 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
             continue
         index, start = pop(space.open, search.open_boxes), search.steps
         search.open_boxes -= 1
-        dives = start >= search.next_dive_at
+        box, dives = space.boxes[index], start >= search.next_dive_at
+        if index > 0 and start >= search.next_filter_at and not box.filtered and box_is_promising(search, box):
+            filter_box(model, search, space, index)
+            continue
         while index == 0 or (index != NONE and box_is_promising(search, space.boxes[index])):
-            key, is_full = key_of(search, space.boxes[index]), search.box_count + model.loop_count + 2 > len(space.boxes)
+            key, is_full = (
+                key_of(search, space.boxes[index]),
+                search.box_count + model.loop_count + 2 > len(space.boxes),
+            )
             if is_full or (not dives and search.open_boxes > 0 and key > space.open[0].key and search.steps > start):
                 search.open_boxes = push(space.open, search.open_boxes, key, index)
                 if is_full:
@@ -138,5 +166,5 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
                 break
             index = split_box(model, search, space, index)
         if dives:
-            search.next_dive_at = search.steps + int(search.knobs[3] * (search.steps - start))
+            search.next_dive_at = search.steps + STEPS_BETWEEN_DIVES * (search.steps - start)
     return EXHAUSTED

@@ -17,15 +17,13 @@ from zigzag_plus.cost.jit import inner, widen
 from zigzag_plus.cost.kernels.records import MULTIPLIER, NO_LOOP, OUTPUT, Record
 from zigzag_plus.cost.kernels.traffic import bubbles, has, unroll
 from zigzag_plus.search.kernels.flow_bounds import (
-    FULL_REUSE,
-    NO_REUSE,
     bound_averages,
     bound_link,
     bound_links_exactly,
     ways,
 )
 from zigzag_plus.search.kernels.objective import value_of
-from zigzag_plus.search.kernels.records import GROUPS, NONE
+from zigzag_plus.search.kernels.records import FULL_REUSE, GROUPS, NO_REUSE, NONE
 
 STEPS_PER_LEVEL = 3
 
@@ -148,7 +146,10 @@ def add_scenario(model: Record, search: Record, grown: int, run: float, sum_reus
 @inner
 def most_reuse(model: Record, search: Record, which: int, holder: int, running: int) -> float:
     """How often an operand can be reused under the cut of another operand's level."""
-    if holder == NONE or running & ~model.operands[which].relevant & ~model.operands[model.levels[holder].operand].direct:
+    if (
+        holder == NONE
+        or running & ~model.operands[which].relevant & ~model.operands[model.levels[holder].operand].direct
+    ):
         return np.inf
     return float(search.link_bounds[holder].room)
 

@@ -43,6 +43,7 @@ from zigzag_plus.search.kernels.records import (
 
 STEPS_PER_LABEL = 25
 NODES_PER_SHARE = 500
+ANNEALING_MARGIN = 1.05
 
 
 @inner
@@ -204,7 +205,7 @@ def add_root(model: Record, search: Record, lattice: Lattice, frontier: Frontier
         root.left[which] = search.boundaries[which]
     for channel in range(CHANNELS):
         root.costs[channel] = search.base_costs[channel]
-    search.label_count, search.open_labels = 1, 0
+    search.label_count, search.open_labels, search.unsettled = 1, 0, np.inf
     state = state_of(lattice.nodes[0], left_of(root)) if search.node_count else NONE
     if state != NONE:
         energy, latency = bounds(model, root.costs, lattice.to_go, state)
@@ -215,8 +216,11 @@ def add_root(model: Record, search: Record, lattice: Lattice, frontier: Frontier
 
 @inner
 def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier, steps: int) -> float:
-    """Search for some steps. Return the lowest bound of what is left and promising; infinity if nothing is."""
-    labels, limit, unresolved = frontier.labels, search.steps + steps, np.inf
+    """Search for some steps. Return the lowest bound of what is left and promising; infinity if nothing is.
+
+    Labels that are taken from the heap but not settled leave their bound in `search.unsettled`.
+    """
+    labels, limit, unresolved = frontier.labels, search.steps + steps, search.unsettled
     search.visit += 1
     visit = search.visit
     while search.open_labels > 0 and search.steps < limit:
@@ -240,6 +244,7 @@ def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier,
                 break
             add_children(model, search, lattice, frontier, index)
             index = queue_children(search, frontier, first)
+    search.unsettled = unresolved
     for place in range(search.open_labels):
         label = labels[frontier.heap[place].item]
         if promising(search, label.energy, label.latency):
@@ -249,23 +254,29 @@ def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier,
 
 @kernel
 def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: Frontier, steps: int) -> float:
-    """Search under the spatial mapping that was last taken up; see `explore`. NaN if the arrays are too short."""
-    if search.takes_any_chain and search.tiling.best < np.inf:
+    """Search under the spatial mapping that was last taken up; see `explore`. NaN if the arrays are too short.
+
+    With `open_labels`, it goes on where the last call ended.
+    """
+    if search.takes_any_chain and search.tiling.best < np.inf and not search.open_labels:
         known = search.best.value
         offer_filter_chain(model, search)
         # Its order is arbitrary, so a chain with the least energy yet is worth a search for a faster one.
         search.breaking_ties |= search.objective == MINIMIZE_ENERGY and search.best.value < known
     if not promising(search, search.least_energy, search.least_latency):
         return np.inf
-    prepare_costs(model, search)
-    points = lay_out_points(model, search, lattice.dimensions)
-    if not build_graph(model, search, lattice, points) or not cost_boundaries(model, search, lattice):
-        return np.nan
-    backward_pass(model, search, lattice)
-    add_root(model, search, lattice, frontier)
+    if not search.open_labels:
+        prepare_costs(model, search)
+        points = lay_out_points(model, search, lattice.dimensions)
+        if not build_graph(model, search, lattice, points) or not cost_boundaries(model, search, lattice):
+            return np.nan
+        backward_pass(model, search, lattice)
+        add_root(model, search, lattice, frontier)
     # A dive visits more tiles in a larger lattice, and the backward pass should not be repeated for a single dive.
     steps *= 1 + search.node_count // NODES_PER_SHARE
     unresolved = explore(model, search, lattice, frontier, steps)
-    if unresolved < np.inf and search.local_best.value < np.inf and search.phase_count == 1:
-        anneal(model, search, 2 * steps)
+    # Annealing raises no bound, so it goes on only where it has lately paid.
+    may_lead = search.local_best.value < ANNEALING_MARGIN * search.best.value
+    if unresolved < np.inf and may_lead and search.phase_count == 1:
+        anneal(model, search, 2 * steps if search.anneals_long else steps // 4)
     return unresolved

@@ -8,7 +8,7 @@ import numpy as np
 from zigzag_plus.cost.jit import inner
 from zigzag_plus.cost.kernels.records import MULTIPLIER, OUTPUT, Record
 from zigzag_plus.cost.kernels.traffic import elements, has, positions, round_up
-from zigzag_plus.search.kernels.records import NONE
+from zigzag_plus.search.kernels.records import FULL_REUSE, NO_REUSE, NONE
 
 
 @inner
@@ -66,12 +66,46 @@ def split_loop(model: Record, tiling: Record, level: Record, whole: int, loop: i
 
 
 @inner
-def least_link_energy(model: Record, tiling: Record, index: int, whole: int) -> tuple[float, bool]:
+def longest_extent(model: Record, search: Record, whole: int, loop: int) -> tuple[float, float]:
+    """A loop's number of tiles, and the most passes that any spatial mapping of the box has in one of so many."""
+    tiles = np.ceil(model.passes[loop] / extent_of(model, search.tiling, whole, loop))
+    return tiles, search.most_passes[loop] if tiles == 1 else np.floor((model.passes[loop] - 1) / (tiles - 1))
+
+
+@inner
+def least_energy_in_box(model: Record, search: Record, index: int, whole: int) -> tuple[float, bool]:
+    """The same for a box: the compulsory elements in each round, or else those of every step over the tile's reuse."""
+    low, rounds, reuse, energy = model.levels[index], 1.0, 1.0, 0.0
+    operand = model.operands[low.operand]
+    for loop in range(model.loop_count):
+        if not has(operand.relevant, loop):
+            tiles, extent = longest_extent(model, search, whole, loop)
+            rounds, reuse = rounds * tiles, reuse * extent
+    for window_index in range(operand.window_count):
+        window = operand.windows[window_index]
+        outer = longest_extent(model, search, whole, window.outer)[1] * low.average[window.outer]
+        taps = longest_extent(model, search, whole, window.inner)[1] * low.average[window.inner]
+        outer, taps = min(outer, model.sizes[window.outer]), min(taps, model.sizes[window.inner])
+        reuse *= outer * taps / positions(window, outer, taps)
+    partial = low.split_sums or (low.operand == OUTPUT and rounds > 1)
+    for flow_index in range(low.first_flow, low.end_flow):
+        flow, bound = model.flows[flow_index], search.flow_bounds[flow_index]
+        if partial or not flow.returning:
+            moved = max(bound.elements[FULL_REUSE] * rounds, bound.elements[NO_REUSE] / reuse)
+            words = moved * (operand.bits if partial else operand.final_bits) * bound.words_per_bit
+            energy += np.floor(words * (1 - 1e-14)) * flow.word_energy
+    return energy, partial
+
+
+@inner
+def least_link_energy(model: Record, search: Record, index: int, whole: int) -> tuple[float, bool]:
     """The energy of a link if its tiles filled their words, and whether its sums are partial.
 
     It depends on no direct index of the operand, and never rises as the tile grows.
     """
-    low = model.levels[index]
+    if not search.is_leaf:
+        return least_energy_in_box(model, search, index, whole)
+    low, tiling = model.levels[index], search.tiling
     operand = model.operands[low.operand]
     moved, partial = 1.0, low.split_sums
     for loop in range(model.loop_count):

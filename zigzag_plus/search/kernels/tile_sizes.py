@@ -166,7 +166,7 @@ def least_excess(
         while factor >= 1:
             tiling.extents[loop] = min(model.passes[loop], extent * factor)
             tiling.whole, tiling.cut_here = (whole | tiling.waits_for[loop], 0) if factor > 1 else (whole, cut_here)
-            excess = max(0.0, least_link_energy(model, tiling, index, tiling.whole | loops)[0] - rule.least_energy)
+            excess = max(0.0, least_link_energy(model, search, index, tiling.whole | loops)[0] - rule.least_energy)
             bound = excess_with_rest(tiling, depth, excess, rest)
             search.steps += 2
             if bound > slack or search.steps > tiling.give_up:
@@ -182,13 +182,13 @@ def least_excess(
         return need
     for loop in range(model.loop_count):
         tiling.path[index, loop] = extent_of(model, tiling, whole, loop)
-    energy, partial = least_link_energy(model, tiling, index, whole)
+    energy, partial = least_link_energy(model, search, index, whole)
     is_costed = depth <= tiling.costed[which]
     excess = least = max(0.0, energy - rule.least_energy) * is_costed
     search.steps += 2
     if excess_with_rest(tiling, depth, least, rest) > slack or search.steps > tiling.give_up:
         return excess_with_rest(tiling, depth, least, rest)
-    if tiling.rounds_words or (rule.holds_one and is_costed and not tiling.any_unrolling):
+    if tiling.rounds_words or (rule.holds_one and is_costed and search.is_leaf and not tiling.any_unrolling):
         excess = rounded_excess(model, search, index)
         least = least if direct else excess
     if excess_with_rest(tiling, depth, least, rest) > slack:
