@@ -49,7 +49,6 @@ FILTER_SHARE = 32
 ALL_SIZES_SHARE = 1_000
 MOST_STEPS_FOR_ALL_SIZES = 60_000
 FEW_BOXES = 8
-KNOB = [1, 2]
 # A spatial mapping that passed the filter waits at most so long for better ones.
 MOST_STEPS_BEFORE_LATTICE = 60_000
 # What Python takes to call a kernel.
@@ -91,7 +90,6 @@ class BranchAndBound:
         self.tiling = self.search["tiling"]
         self.tiling["only_divisors"] = constraints.dividing
         WORKSPACE.visits += 1
-        fill(self.tiling, knob=KNOB[0], knob2=KNOB[1])
         fill(self.search, phase_count=len(self.lattice.phases), pruned_bound=inf, first_visit=WORKSPACE.visits)
         self.search["takes_any_chain"] = not (constraints.ordering or constraints.even)
         self.fresh: list[_Candidate] = []
@@ -162,7 +160,7 @@ class BranchAndBound:
                 return
             steps_left = rows[-1][0] - before
             fill(search, tolerance=rows[0][1], breaking_ties=before < TIE_STEPS and not self.problem.rough)
-            self.tiling["most_steps"] = steps_left / FILTER_SHARE
+            self.tiling["most_steps"] = max(steps_left, rows[-1][0] / 4) / FILTER_SHARE
             if self.unfinished and (balance > 0 or not (untried or self.fresh)):
                 self._take_up(heapq.heappop(self.unfinished), steps_left)
                 balance -= int(search["steps"]) - before
@@ -231,7 +229,7 @@ class BranchAndBound:
             self._search_lattice(candidate, steps_left)
         elif candidate is self.filtered or self._filter_again(candidate):
             search["least_energy"] = max(search["least_energy"], candidate.least[0])
-            search["least_latency"] = candidate.least[1]
+            fill(search, least_latency=candidate.least[1], least_value=max(search["least_value"], candidate.bound))
             self._search_lattice(candidate, steps_left)
 
     def _filter_again(self, candidate: _Candidate) -> bool:

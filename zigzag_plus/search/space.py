@@ -150,9 +150,8 @@ def _group_loops(structure: _Structure, search: Record) -> None:
     reusing = [~relevant & (1 << count) - 1 for relevant in structure.relevant]
     groups = [next((which for which in range(3) if reusing[which] >> loop & 1), 3) for loop in range(count)]
     members = [mask([loop for loop in range(count) if groups[loop] == group]) for group in range(records.GROUPS)]
-    search["parents"][: count + records.GROUPS] = [
-        count + group for group in groups + [records.GROUPS] * records.GROUPS
-    ]
+    parents = [count + group for group in groups] + [count + records.GROUPS] * records.GROUPS
+    search["parents"][: len(parents)] = parents
     fill(search, members=members, whole_groups=[members[which] == reusing[which] for which in range(3)])
 
 

@@ -89,15 +89,36 @@ def repair_cuts(model: Record, search: Record) -> bool:
 
 
 @inner
+def repair_factors(model: Record) -> bool:
+    """Make each loop's outermost factor the least that covers it. False if a factor is then left with nothing to do."""
+    covered, outermost, is_whole = model.extents, 0, True
+    for loop in range(model.loop_count):
+        covered[loop] = 1.0
+    for index in range(model.temporal_count):
+        covered[model.temporal[index].loop] *= model.temporal[index].factor
+        is_whole &= model.temporal[index].factor > 1
+    for index in range(model.temporal_count - 1, -1, -1):
+        step = model.temporal[index]
+        if is_whole and not has(outermost, step.loop):
+            outermost |= 1 << step.loop
+            step.factor = np.ceil(model.passes[step.loop] * step.factor / covered[step.loop])
+            is_whole = step.factor > 1
+    return is_whole
+
+
+@inner
 def mutate(model: Record, search: Record) -> None:
-    kind = draw(search, widen(5))
+    kind = draw(search, 6 - search.tiling.only_divisors)
     first, second = draw(search, model.temporal_count), draw(search, model.temporal_count)
     if kind == 0:
         swap_loops(model, first, second)
     elif kind <= 2:
         move_loop(model, first, second, kind == 1)
-    else:
+    elif kind <= 4:
         move_cut(model, search)
+    else:
+        factor = model.temporal[first].factor
+        model.temporal[first].factor += (2 * draw(search, widen(2)) - 1) * (1 + draw(search, 1 + int(factor) // 4))
 
 
 @inner
@@ -112,7 +133,7 @@ def anneal(model: Record, search: Record, steps: int) -> None:
         search.steps += STEPS_PER_SCORE
         for _ in range(1 + draw(search, widen(2))):
             mutate(model, search)
-        if repair_cuts(model, search):
+        if repair_factors(model) and repair_cuts(model, search):
             score_temporal(model)
             offer(model, search)
             worsening = value_of(search, model.energy, model.latency) / current.value - 1

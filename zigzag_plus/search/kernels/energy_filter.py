@@ -24,6 +24,11 @@ FIRST_MARGIN = 0.005
 
 
 @inner
+def deepest_of(search: Record) -> int:
+    return int(max(search.boundaries[0], search.boundaries[1], search.boundaries[2]))
+
+
+@inner
 def energy_to_beat(search: Record) -> float:
     best, margin = search.best, 1 + TIE + search.tolerance
     if search.objective == MINIMIZE_LATENCY:
@@ -144,7 +149,7 @@ def bound_excess(model: Record, search: Record, seen: Array, changed: int, slack
 
     Only the depths in `changed` are searched alone again. A box leaves the outer depths to the outer bound.
     """
-    tiling, deepest = search.tiling, max(search.boundaries[0], search.boundaries[1], search.boundaries[2])
+    tiling, deepest = search.tiling, deepest_of(search)
     outer_depth, outer_due = 0, search.outer_energy
     for index in range(model.level_count):
         if search.rules[index].outer:
@@ -186,7 +191,7 @@ def bound_rounded_excess(model: Record, search: Record, seen: Array, bound: floa
         return bound
     tiling.rounds_words, tiling.floor = True, bound + tiling.tie
     tiling.give_up, slack = search.steps + (steps if tiling.best > slack else steps // 4), min(slack, tiling.best)
-    rounded = search_depths(model, search, seen, tiling.deepest, widen(0), slack - tiling.tie)
+    rounded = search_depths(model, search, seen, deepest_of(search), widen(0), slack - tiling.tie)
     return float(max(bound, min(rounded, tiling.best)))
 
 
@@ -196,7 +201,7 @@ def search_tile_sizes(model: Record, search: Record, seen: Array, slack: float, 
 
     If a short try at all sizes fails, the round ones come first. Then one depth after another gets all sizes.
     """
-    tiling, deepest = search.tiling, max(search.boundaries[0], search.boundaries[1], search.boundaries[2])
+    tiling, deepest = search.tiling, deepest_of(search)
     tiling.best, bound, end = np.inf, 0.0, 0
     for attempt in range(tiling.only_divisors, deepest + 2):
         if attempt <= 1:
@@ -236,7 +241,7 @@ def passes_energy_filter(model: Record, search: Record, seen: Array) -> bool:
     if search.is_leaf:
         excess = tiling.excess = search_tile_sizes(model, search, seen, slack, int(steps))
     else:
-        tiling.best, tiling.free_depth, tiling.give_up = np.inf, MAX_LEFT, search.steps + int(steps * tiling.knob)
+        tiling.best, tiling.free_depth, tiling.give_up = np.inf, MAX_LEFT, search.steps + 2 * int(steps)
         tiling.every_size = tiling.powers_of_two = 0
         excess = bound_excess(model, search, seen, widen(-1), slack)
     output.final_bits = final_bits

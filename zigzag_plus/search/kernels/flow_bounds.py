@@ -120,10 +120,8 @@ def bound_link(model: Record, search: Record, index: int, steps: float) -> None:
     full_bits, step_bits = operand.bits if split else least_bits, operand.bits if partial else least_bits
     room = 1.0 if low.memory == MULTIPLIER else model.macs
     if low.memory != MULTIPLIER and least_bits > 0:
-        memory, stores_sums = (
-            model.memories[low.memory],
-            index == operand.bottom + 1 and search.least_rounds[OUTPUT] > 1,
-        )
+        memory = model.memories[low.memory]
+        stores_sums = which == OUTPUT and index == operand.bottom + 1 and search.least_rounds[OUTPUT] > 1
         room = memory.capacity / (operand.bits if stores_sums else least_bits)
         room /= 1 + (memory.forces_double and room < operand.whole)
     link.room = np.floor(room / ways(model, search.low, low.span, tiled) + 1e-9)

@@ -148,8 +148,6 @@ TILING = record(
     # Its usual steps are capped at `most_steps`, and sizes that are not round get `steps_for_all_sizes`.
     # With `any_unrolling`, the model has no spatial mapping, and its bound is to hold for all of them.
     most_steps=float,
-    knob=float,
-    knob2=float,
     steps_for_all_sizes=int,
     any_unrolling=bool,
     only_divisors=bool,

@@ -22,6 +22,9 @@ MOST_GAIN = 0.3
 NEWEST_WEIGHT = 0.2
 # Between two dives to a leaf, best-first search gets so many times their steps.
 STEPS_BETWEEN_DIVES = 4
+# The share of all steps that filtering open boxes may take, and where it closes less than half of their gaps.
+FILTER_SHARE = 0.7
+VAIN_FILTER_SHARE = 0.1
 
 
 @inner
@@ -101,16 +104,27 @@ def signature_of(model: Record, search: Record) -> np.uint64:
 
 
 @inner
+def take_box(model: Record, search: Record, space: Boxes, index: int) -> None:
+    """Open a box and bound its flows. Its ancestors may have raised its bounds further."""
+    box = space.boxes[index]
+    open_box(model, search, space.boxes, index)
+    bound_box(model, search)
+    search.least_energy = max(search.least_energy, box.energy)
+    search.least_latency = max(search.least_latency, box.latency)
+    search.least_value = max(search.least_value, box.value)
+
+
+@inner
 def filter_box(model: Record, search: Record, space: Boxes, index: int) -> None:
     """Raise the bounds of a box of several spatial mappings by the energy filter, and queue it again if it passes."""
     box, start = space.boxes[index], search.steps
-    open_box(model, search, space.boxes, index)
-    bound_box(model, search)
-    search.least_latency, box.filtered = box.latency, True
+    take_box(model, search, space, index)
+    halfway, share, box.filtered = (box.value + search.best.value) / 2, FILTER_SHARE, True
     if passes_energy_filter(model, search, space.seen):
-        box.energy, box.value = max(box.energy, search.least_energy), max(box.value, search.least_value)
+        box.energy, box.value = search.least_energy, search.least_value
         search.open_boxes = push(space.open, search.open_boxes, key_of(search, box), index)
-    search.next_filter_at += search.tiling.knob2 * (search.steps - start)
+        share = FILTER_SHARE if box.value > halfway else VAIN_FILTER_SHARE
+    search.next_filter_at += (search.steps - start) / share
 
 
 @kernel
@@ -139,8 +153,7 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
             search.leaf_boxes -= 1
             if not box_is_promising(search, space.boxes[index]):
                 continue
-            open_box(model, search, space.boxes, index)
-            bound_box(model, search)
+            take_box(model, search, space, index)
             if remember(space.tried, signature_of(model, search), search.first_visit, 0.0) == 0:
                 continue
             passes = passes_energy_filter(model, search, space.seen)
@@ -155,10 +168,8 @@ def next_unrolling(model: Record, search: Record, space: Boxes, step_limit: int)
             filter_box(model, search, space, index)
             continue
         while index == 0 or (index != NONE and box_is_promising(search, space.boxes[index])):
-            key, is_full = (
-                key_of(search, space.boxes[index]),
-                search.box_count + model.loop_count + 2 > len(space.boxes),
-            )
+            key = key_of(search, space.boxes[index])
+            is_full = search.box_count + model.loop_count + 2 > len(space.boxes)
             if is_full or (not dives and search.open_boxes > 0 and key > space.open[0].key and search.steps > start):
                 search.open_boxes = push(space.open, search.open_boxes, key, index)
                 if is_full:

@@ -146,10 +146,8 @@ def add_scenario(model: Record, search: Record, grown: int, run: float, sum_reus
 @inner
 def most_reuse(model: Record, search: Record, which: int, holder: int, running: int) -> float:
     """How often an operand can be reused under the cut of another operand's level."""
-    if (
-        holder == NONE
-        or running & ~model.operands[which].relevant & ~model.operands[model.levels[holder].operand].direct
-    ):
+    reusing = running & ~model.operands[which].relevant
+    if holder == NONE or reusing & ~model.operands[model.levels[holder].operand].direct:
         return np.inf
     return float(search.link_bounds[holder].room)
 
