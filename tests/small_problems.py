@@ -1,8 +1,5 @@
 """A layer and an accelerator simple enough to reason about."""
 
-from dataclasses import replace
-from math import sqrt
-
 from zigzag_plus.hardware.accelerator import Accelerator, Core, Memory, OperationalArray, Port
 from zigzag_plus.workload.einsum import Einsum, Operand
 from zigzag_plus.workload.layer import Layer, Precision
@@ -13,17 +10,6 @@ FLOWS = [("I1", "tl"), ("I2", "tl"), ("O", "tl"), ("O", "fl"), ("I1", "fh"), ("I
 def product_layer(rows, reduced, columns):
     operands = Operand("O", ("D", "K")), Operand("I", ("D", "C")), Operand("W", ("C", "K"))
     return Layer(Einsum((("D", rows), ("C", reduced), ("K", columns)), operands), Precision())
-
-
-def with_banked_costs(accelerator):
-    """With 10 pJ for 64 bits of 8 KiB, by the root of the size up to a bank of 128 KiB, whatever the file states."""
-
-    def cost(memory):
-        per_bit = 10 if memory.off_chip else 10 / 64 * sqrt(min(memory.size / 8192, 128) / 8)
-        return float(f"{per_bit * memory.ports[0].bandwidth_max:.3g}")
-
-    memories = (replace(memory, r_cost=cost(memory), w_cost=cost(memory)) for memory in accelerator.memories)
-    return replace(accelerator, memories=tuple(memories))
 
 
 def two_level_accelerator(buffer_bits=1024, dram_bits=2**60, dram_width=16, axes=(("D1", 4),), energy=1.0):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.oracles import plain_model
 from tests.oracles.random_cases import random_accelerator, random_layer, random_mapping
-from tests.small_problems import product_layer, two_level_accelerator, with_banked_costs
+from tests.small_problems import product_layer, two_level_accelerator
 from tests.solving import solve, solve_all
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
@@ -141,7 +141,7 @@ def test_extreme_sizes_and_free_hardware_have_finite_answers(objective, sizes, e
 @pytest.mark.parametrize("name", ["tpu_like", "eyeriss_like", "edge_npu", "gemm_core"])
 @pytest.mark.parametrize("layer", [convolution_3d(), product_layer(4096, 4096, 11008)], ids=["3d", "product"])
 def test_large_layers_come_close_to_their_bound(name, layer):
-    assert solve(Problem(layer, with_banked_costs(load_accelerator(name)[0]))).gap <= 0.02
+    assert solve(Problem(layer, load_accelerator(name)[0])).gap <= 0.02
 
 
 @pytest.mark.parametrize("limit", ["steps", "points"])

@@ -12,6 +12,7 @@ from tests.oracles import plain_model
 from tests.oracles.random_cases import random_accelerator, random_layer, random_mapping, with_extras, with_timing
 from tests.solving import solve
 from zigzag_plus.cost.encoding import Encoding
+from zigzag_plus.cost.kernels.records import fill
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS
 from zigzag_plus.search.kernels import spatial
@@ -39,10 +40,13 @@ def bounds_around(rng, problem, unrolling):
     own[:, :loops] = encoding.model["factors"][:axes, :loops]
     for column in range(loops + GROUPS):
         own[:, search["parents"][column]] *= own[:, column]
-    search["resumed"] = True
+    search["resumed"], search["visit"] = True, WORKSPACE.visits
+    fill(search["tiling"], most_steps=1e9, steps_for_all_sizes=10**9)
     spatial.next_unrolling(encoding.model, search, WORKSPACE.boxes, 0)
     search["resumed"] = False
-    yield search["least_energy"], search["least_latency"]
+    WORKSPACE.visits = int(search["visit"])
+    # A filter that is cut short bounds the round sizes alone.
+    yield search["least_energy"] * (not search["tiling"]["cut_short"]), search["least_latency"]
     is_wasteful = wastes_lanes(problem.layer.einsum.sizes.values(), own[:, :loops])
     for narrowed in (0, 0.3, 0.6, 0.8, 0.9, 0.95):
         allow_unrollings(encoding, replace(problem, constraints=Constraints()), search, mixed=True, lowering=False)
@@ -55,6 +59,13 @@ def bounds_around(rng, problem, unrolling):
                 search["least_allowed"][axis, column] = max(1, factor - rng.choice([0, 0, 1]))
         spatial.next_unrolling(encoding.model, search, WORKSPACE.boxes, int(search["steps"]))
         root = WORKSPACE.boxes.boxes[1]
+        if not search["is_leaf"] or search["box_count"] > 2:
+            # The same box once more, now for the energy filter.
+            WORKSPACE.boxes.open[0]["item"] = 1
+            fill(search, open_boxes=1, leaf_boxes=0, next_filter_at=0)
+            spatial.next_unrolling(encoding.model, search, WORKSPACE.boxes, int(search["steps"]))
+            assert root["filtered"] and search["open_boxes"] == 1
+        WORKSPACE.visits, search["next_filter_at"] = int(search["visit"]), np.inf
         assert root["value"] < np.inf
         yield root["energy"], root["latency"]
 

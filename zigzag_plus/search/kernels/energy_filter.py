@@ -80,6 +80,9 @@ def measure_room(model: Record, search: Record) -> None:
         index = model.operands[which].top
         top = model.levels[index]
         place(model, top)
+        if not search.is_leaf:
+            # A box's relaxed tile may fall short of the whole operand, and so count twice.
+            top.held = min(top.held, model.operands[which].whole)
         model.memories[top.memory].used += top.held * search.rules[index].least_bits
     for index in range(model.level_count):
         if model.levels[index].memory != MULTIPLIER:

@@ -44,6 +44,7 @@ from zigzag_plus.search.kernels.records import (
 STEPS_PER_LABEL = 25
 NODES_PER_SHARE = 500
 ANNEALING_MARGIN = 1.05
+NARROW_GAP = 1.001
 
 
 @inner
@@ -275,8 +276,9 @@ def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: F
     # A dive visits more tiles in a larger lattice, and the backward pass should not be repeated for a single dive.
     steps *= 1 + search.node_count // NODES_PER_SHARE
     unresolved = explore(model, search, lattice, frontier, steps)
-    # Annealing raises no bound, so it goes on only where it has lately paid.
+    # Annealing raises no bound, so it is long only where it has lately paid and much is left to gain.
     may_lead = search.local_best.value < ANNEALING_MARGIN * search.best.value
     if unresolved < np.inf and may_lead and search.phase_count == 1:
-        anneal(model, search, 2 * steps if search.anneals_long else steps // 4)
+        is_long = search.anneals_long and search.best.value > NARROW_GAP * unresolved
+        anneal(model, search, 2 * steps if is_long else steps // 4)
     return unresolved
