@@ -34,7 +34,10 @@ def unrollings(problem):
         ways = {loop: prod(factor for _, factor in places[loop]) for loop in sizes}
         alone = [loop for loop in sizes if len(places[loop]) == 1 and places[loop][0][0] not in given]
         wasteful = any(ceil(sizes[loop] / (ways[loop] - 1)) == ceil(sizes[loop] / ways[loop]) for loop in alone)
-        if not wasteful and all(ways[loop] <= sizes[loop] for loop in sizes):
+        # A searched factor is no larger than it takes to cover its loop.
+        searched = [(loop, factor) for loop in sizes for axis, factor in places[loop] if axis not in given]
+        is_spare = any(ways[loop] // factor * (factor - 1) >= sizes[loop] for loop, factor in searched)
+        if not (wasteful or is_spare or (constraints.dividing and any(ways[loop] > sizes[loop] for loop in sizes))):
             yield spatial, {loop: ceil(sizes[loop] / ways[loop]) for loop in sizes}
 
 

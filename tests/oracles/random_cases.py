@@ -1,7 +1,7 @@
 """Seeded small layers, accelerators and mappings, stranger than real ones."""
 
 from dataclasses import replace
-from math import ceil, inf, prod
+from math import ceil, floor, inf, prod
 
 from zigzag_plus.hardware.accelerator import Accelerator, Core, Memory, OperationalArray, Port, VectorUnit
 from zigzag_plus.hardware.macro import Macro
@@ -131,7 +131,7 @@ def random_mapping(rng, layer, accelerator, *, dividing=False, idle_lanes=True):
     for axis, size in accelerator.array.axes:
         loops, room = [], size
         for loop in rng.sample(list(sizes), 3):
-            factor = rng.randint(1, min(room, sizes[loop] // ways[loop]))
+            factor = rng.randint(1, min(room, (floor if dividing else ceil)(sizes[loop] / ways[loop])))
             if factor > 1 and (idle_lanes or not sizes[loop] % (ways[loop] * factor)):
                 loops.append((loop, factor))
                 ways[loop] *= factor

@@ -80,7 +80,8 @@ def random_problem(rng, kind, macro=False):
             top_levels=((operand, rng.choice(accelerator.levels(held)[-2:]).name),),
             reserved_bits=((rng.choice(accelerator.memories).name, rng.choice([8, 24])),),
         )
-    return replace(problem, constraints=constraints)
+    problem = replace(problem, constraints=constraints)
+    return replace(problem, constraints=replace(constraints, spatial=given_unrolling(problem)))
 
 
 def check_against_enumeration(problem):
@@ -137,7 +138,9 @@ def test_the_search_finds_and_proves_the_optimum_of_the_tiles_that_divide(kind):
     rng, feasible = random.Random(f"dividing {kind}"), 0
     while feasible < 12:
         problem = random_problem(rng, kind)
-        feasible += check_against_enumeration(replace(problem, constraints=replace(problem.constraints, dividing=True)))
+        problem = replace(problem, constraints=replace(problem.constraints, dividing=True))
+        constraints = replace(problem.constraints, spatial=given_unrolling(problem))
+        feasible += check_against_enumeration(replace(problem, constraints=constraints))
 
 
 def timed_problem(rng, kind):

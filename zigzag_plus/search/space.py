@@ -25,6 +25,8 @@ def given_unrolling(problem: Problem) -> Unrolling:
     """The given axes, with each factor lowered to what is left of its loop and its axis, if that can take it."""
     loop_room, axis_sizes = problem.layer.einsum.sizes, dict(problem.accelerator.array.axes)
     barred = barred_loops(problem.layer, problem.accelerator.array, problem.constraints.links)
+    # Given temporal sizes are meant for the passes that ZigZag leaves, which rounds down.
+    rounded_down = set(loop_room if problem.constraints.dividing else fixed_passes(problem.constraints.ordering))
     unrolling = []
     for axis, loops in problem.constraints.spatial:
         room, kept = axis_sizes[axis], dict[str, int]()
@@ -33,7 +35,7 @@ def given_unrolling(problem: Problem) -> Unrolling:
             if factor > 1 and loop not in barred.get(axis, ()):
                 kept[loop] = kept.get(loop, 1) * factor
                 room //= factor
-                loop_room[loop] //= factor
+                loop_room[loop] = (loop_room[loop] + (factor - 1) * (loop not in rounded_down)) // factor
         unrolling.append((axis, tuple(kept.items())))
     return tuple(unrolling)
 

@@ -45,7 +45,7 @@ def narrow_axis(model: Record, search: Record, axis: int) -> bool:
 
 @inner
 def narrow_loop(model: Record, search: Record, loop: int) -> None:
-    """Keep a loop's unrolling within its size, and drop the factors that waste lanes.
+    """Keep a loop's factors to what covers its size, and drop the factors that waste lanes.
 
     A loop's largest factor wastes lanes if a smaller one, still the largest, takes the same passes. That one has the
     same average factors, and needs no more room or drain.
@@ -57,7 +57,8 @@ def narrow_loop(model: Record, search: Record, loop: int) -> None:
         open_axes += least[axis, loop] < most[axis, loop]
     for axis in range(model.axis_count):
         others = ways / least[axis, loop]
-        limit = min(most[axis, loop], np.floor(size / others))
+        covering = np.floor(size / others) if search.tiling.only_divisors else np.ceil(size / others)
+        limit = min(most[axis, loop], max(covering, search.least_allowed[axis, loop]))
         if limit > 1 and open_axes == (least[axis, loop] < most[axis, loop]):
             needed = max(search.least_allowed[axis, loop], np.ceil(size / (others * np.ceil(size / (others * limit)))))
             for other in range(model.axis_count):

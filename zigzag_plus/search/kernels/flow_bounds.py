@@ -42,7 +42,7 @@ def bound_averages(model: Record, search: Record, axis: int) -> None:
             as_largest *= min(search.most[other, loop], most[loop] - (other < axis))
         used = 1.0
         if as_largest >= fewest:
-            as_largest = min(as_largest, size)
+            as_largest = min(as_largest, 2 * size)
             used = size / min(search.most_passes[loop] * as_largest, size + as_largest - 1)
         low[loop] = max(1.0, least[loop] * used)
         high[loop] = low[loop] if fewest == widest else min(most[loop], size / search.least_passes[loop])

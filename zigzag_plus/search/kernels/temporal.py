@@ -40,6 +40,7 @@ from zigzag_plus.search.kernels.records import (
     Frontier,
     Lattice,
 )
+from zigzag_plus.search.kernels.resizing import resize_tiles
 
 STEPS_PER_LABEL = 25
 NODES_PER_SHARE = 500
@@ -259,6 +260,7 @@ def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: F
 
     With `open_labels`, it goes on where the last call ended.
     """
+    known_here = search.local_best.value
     if search.takes_any_chain and search.tiling.best < np.inf and not search.open_labels:
         known = search.best.value
         offer_filter_chain(model, search)
@@ -281,4 +283,8 @@ def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: F
     if unresolved < np.inf and may_lead and search.phase_count == 1:
         is_long = search.anneals_long and search.best.value > NARROW_GAP * unresolved
         anneal(model, search, 2 * steps if is_long else steps // 4)
+    # The least value holds for tiles of any size, unlike the bounds of the lattice.
+    is_open = search.best.value > NARROW_GAP * search.least_value and search.local_best.value < known_here
+    if is_open and may_lead and search.takes_any_chain and not search.tiling.only_divisors:
+        resize_tiles(model, search)
     return unresolved
