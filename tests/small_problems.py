@@ -1,7 +1,7 @@
 """A layer and an accelerator simple enough to reason about."""
 
 from zigzag_plus.hardware.accelerator import Accelerator, Core, Memory, OperationalArray, Port
-from zigzag_plus.workload.einsum import Einsum, Operand
+from zigzag_plus.workload.einsum import Einsum, Operand, Window
 from zigzag_plus.workload.layer import Layer, Precision
 
 FLOWS = [("I1", "tl"), ("I2", "tl"), ("O", "tl"), ("O", "fl"), ("I1", "fh"), ("I2", "fh"), ("O", "fh"), ("O", "th")]
@@ -10,6 +10,13 @@ FLOWS = [("I1", "tl"), ("I2", "tl"), ("O", "tl"), ("O", "fl"), ("I1", "fh"), ("I
 def product_layer(rows, reduced, columns):
     operands = Operand("O", ("D", "K")), Operand("I", ("D", "C")), Operand("W", ("C", "K"))
     return Layer(Einsum((("D", rows), ("C", reduced), ("K", columns)), operands), Precision())
+
+
+def convolution_layer(filters, channels, side, taps):
+    sizes = {"K": filters, "C": channels, "OY": side, "OX": side, "FY": taps, "FX": taps}
+    windows = [Window(f"I{axis}", f"O{axis}", f"F{axis}", 1, 1, side + taps - 1) for axis in "YX"]
+    operands = Operand("O", ("K", "OY", "OX")), Operand("W", ("K", "C", "FY", "FX")), Operand("I", ("C", *windows))
+    return Layer(Einsum(tuple(sizes.items()), operands), Precision())
 
 
 def two_level_accelerator(buffer_bits=1024, dram_bits=2**60, dram_width=16, axes=(("D1", 4),), energy=1.0):

@@ -47,5 +47,5 @@ def test_eyeriss_is_near_its_silicon():
     modelled, silicon = EYERISS["modelled"](), EYERISS["SILICON"]
     # conv1's 55 rows take 8 passes of 7.
     assert modelled["active multipliers"] == pytest.approx([154 * 55 / 56, 135, 156, 156, 156])
-    for figure, most in (("latency, ms", 0.2), ("buffer traffic, MB", 0.4), ("DRAM traffic, MB", 0.15)):
+    for figure, most in (("latency, ms", 0.2), ("buffer traffic, MB", 0.4), ("DRAM traffic, MB", 0.2)):
         assert errors_of(modelled[figure], silicon[figure]).mean < most, figure

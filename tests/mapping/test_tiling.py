@@ -22,8 +22,8 @@ from zigzag_plus.search.solver import cost_under, pinned_mapping_fits
 ON_THE_ARRAY = {"D1": ["K, 32"], "D2": ["C, 32"]}
 
 
-def product(rows, columns=128):
-    sizes = {"loop_dims": ["D", "C", "K"], "loop_sizes": [rows, 64, columns]}
+def product(rows, columns=128, summed=64):
+    sizes = {"loop_dims": ["D", "C", "K"], "loop_sizes": [rows, summed, columns]}
     sizes["operand_precision"] = {"W": 8, "I": 8, "O": 32, "O_final": 8}
     return [{"id": 0, "name": "product", "operator_type": "Gemm", "equation": "O[d][k]+=W[c][k]*I[d][c]", **sizes}]
 
@@ -165,8 +165,26 @@ def test_zigzags_cycle_counts_leave_out_the_skipped_iterations():
 
 
 def test_zigzags_api_searches_only_tiles_that_divide():
-    layers, mapping = product(8191, 4096), [{"name": "default", "spatial_mapping": ON_THE_ARRAY}]
+    layers, mapping = product(8191, 4096, 4096), [{"name": "default", "spatial_mapping": ON_THE_ARRAY}]
     ((cme, _),) = get_hardware_performance_zigzag(layers, "tpu_like", mapping, "energy")[2][0][1]
     loops = [loop for level in cme.temporal_mapping.mapping_dic_origin["O"] for loop in level]
     assert [size for loop, size in loops if loop == "D"] == [8191]
     assert zigzag_plus.run(layers, "tpu_like", mapping, "energy").totals.energy_pj < cme.energy_total
+
+
+@pytest.mark.parametrize(
+    ("ordering", "factors"), [([], (16, 4)), ([["K", "*"], "*"], (16, 4)), ([["K", 2], "*"], (16, 3))]
+)
+def test_given_factors_cover_an_odd_loop_unless_it_has_temporal_sizes(ordering, factors):
+    mapping = entry(*ordering, spatial={"D1": ["K, 16"], "D2": ["K, 32"]})
+    (layer,) = zigzag_plus.run(product(4, 61), "tpu_like", mapping).mapped
+    assert layer.mapping.spatial == {"D1": {"K": factors[0]}, "D2": {"K": factors[1]}}
+
+
+def test_a_mapping_that_covers_an_odd_loop_on_two_axes_is_read_back(tmp_path):
+    layers, given = product(64, 1021), entry(spatial={"D1": ["K, 32"], "D2": ["K, 32"]})
+    found = zigzag_plus.run(layers, "tpu_like", given, "latency", memory_plan=False)
+    assert prod(axis["K"] for axis in found.mapped[0].mapping.spatial.values()) > 1021
+    write_folder(found, tmp_path)
+    again = zigzag_plus.run(layers, "tpu_like", tmp_path / "mapping.yaml", "latency", memory_plan=False)
+    assert (again.mapped[0].mapping, again.totals) == (found.mapped[0].mapping, found.totals)

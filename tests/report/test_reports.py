@@ -92,16 +92,11 @@ def test_each_memory_stands_above_the_loops_under_its_cut():
     result = run("early_exit", "eyeriss_like", objective="energy")
     for layer in result.mapped:
         lines, mapping = loop_nest(layer, result.hardware), layer.mapping
-        passes = {
-            loop: -(-size // prod(axis.get(loop, 1) for axis in mapping.spatial.values()))
-            for loop, size in zip(layer.workload.loop_dims, layer.workload.loop_sizes, strict=True)
-        }
         for operand, cuts in mapping.cuts.items():
             for memory, cut in zip(result.hardware.levels(mapping.links[operand]), cuts, strict=False):
                 (at,) = [i for i, line in enumerate(lines) if f"[{memory.name}] holds {operand}:" in line]
                 below = re.findall(r"^ *for \w+ in range\((\d+)\)", "\n".join(lines[at:]), re.MULTILINE)
-                inside = [prod(size for name, size in mapping.temporal[:cut] if name == loop) for loop in passes]
-                assert prod(map(int, below)) == prod(map(min, inside, passes.values()))
+                assert prod(map(int, below)) == prod(size for _, size in mapping.temporal[:cut])
 
 
 def figures_text(row):

@@ -72,9 +72,8 @@ def test_the_bound_sees_what_a_small_buffer_costs():
     assert 2.5 * each_element_once < bound <= spent
 
 
-def test_a_very_large_product_is_proved_in_few_steps():
-    problem = Problem(product(4096, 4096, 11008), load_accelerator("eyeriss_like")[0], objective="energy")
-    assert solve(replace(problem, step_budget=6_000_000)).gap < 0.02
+def test_the_least_energy_of_a_very_large_product_is_proved():
+    assert solve(Problem(product(4096, 4096, 11008), load_accelerator("eyeriss_like")[0], objective="energy")).gap == 0
 
 
 @pytest.mark.parametrize("kind", ["open", "mixed", "ordering", "cuts"])

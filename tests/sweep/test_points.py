@@ -165,8 +165,10 @@ def test_a_faster_clock_wins_and_an_excerpt_keeps_the_front():
 
 @pytest.mark.parametrize("has_stage", [False, True])
 def test_each_problem_is_searched_once(searches, tmp_path, has_stage):
-    points_of(small({ARRAY: [[2, 2], [4, 4]]}))
+    # A user's stage sees the layers' own gaps, which take searches of their own.
+    points_of(small({ARRAY: [[2, 2], [4, 4]]}), pipeline=Log(tmp_path / "first").pipeline() if has_stage else None)
     needed, log = len(searches), Log(tmp_path / "log")
+    PROCESS_CACHE.clear()
     models = [{"model": [gemm(name=name)], "name": name} for name in "ab"]
     parameters = {"memories.dram.area": [1, 2], "operational_array.unit_area": [1, 2], ARRAY: [[2, 2], [4, 4]]}
     points_of(small(parameters, models=models), pipeline=log.pipeline() if has_stage else None)

@@ -5,7 +5,7 @@ Work is counted in steps, never in time, so that results do not depend on the ma
 
 import heapq
 from dataclasses import dataclass, field
-from math import inf, isnan
+from math import inf, isnan, prod
 
 import numpy as np
 
@@ -53,9 +53,10 @@ FEW_BOXES = 8
 MOST_STEPS_BEFORE_LATTICE = 60_000
 # What Python takes to call a kernel.
 STEPS_PER_CALL = 400
-# A lattice has no more points than the steps that are left can pay for, unless those are few.
-STEPS_PER_POINT = 40
-FEW_POINTS = 5_000
+# A lattice has no more points than the steps that are left can pay for, or than these. A point takes so many steps,
+# and about one for each of its states.
+LEAST_LATTICE_STEPS = 200_000
+STEPS_PER_POINT = 15
 # In the end, a few spatial mappings whose bounds are near the best get a share of the budget for all tile sizes.
 MOST_REFINED = 3
 REFINING_MARGIN = 1.03
@@ -248,7 +249,8 @@ class BranchAndBound:
         else:
             search["local_best"] = candidate.best
         steps = min(candidate.steps, steps_left // (3 * candidate.shares) + FIRST_STEPS)
-        points = min(MAX_POINTS, max(FEW_POINTS, steps_left // STEPS_PER_POINT))
+        states = prod(count + 1 for count in search["boundaries"].tolist())
+        points = min(MAX_POINTS, max(LEAST_LATTICE_STEPS, steps_left) // (STEPS_PER_POINT + states))
         # A lattice that overflows the workspace is tried again with fewer points.
         while isnan(bound) and points:
             fill(search, most_points=points, steps=search["steps"] + STEPS_PER_CALL)

@@ -25,8 +25,9 @@ def given_unrolling(problem: Problem) -> Unrolling:
     """The given axes, with each factor lowered to what is left of its loop and its axis, if that can take it."""
     loop_room, axis_sizes = problem.layer.einsum.sizes, dict(problem.accelerator.array.axes)
     barred = barred_loops(problem.layer, problem.accelerator.array, problem.constraints.links)
-    # Given temporal sizes are meant for the passes that ZigZag leaves, which rounds down.
-    rounded_down = set(loop_room if problem.constraints.dividing else fixed_passes(problem.constraints.ordering))
+    # ZigZag rounds what is left of a loop down, and given temporal sizes are meant for the passes that this leaves.
+    sized = {loop for loop, passes in fixed_passes(problem.constraints.ordering).items() if passes > 1}
+    rounded_down = set(loop_room) if problem.constraints.dividing else sized
     unrolling = []
     for axis, loops in problem.constraints.spatial:
         room, kept = axis_sizes[axis], dict[str, int]()

@@ -223,7 +223,7 @@ def search_tile_sizes(model: Record, search: Record, seen: Array, slack: float, 
     if tiling.best < np.inf and not tiling.any_unrolling:
         # The bound is for round sizes alone unless all sizes were searched.
         tiling.free_depth *= not tiling.cut_short
-        bound = bound_rounded_excess(model, search, seen, bound, slack, steps)
+        bound = bound_rounded_excess(model, search, seen, bound, slack, max(steps, tiling.steps_for_all_sizes))
     return float(bound)
 
 
