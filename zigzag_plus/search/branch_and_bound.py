@@ -4,7 +4,7 @@ Work is counted in steps, never in time, so that results do not depend on the ma
 """
 
 import heapq
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, isnan, prod
 
 import numpy as np
@@ -13,7 +13,7 @@ from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.kernels.records import Array, Record, fill
 from zigzag_plus.search.kernels import spatial
 from zigzag_plus.search.kernels.records import MINIMIZE_ENERGY, TIE
-from zigzag_plus.search.kernels.temporal import NODES_PER_SHARE, search_temporal
+from zigzag_plus.search.kernels.temporal import NODES_PER_SHARE, SHARES_WITHOUT_LATTICE, search_temporal
 from zigzag_plus.search.ordering import order_automaton
 from zigzag_plus.search.outer_bound import least_outer_energy, least_outer_load
 from zigzag_plus.search.problem import Problem
@@ -49,6 +49,7 @@ FILTER_SHARE = 32
 ALL_SIZES_SHARE = 1_000
 MOST_STEPS_FOR_ALL_SIZES = 60_000
 FEW_BOXES = 8
+K = [96, 0.1, 8, 8000, 2, 0]
 # A spatial mapping that passed the filter waits at most so long for better ones.
 MOST_STEPS_BEFORE_LATTICE = 60_000
 # What Python takes to call a kernel.
@@ -92,7 +93,8 @@ class BranchAndBound:
         self.tiling["only_divisors"] = constraints.dividing
         WORKSPACE.visits += 1
         fill(self.search, phase_count=len(self.lattice.phases), pruned_bound=inf, first_visit=WORKSPACE.visits)
-        self.search["takes_any_chain"] = not (constraints.ordering or constraints.even)
+        self.search["takes_any_chain"] = not (constraints.ordering or constraints.cuts or constraints.even)
+        self.search["may_anneal"] = not (constraints.ordering or constraints.cuts)
         self.fresh: list[_Candidate] = []
         """The spatial mappings under which no search has begun."""
         self.unfinished: list[_Candidate] = []
@@ -103,6 +105,8 @@ class BranchAndBound:
         """The one for which the records hold the filter's results."""
         self.explored: _Candidate | None = None
         """The one for which they hold a lattice and its labels, with which the search can go on."""
+        self.untried = True
+        """Whether the filter has yet to see some spatial mappings."""
         self.steps = 0
         self.needs_outer_bound = True
 
@@ -132,7 +136,7 @@ class BranchAndBound:
         fill(
             search,
             steps=0,
-            next_filter_at=inf,
+            next_filter_at=0 if mixed and K[5] else inf,
             visit=WORKSPACE.visits,
             steps_between_leaves=min(MOST_STEPS_BETWEEN_LEAVES, schedule[-1][0] // 20),
         )
@@ -150,39 +154,51 @@ class BranchAndBound:
         return float(min(*bounds, *(candidate.bound for candidate in self.fresh + self.unfinished)))
 
     def _share_work(self, schedule: GapSchedule) -> None:
-        """Spend equally on new spatial mappings and on going deeper under those that were tried."""
-        search, untried, balance, last_lattice = self.search, True, 0, 0
+        """Share the steps between new spatial mappings and deeper searches, by the gaps that the two leave."""
+        search, balance = self.search, 0.0
         until_found = ((10 * self.problem.step_budget, 0.0),) if self.problem.step_budget else ENERGY_SCHEDULE
-        most_wait = min(MOST_STEPS_BEFORE_LATTICE, schedule[-1][0] // 20)
-        while untried or self.fresh or self.unfinished:
+        overdue_at = most_wait = min(MOST_STEPS_BEFORE_LATTICE, schedule[-1][0] // 20)
+        self.untried = True
+        while self.untried or self.fresh or self.unfinished:
             before = int(search["steps"])
             rows = [row for row in (schedule if self.found else until_found) if before < row[0]]
             if not rows:
                 return
             steps_left = rows[-1][0] - before
             fill(search, tolerance=rows[0][1], breaking_ties=before < TIE_STEPS and not self.problem.rough)
-            self.tiling["most_steps"] = max(steps_left, rows[-1][0] / 4) / FILTER_SHARE
-            if self.unfinished and (balance > 0 or not (untried or self.fresh)):
+            self.tiling["most_steps"] = max(steps_left, rows[-1][0] / 4) / (K[0] if self.untried else FILTER_SHARE)
+            if self.needs_outer_bound and self.found and before >= OUTER_BOUND_AFTER and self._has_many_boxes():
+                self._bound_outer_levels()
+            elif self.unfinished and (balance > 0 or not (self.untried or self.fresh)):
                 self._take_up(heapq.heappop(self.unfinished), steps_left)
                 balance -= int(search["steps"]) - before
-                continue
-            is_overdue = not untried or before > last_lattice + most_wait
-            if self.fresh and (is_overdue or self._is_most_promising(self.fresh[0])):
+            elif self.fresh and (before > overdue_at or self._is_most_promising(self.fresh[0])):
                 self._take_up(heapq.heappop(self.fresh), steps_left)
-                last_lattice = int(search["steps"])
-            elif self.needs_outer_bound and self.found and before >= OUTER_BOUND_AFTER and self._has_many_boxes():
-                self._bound_outer_levels()
+                spent = int(search["steps"]) - before
+                overdue_at = before + spent + max(most_wait, K[4] * spent)
+                balance += spent * self._depth_per_step()
             else:
-                untried = self._filter_next_unrolling()
-            balance += int(search["steps"]) - before
+                self.untried = self._filter_next_unrolling()
+                balance += (int(search["steps"]) - before) * self._depth_per_step()
+
+    def _least_untried(self) -> float:
+        """About the lowest bound of the spatial mappings that the filter has not seen."""
+        boxes = WORKSPACE.boxes
+        heaps = (boxes.open, self.search["open_boxes"]), (boxes.leaves, self.search["leaf_boxes"])
+        return min([float(boxes.boxes["value"][heap["item"][0]]) for heap, count in heaps if count], default=inf)
 
     def _is_most_promising(self, candidate: _Candidate) -> bool:
         """Whether no box has a lower bound. A lattice costs far more than the filter, so the best should go first."""
-        boxes = WORKSPACE.boxes
-        heaps = (boxes.open, self.search["open_boxes"]), (boxes.leaves, self.search["leaf_boxes"])
-        return all(
-            candidate.bound <= boxes.boxes["value"][heap["item"][0]] * (1 + TIE) for heap, count in heaps if count
-        )
+        return not self.untried or candidate.bound <= self._least_untried() * (1 + TIE)
+
+    def _depth_per_step(self) -> float:
+        """The steps that deeper searches get for each step spent on new spatial mappings."""
+        if not (self.unfinished and self.found):
+            return 0.0
+        best = float(self.search["best"]["value"])
+        wide = best - min(self._least_untried(), self.fresh[0].bound if self.fresh else inf)
+        deep = best - min(candidate.bound for candidate in self.unfinished)
+        return 1.0 if wide <= max(deep, 0.0) else max(K[1], deep / wide)
 
     def _has_many_boxes(self) -> bool:
         return bool(self.search["open_boxes"] + self.search["leaf_boxes"] > FEW_BOXES)
@@ -248,24 +264,35 @@ class BranchAndBound:
             fill(search["local_best"], value=inf, tiebreak=inf)
         else:
             search["local_best"] = candidate.best
-        steps = min(candidate.steps, steps_left // (3 * candidate.shares) + FIRST_STEPS)
+        # While other spatial mappings wait, one lattice may not take all that is left.
+        allowance = max(LEAST_LATTICE_STEPS, steps_left // (K[2] if self.untried or self.fresh else 1))
+        steps = min(candidate.steps, min(allowance, steps_left) // (3 * candidate.shares) + K[3])
         states = prod(count + 1 for count in search["boundaries"].tolist())
-        points = min(MAX_POINTS, max(LEAST_LATTICE_STEPS, steps_left) // (STEPS_PER_POINT + states))
+        points = min(MAX_POINTS, allowance // (STEPS_PER_POINT + states // 2))
+        search["is_thinned"] &= search["open_labels"] > 0
         # A lattice that overflows the workspace is tried again with fewer points.
         while isnan(bound) and points:
             fill(search, most_points=points, steps=search["steps"] + STEPS_PER_CALL)
             bound = search_temporal(self.model, search, self.lattice, WORKSPACE.frontier, steps)
             points //= 4
-        if isnan(bound):
-            search["pruned_bound"] = min(search["pruned_bound"], search["least_value"])
+        leads = search["local_best"]["value"] <= search["best"]["value"] * (1 + TIE)
+        if isnan(bound) or search["is_thinned"]:
+            rest = replace(candidate, turn=steps * (1 if leads else GROWTH**2), serial=int(search["steps"]))
+            if isnan(bound) or not (self.untried or self.fresh or bound < inf):
+                search["pruned_bound"] = min(search["pruned_bound"], candidate.bound)
+                return
         elif bound < inf:
-            leads = search["local_best"]["value"] <= search["best"]["value"] * (1 + TIE)
             rest = self._candidate(steps * (1 if leads else GROWTH), max(bound, candidate.bound))
-            rest.steps, rest.shares = steps * GROWTH, 1 + int(search["node_count"]) // NODES_PER_SHARE
-            rest.best, rest.improved = search["local_best"].copy(), search["best"]["value"] < known
-            heapq.heappush(self.unfinished, rest)
-            # Only a new start settles the labels that were put aside, or gains from a better mapping's limits.
-            self.explored = rest if search["unsettled"] > bound and not rest.improved else None
+        else:
+            return
+        rest.steps, rest.shares = steps * GROWTH, 1 + int(search["node_count"]) // NODES_PER_SHARE
+        if search["is_thinned"]:
+            rest.shares = max(rest.shares, SHARES_WITHOUT_LATTICE)
+        rest.best, rest.improved = search["local_best"].copy(), search["best"]["value"] < known
+        heapq.heappush(self.unfinished, rest)
+        # Only a new start settles the labels that were put aside, or gains from a better mapping's limits.
+        if search["open_labels"] and search["unsettled"] > bound and not (rest.improved or search["is_thinned"]):
+            self.explored = rest
 
     def _refine_tiles(self, budget: int) -> None:
         """Give more steps to the search over all tile sizes, under the best few spatial mappings that lacked them."""

@@ -1,6 +1,7 @@
 """A required loop order as an automaton: its phases, and the moves between them."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 from math import prod
 
 import numpy as np
@@ -43,6 +44,19 @@ def loops_inside(ordering: tuple[OrderedLoop, ...], loop: str) -> list[str]:
         return []
     start = names.index(loop) if loop in names else len(names)
     return [name for name in names[:start] if name and name not in names[start:]]
+
+
+def loops_begun_before(ordering: tuple[OrderedLoop, ...], loop: str) -> list[str]:
+    """The loops that begin before a loop does, if they have any passes, in every order that is allowed."""
+    earlier = takewhile(lambda entry: entry.loop not in (loop, None), ordering)
+    fixed, has_wildcard = fixed_passes(ordering), OrderedLoop() in ordering
+    # Beside a wildcard, an open entry must run, unless given sizes may be all of its loop.
+    begun = [
+        entry.loop
+        for entry in earlier
+        if entry.loop and (entry.size > 1 if entry.size else has_wildcard and fixed[entry.loop] == 1)
+    ]
+    return begun + loops_inside(ordering, loop)
 
 
 @dataclass

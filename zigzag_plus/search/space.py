@@ -14,7 +14,7 @@ from zigzag_plus.hardware.accelerator import Unrolling
 from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.search.kernels import records
 from zigzag_plus.search.kernels.spatial import MOST_GAIN
-from zigzag_plus.search.ordering import fixed_passes, loops_inside, wholly_fixed
+from zigzag_plus.search.ordering import fixed_passes, loops_begun_before, loops_inside, wholly_fixed
 from zigzag_plus.search.problem import Problem
 from zigzag_plus.workload.einsum import Einsum
 
@@ -51,15 +51,19 @@ class _Structure(NamedTuple):
     window_counts: tuple[int, ...]
     least_bits: tuple[float, ...]
     room: tuple[float, ...]
-    """Each memory's capacity, but no more than two elements take."""
+    """What each memory has for a tile of an input, but no more than two elements take."""
 
 
 def new_search(encoding: Encoding, problem: Problem) -> Record:
     """The record of a new search, with the problem's objective and its constraints on the temporal mapping."""
     operands = encoding.model["operands"]
     least_bits = tuple(map(min, operands["bits"].tolist(), operands["final_bits"].tolist()))
-    capacities, ample = encoding.model["memories"]["capacity"][: len(encoding.memories)].tolist(), 2 * max(least_bits)
-    relevant, room = tuple(operands["relevant"].tolist()), tuple([min(bits, ample) for bits in capacities])
+    memories = encoding.model["memories"][: len(encoding.memories)]
+    # A tile is stored twice where that is forced, unless it is a whole operand.
+    smallest = min(whole * bits for whole, bits in zip(operands["whole"].tolist()[1:], least_bits[1:], strict=True))
+    pairs = zip(memories["capacity"].tolist(), memories["forces_double"].tolist(), strict=True)
+    room = tuple([min(bits / (1 + (doubles and bits < smallest)), 2 * max(least_bits)) for bits, doubles in pairs])
+    relevant = tuple(operands["relevant"].tolist())
     loops, windows = tuple(encoding.loops), tuple(operands["window_count"].tolist())
     structure = _Structure(encoding.hierarchy, problem.constraints, loops, relevant, windows, least_bits, room)
     search: Record = np.frombuffer(bytearray(_blank_search(structure)), records.SEARCH)[0]
@@ -114,6 +118,7 @@ def _blank_search(structure: _Structure) -> bytes:
         search["fixed_passes"][number(loop)] = passes
     for index, loop in enumerate(structure.loops) if constraints.ordering else ():
         search["waits_for"][index] = mask([number(name) for name in loops_inside(constraints.ordering, loop)])
+        search["follows"][index] = mask([number(name) for name in loops_begun_before(constraints.ordering, loop)])
     _group_loops(structure, search)
     _describe_levels(structure, search)
     _restrict_loops(structure, search)

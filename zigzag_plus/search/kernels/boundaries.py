@@ -222,7 +222,8 @@ def cost_boundaries(model: Record, search: Record, lattice: Lattice) -> bool:
     boundary_count = state_count = 0
     for node_index in range(search.node_count):
         node = lattice.nodes[node_index]
-        if boundary_count + model.level_count > len(lattice.boundaries):
+        if boundary_count + model.level_count > len(lattice.boundaries) or state_count > len(lattice.to_go):
+            search.steps += 3 * boundary_count
             return False
         begun, states = set_extents(model, node), 1
         for which in range(3):

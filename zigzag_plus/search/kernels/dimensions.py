@@ -13,14 +13,14 @@ from zigzag_plus.search.kernels.records import MAX_SIZES
 
 @inner
 def add_size(search: Record, dimension: Record, size: int) -> None:
-    """Insert a size before the whole loop's. With no room for it, the lattice proves no more than was known."""
+    """Insert a size before the whole loop's. With no room for it, the lattice is thinned."""
     sizes, place = dimension.sizes, dimension.count - 1
     while place > 0 and sizes[place - 1] >= size:
         place -= 1
     if size >= sizes[place]:
         return
     if dimension.count == MAX_SIZES:
-        search.pruned_bound = min(search.pruned_bound, search.least_value)
+        search.is_thinned = True
         return
     for index in range(dimension.count, place, -1):
         sizes[index] = sizes[index - 1]
@@ -77,8 +77,9 @@ def list_steps(dimension: Record, has_given_sizes: bool) -> None:
 def lay_out_points(model: Record, search: Record, dimensions: Array) -> int:
     """List each loop's sizes and steps, and return the number of tiles.
 
-    Past `most_points`, every other size of a loop is dropped. Such a lattice proves no more than was known.
+    Past `most_points`, every other size of a loop is dropped. Such a *thinned* lattice proves nothing.
     """
+    search.is_thinned = False
     for loop in range(model.loop_count):
         list_sizes(model, search, dimensions[loop], widen(loop))
     while True:
@@ -90,7 +91,7 @@ def lay_out_points(model: Record, search: Record, dimensions: Array) -> int:
                 longest, most = dimension, dimension.count
         if points <= search.most_points or most == 2:
             break
-        search.pruned_bound = min(search.pruned_bound, search.least_value)
+        search.is_thinned = True
         longest.count = most // 2 + 1
         for index in range(1, longest.count):
             longest.sizes[index] = longest.sizes[min(2 * index, most - 1)]

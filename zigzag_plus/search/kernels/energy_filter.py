@@ -12,6 +12,7 @@ from zigzag_plus.cost.kernels.traffic import has, link_energy, place, unroll
 from zigzag_plus.search.kernels.flow_bounds import ways
 from zigzag_plus.search.kernels.objective import value_of
 from zigzag_plus.search.kernels.records import FULL_REUSE, MAX_LEFT, MINIMIZE_EDP, MINIMIZE_LATENCY, NO_REUSE, NONE, TIE
+from zigzag_plus.search.kernels.spatial_bounds import operands_grown_by
 from zigzag_plus.search.kernels.tile_sizes import copy_chain, least_excess, rounded_excess
 
 # A layer with so few passes in all is searched with every size of tile.
@@ -118,6 +119,10 @@ def classify_loops(model: Record, search: Record) -> float:
             divisors *= powers
         tiling.powers_of_two |= (rest > 1 and not tiling.only_divisors) << loop
         points *= divisors + (np.log2(passes) if rest > 1 else 0.0)
+    tiling.never_reused = 0b110 * (tiling.running != 0 and not tiling.any_unrolling)
+    for loop in range(model.loop_count):
+        if search.most_passes[loop] > 1 and not search.follows[loop] & tiling.running:
+            tiling.never_reused &= operands_grown_by(model, loop) if search.phase_count > 1 else 0
     return points
 
 
@@ -231,7 +236,7 @@ def search_tile_sizes(model: Record, search: Record, seen: Array, slack: float, 
 def passes_energy_filter(model: Record, search: Record, seen: Array) -> bool:
     """Raise the bounds of the model's spatial mapping by its least energy. False if it is then not worth a search.
 
-    Given cuts and `even` are ignored, as is all of a required order but `waits_for`.
+    Given cuts and `even` are ignored, as is all of a required order but `waits_for` and the innermost loop.
     """
     tiling, output = search.tiling, model.operands[OUTPUT]
     measure_room(model, search)

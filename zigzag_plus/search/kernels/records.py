@@ -158,6 +158,8 @@ TILING = record(
     few_passes=bool,
     waits_for=(int, MAX_LOOPS),
     any_order=bool,
+    # The operands whose tile every loop that may run innermost enlarges.
+    never_reused=int,
     # One run. It places each operand's boundaries from `left` to `stop`, and pays for the last `costed` of them.
     # It ends at the step `give_up`, or with a chain that reaches the `floor`. Energies within `tie` are equal.
     # Deeper than `free_depth`, tiles have only the sizes that every lattice has.
@@ -287,8 +289,9 @@ SEARCH = record(
     fixed_passes=(float, MAX_LOOPS),
     fixed_inside=(float, MAX_LOOPS),
     only_fixed=int,
-    # Per loop, those that must have run out before it starts.
+    # Per loop, those that must have run out before it starts, and those that must have begun if they have passes.
     waits_for=(int, MAX_LOOPS),
+    follows=(int, MAX_LOOPS),
     pinned=(np.uint8, 3),
     boundaries=(int, 3),
     free_loops=(int, (MAX_LEFT, MAX_LEFT, MAX_LEFT)),
@@ -301,6 +304,7 @@ SEARCH = record(
     takes_any_chain=bool,
     tiling=TILING,
     most_points=int,
+    is_thinned=bool,
     compulsory_energy=float,
     node_count=int,
     loops_allowed=(np.int32, MAX_LEFT**3),
@@ -309,6 +313,7 @@ SEARCH = record(
     watched_ports=(int, WATCHED_PORTS),
     main_inputs=(int, WATCHED_PORTS),
     energy_weight=float,
+    may_anneal=bool,
     anneals_long=bool,
     local_best=INCUMBENT,
     current=INCUMBENT,

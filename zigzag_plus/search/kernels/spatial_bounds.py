@@ -164,7 +164,7 @@ def add_scenarios(model: Record, search: Record) -> None:
     sum_reuse = most_reuse(model, search, widen(OUTPUT), paired, running)
     input_reuse = most_reuse(model, search, other, sums, running) if paired != NONE else np.inf
     for loop in range(model.loop_count):
-        if (running and not has(running, loop)) or search.waits_for[loop] & certain:
+        if (running and not has(running, loop)) or search.follows[loop] & certain:
             continue
         grown = operands_grown_by(model, loop)
         if has(tried, grown):

@@ -46,6 +46,7 @@ STEPS_PER_LABEL = 25
 NODES_PER_SHARE = 500
 ANNEALING_MARGIN = 1.05
 NARROW_GAP = 1.001
+SHARES_WITHOUT_LATTICE = 4
 
 
 @inner
@@ -242,7 +243,7 @@ def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier,
                 break
             first = search.label_count
             if first + 3 * search.node_count >= len(labels):
-                unresolved, limit = min(unresolved, value_of(search, label.energy, label.latency)), 0
+                unresolved, limit = min(unresolved, value_of(search, label.energy, label.latency)), NONE
                 break
             add_children(model, search, lattice, frontier, index)
             index = queue_children(search, frontier, first)
@@ -251,7 +252,21 @@ def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier,
         label = labels[frontier.heap[place].item]
         if promising(search, label.energy, label.latency):
             unresolved = min(unresolved, value_of(search, label.energy, label.latency))
+    search.steps += search.open_labels // 4
+    # With no room for more labels, the search cannot go on.
+    search.open_labels *= limit != NONE
     return unresolved
+
+
+@inner
+def prepare_lattice(model: Record, search: Record, lattice: Lattice, frontier: Frontier, points: int) -> bool:
+    """Build the graph of tiles, its estimates and the first label. False if the arrays are too short."""
+    prepare_costs(model, search)
+    if not build_graph(model, search, lattice, points) or not cost_boundaries(model, search, lattice):
+        return False
+    backward_pass(model, search, lattice)
+    add_root(model, search, lattice, frontier)
+    return True
 
 
 @kernel
@@ -260,27 +275,31 @@ def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: F
 
     With `open_labels`, it goes on where the last call ended.
     """
-    known_here = search.local_best.value
+    known, known_here, unresolved = search.best.value, search.local_best.value, search.least_value
     if search.takes_any_chain and search.tiling.best < np.inf and not search.open_labels:
-        known = search.best.value
         offer_filter_chain(model, search)
         # Its order is arbitrary, so a chain with the least energy yet is worth a search for a faster one.
         search.breaking_ties |= search.objective == MINIMIZE_ENERGY and search.best.value < known
     if not promising(search, search.least_energy, search.least_latency):
         return np.inf
-    if not search.open_labels:
-        prepare_costs(model, search)
-        points = lay_out_points(model, search, lattice.dimensions)
-        if not build_graph(model, search, lattice, points) or not cost_boundaries(model, search, lattice):
+    points = 0 if search.open_labels else lay_out_points(model, search, lattice.dimensions)
+    # Given a first mapping, local search does better than a thinned lattice.
+    if not (search.is_thinned and search.local_best.value < np.inf and search.takes_any_chain):
+        if points and not prepare_lattice(model, search, lattice, frontier, points):
             return np.nan
-        backward_pass(model, search, lattice)
-        add_root(model, search, lattice, frontier)
-    # A dive visits more tiles in a larger lattice, and the backward pass should not be repeated for a single dive.
-    steps *= 1 + search.node_count // NODES_PER_SHARE
-    unresolved = explore(model, search, lattice, frontier, steps)
+        # A dive visits more tiles in a larger lattice, and the backward pass should not be repeated for a single dive.
+        steps *= 1 + search.node_count // NODES_PER_SHARE
+        unresolved = explore(model, search, lattice, frontier, steps)
+    else:
+        steps *= SHARES_WITHOUT_LATTICE
     # Annealing raises no bound, so it is long only where it has lately paid and much is left to gain.
     may_lead = search.local_best.value < ANNEALING_MARGIN * search.best.value
-    if unresolved < np.inf and may_lead and search.phase_count == 1:
+    if (
+        unresolved < np.inf
+        and (may_lead or search.is_thinned)
+        and search.local_best.value < np.inf
+        and search.may_anneal
+    ):
         is_long = search.anneals_long and search.best.value > NARROW_GAP * unresolved
         anneal(model, search, 2 * steps if is_long else steps // 4)
     # The least value holds for tiles of any size, unlike the bounds of the lattice.

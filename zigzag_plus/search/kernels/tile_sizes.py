@@ -66,7 +66,14 @@ def excess_with_rest(tiling: Record, depth: int, excess: float, rest: float) -> 
 
 
 @inner
-def loops_that_may_grow(model: Record, tiling: Record) -> int:
+def is_cut_at_once(search: Record, which: int, index: int) -> bool:
+    """Whether a level has no room for the innermost loop, so that no loop lies under its cut."""
+    return bool(has(search.tiling.never_reused, which) and search.rules[index].holds_one)
+
+
+@inner
+def loops_that_may_grow(model: Record, search: Record) -> int:
+    tiling = search.tiling
     loops: int = tiling.running & ~tiling.whole
     for which in range(3):
         operand = model.operands[which]
@@ -74,6 +81,8 @@ def loops_that_may_grow(model: Record, tiling: Record) -> int:
             loops &= operand.relevant
         if tiling.left[which] > tiling.stop[which] and operand.top - tiling.left[which] == operand.bottom:
             loops &= ~operand.relevant
+        if tiling.left[which] > tiling.stop[which] and is_cut_at_once(search, which, operand.top - tiling.left[which]):
+            loops = 0
     for loop in range(model.loop_count):
         loops &= ~((tiling.extents[loop] == model.passes[loop]) << loop)
     return loops
@@ -138,7 +147,7 @@ def least_excess(
         search.steps += 2
         if known > slack:
             return known
-        free = loops_that_may_grow(model, tiling)
+        free = loops_that_may_grow(model, search)
         for operand_index in range(3 if next_boundaries_fit(model, search) else 0):
             operand = model.operands[operand_index]
             if tiling.left[operand_index] == tiling.stop[operand_index]:
@@ -205,7 +214,8 @@ def least_excess(
     memory.used, top.used = memory.used + bits, top.used + top_bits
     if memory.used <= memory.capacity and top.used <= top.capacity:
         tiling.left[which], tiling.spent, tiling.due[depth] = depth - 1, spent + excess, due - excess
-        tiling.cut_here = ((0 if tiling.rounds_words else cut_here) | 1 << which) * tiling.any_order
+        could_move = not is_cut_at_once(search, which, index)
+        tiling.cut_here = ((0 if tiling.rounds_words else cut_here) | could_move << which) * tiling.any_order
         rest = max(rest, least_excess(model, search, seen, widen(NONE), none, none, 0.0, slack - least))
         tiling.left[which], tiling.spent, tiling.due[depth], tiling.cut_here = depth, spent, due, cut_here
         need = excess + rest
