@@ -50,6 +50,7 @@ def bounds_around(rng, problem, unrolling):
     is_wasteful = wastes_lanes(problem.layer.einsum.sizes.values(), own[:, :loops])
     for narrowed in (0, 0.3, 0.6, 0.8, 0.9, 0.95):
         allow_unrollings(encoding, replace(problem, constraints=Constraints()), search, mixed=True, lowering=False)
+        search["drops_mirror_images"] = False
         for (axis, column), factor in np.ndenumerate(own):
             if rng.random() < narrowed:
                 search["most_allowed"][axis, column] = min(

@@ -136,7 +136,7 @@ class BranchAndBound:
         fill(
             search,
             steps=0,
-            next_filter_at=0 if mixed and K[5] else inf,
+            next_filter_at=0 if mixed and not self.problem.layer.einsum.windows else inf,
             visit=WORKSPACE.visits,
             steps_between_leaves=min(MOST_STEPS_BETWEEN_LEAVES, schedule[-1][0] // 20),
         )

@@ -140,6 +140,8 @@ def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mi
         for loop, size in () if axis in given else problem.layer.einsum.ranks:
             if loop in hints.get(axis, encoding.loops) and loop not in barred.get(axis, ()):
                 most[index, encoding.loops[loop]] = min(size, axis_size)
+    mirror = search["mirror"]
+    search["drops_mirror_images"] = not given and bool((most[:, mirror] == most[:, : len(mirror)]).all())
 
 
 def even_groups(encoding: Encoding | Hierarchy, constraints: Constraints) -> list[list[int]]:

@@ -72,6 +72,22 @@ def narrow_loop(model: Record, search: Record, loop: int) -> None:
 
 
 @inner
+def drop_mirror_images(model: Record, search: Record) -> None:
+    """Of two spatial mappings that mirror each other, keep the one that is larger at the first factor that differs."""
+    for axis in range(model.axis_count if search.drops_mirror_images else 0):
+        least, most = search.least[axis], search.most[axis]
+        for loop in range(model.loop_count):
+            image = search.mirror[loop]
+            if image > loop:
+                if least[loop] < least[image] or most[loop] < most[image]:
+                    least[loop], most[image] = max(least[loop], least[image]), min(most[loop], most[image])
+                    search.unsettled_axes |= 1 << axis
+                    search.unsettled_loops |= 1 << loop | 1 << image
+                if least[image] < most[loop]:
+                    return
+
+
+@inner
 def open_box(model: Record, search: Record, boxes: Array, index: int) -> bool:
     """Set `search.least` and `search.most` to a box's ranges. False if it is seen to hold no mapping.
 
@@ -110,6 +126,7 @@ def open_box(model: Record, search: Record, boxes: Array, index: int) -> bool:
             if has(search.unsettled_loops, loop):
                 search.unsettled_loops ^= 1 << loop
                 narrow_loop(model, search, loop)
+        drop_mirror_images(model, search)
     search.is_leaf = True
     for axis in range(model.axis_count):
         for column in range(columns):

@@ -240,6 +240,7 @@ SEARCH = record(
     pseudocosts=RANGES,
     # A permutation of the loops that leaves the layer as it is.
     mirror=(int, MAX_LOOPS),
+    drops_mirror_images=bool,
     # Each column's product, and each group's loops. A group is whole if no other loop reuses its operand.
     parents=(int, MAX_COLUMNS),
     members=(int, GROUPS),
