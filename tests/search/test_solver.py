@@ -10,7 +10,7 @@ from tests.small_problems import product_layer, two_level_accelerator
 from tests.solving import solve, solve_all
 from zigzag_plus.hardware.reader import load_accelerator
 from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
-from zigzag_plus.search import branch_and_bound
+from zigzag_plus.search import branch_and_bound, budget
 from zigzag_plus.search.mapper import PROCESS_CACHE
 from zigzag_plus.search.problem import NoMappingError, Problem
 from zigzag_plus.workload.einsum import Einsum, Operand, Window
@@ -153,9 +153,8 @@ def test_a_search_that_is_cut_short_still_gives_a_true_bound(monkeypatch, uncach
             problems.append(Problem(layer, accelerator, objective=rng.choice(["latency", "edp"])))
     thorough = solve_all(problems)
     PROCESS_CACHE.clear()
-    monkeypatch.setattr(
-        branch_and_bound, *{"steps": ("GAP_SCHEDULE", ((1, 0.05),)), "points": ("MAX_POINTS", 16)}[limit]
-    )
+    limits = {"steps": (budget, "GAP_SCHEDULE", ((1, 0.05),)), "points": (branch_and_bound, "MAX_POINTS", 16)}
+    monkeypatch.setattr(*limits[limit])
     hasty = solve_all(problems)
     assert any(solution.gap > 0 for solution in hasty.values())
     for problem in problems:

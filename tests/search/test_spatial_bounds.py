@@ -65,7 +65,7 @@ def bounds_around(rng, problem, unrolling):
             WORKSPACE.boxes.open[0]["item"] = 1
             fill(search, open_boxes=1, leaf_boxes=0, next_filter_at=0)
             spatial.next_unrolling(encoding.model, search, WORKSPACE.boxes, int(search["steps"]))
-            assert root["filtered"] and search["open_boxes"] == 1
+            assert (root["filtered"], search["open_boxes"]) == (True, 1)
         WORKSPACE.visits, search["next_filter_at"] = int(search["visit"]), np.inf
         assert root["value"] < np.inf
         yield root["energy"], root["latency"]

@@ -16,8 +16,6 @@ import numpy as np
 import platformdirs
 from numba.core import event
 from numba.core.caching import NullCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.runtime.nrt import rtsys
 
 from zigzag_plus.core.errors import ZigzagPlusError
@@ -39,16 +37,15 @@ def inner(function: Function) -> Function:
     return cast("Function", _numba.njit(no_cpython_wrapper=True, pipeline_class=_InnerCompiler, **_OPTIONS)(function))
 
 
-class _InnerLibrary(JITCodeLibrary):
+class _InnerLibrary(_numba.core.codegen.JITCodeLibrary):  # type: ignore[misc]
     """The LLVM code of an inner function, which only the kernels that link it optimise and translate.
 
     Numba would do both for each function with all that it calls, which is a third of the compile time.
     """
 
     def _optimize_final_module(self) -> None:
-        own: Any = self
-        own._shared_module = own._final_module.clone()
-        for module, linkage in ((own._shared_module, "linkonce_odr"), (own._final_module, "available_externally")):
+        self._shared_module = self._final_module.clone()
+        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "available_externally")):
             for function in module.functions:
                 if not function.is_declaration:
                     function.linkage = linkage
@@ -56,7 +53,7 @@ class _InnerLibrary(JITCodeLibrary):
         super()._optimize_final_module()
 
 
-class _InnerCompiler(Compiler):
+class _InnerCompiler(_numba.core.compiler.Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         self.state.library = _InnerLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         return super().define_pipelines()

@@ -1,7 +1,4 @@
-"""The outer loop of one search: it shares the work between spatial mappings, and decides when to stop.
-
-Work is counted in steps, never in time, so that results do not depend on the machine.
-"""
+"""The outer loop of one search: it shares the work between spatial mappings, and decides when to stop."""
 
 import heapq
 from dataclasses import dataclass, field, replace
@@ -11,6 +8,7 @@ import numpy as np
 
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.kernels.records import Array, Record, fill
+from zigzag_plus.search.budget import GapSchedule, gap_schedule, schedule_until_found
 from zigzag_plus.search.kernels import spatial
 from zigzag_plus.search.kernels.records import MINIMIZE_ENERGY, TIE
 from zigzag_plus.search.kernels.temporal import NODES_PER_SHARE, SHARES_WITHOUT_LATTICE, search_temporal
@@ -20,18 +18,6 @@ from zigzag_plus.search.problem import Problem
 from zigzag_plus.search.space import allow_unrollings, new_search
 from zigzag_plus.search.workspace import MAX_POINTS, WORKSPACE
 
-# Rows of (steps, gap): until so many steps, any larger gap is worth closing. The search ends with the last row.
-GapSchedule = tuple[tuple[int, float], ...]
-GAP_SCHEDULE: GapSchedule = (
-    (2_000_000, 0),
-    (4_000_000, 0.0009),
-    (6_000_000, 0.004),
-    (10_000_000, 0.009),
-    (15_000_000, 0.019),
-)
-ENERGY_SCHEDULE: GapSchedule = ((200_000_000, 0.0),)
-MIXED_ENERGY_SCHEDULE: GapSchedule = ((60_000_000, 0.0),)
-ROUGH_SCHEDULE: GapSchedule = ((50_000, 0.03), (200_000, 0.08))
 # Mappings that only tie with the best are explored for this long.
 TIE_STEPS = 100_000
 # The steps of the first search under a spatial mapping, and how they grow each time that it is taken up again.
@@ -43,20 +29,23 @@ MOST_STEPS_BETWEEN_LEAVES = 160_000
 PAUSE_STEPS = 10_000
 # A search that still tries new spatial mappings after so many steps computes the outer bound.
 OUTER_BOUND_AFTER = 100_000
-# One run of the energy filter takes at most this part of the steps that are left.
+# One run of the energy filter takes at most this part of the steps that are left, and less while boxes wait for it.
 FILTER_SHARE = 32
+SHARED_FILTER_SHARE = 96
 # Of the whole budget, it gets this part for the tile sizes that are not round.
 ALL_SIZES_SHARE = 1_000
 MOST_STEPS_FOR_ALL_SIZES = 60_000
 FEW_BOXES = 8
-K = [96, 0.1, 8, 8000, 2, 0]
-# A spatial mapping that passed the filter waits at most so long for better ones.
-MOST_STEPS_BEFORE_LATTICE = 60_000
+# Deeper searches get at least so many steps for each that goes into new spatial mappings.
+LEAST_DEPTH_PER_STEP = 0.1
+# A spatial mapping that passed the filter waits so long for better ones, or twice what the last lattice took.
+STEPS_BEFORE_LATTICE = 60_000
 # What Python takes to call a kernel.
 STEPS_PER_CALL = 400
-# A lattice has no more points than the steps that are left can pay for, or than these. A point takes so many steps,
-# and about one for each of its states.
+# While other spatial mappings wait, one lattice gets this part of the steps that are left, or at least so many.
+LATTICE_SHARE = 8
 LEAST_LATTICE_STEPS = 200_000
+# A point of a lattice takes so many steps, and one for every other state that it could have.
 STEPS_PER_POINT = 15
 # In the end, a few spatial mappings whose bounds are near the best get a share of the budget for all tile sizes.
 MOST_REFINED = 3
@@ -108,7 +97,7 @@ class BranchAndBound:
         self.untried = True
         """Whether the filter has yet to see some spatial mappings."""
         self.steps = 0
-        self.needs_outer_bound = True
+        self.needs_outer_bound = self.filters_boxes = True
 
     @property
     def found(self) -> bool:
@@ -119,24 +108,21 @@ class BranchAndBound:
 
         With `lowering`, spatial factors may be less than the given ones.
         """
-        schedule = mixed_schedule = ROUGH_SCHEDULE if self.problem.rough else GAP_SCHEDULE
-        if self.problem.objective == "energy" and not (self.problem.pj_per_cycle or self.problem.rough):
-            schedule, mixed_schedule = ENERGY_SCHEDULE, MIXED_ENERGY_SCHEDULE
-        bound = self._run_space(schedule, mixed=False, lowering=lowering)
+        bound = self._run_space(mixed=False, lowering=lowering)
         # Starting from the best with one loop per axis, the far larger mixed space can only improve on it.
         if self.problem.constraints.mixed and len(self.problem.constraints.spatial) < len(self.encoding.axes):
-            bound = self._run_space(mixed_schedule, mixed=True, lowering=lowering)
+            bound = self._run_space(mixed=True, lowering=lowering)
         return bound
 
-    def _run_space(self, schedule: GapSchedule, *, mixed: bool, lowering: bool) -> float:
-        search, boxes = self.search, WORKSPACE.boxes
-        share = min(1.0, (self.problem.step_budget or inf) / schedule[-1][0])
-        schedule = tuple((round(share * steps), tolerance) for steps, tolerance in schedule)
+    def _run_space(self, *, mixed: bool, lowering: bool) -> float:
+        search, boxes, schedule = self.search, WORKSPACE.boxes, gap_schedule(self.problem, mixed=mixed)
         allow_unrollings(self.encoding, self.problem, search, mixed=mixed, lowering=lowering)
+        # With windows, a mixed box says too little about each loop for the filter to pay.
+        self.filters_boxes = not (mixed and self.problem.layer.einsum.windows)
         fill(
             search,
             steps=0,
-            next_filter_at=0 if mixed and not self.problem.layer.einsum.windows else inf,
+            next_filter_at=0 if mixed and self.filters_boxes else inf,
             visit=WORKSPACE.visits,
             steps_between_leaves=min(MOST_STEPS_BETWEEN_LEAVES, schedule[-1][0] // 20),
         )
@@ -156,17 +142,17 @@ class BranchAndBound:
     def _share_work(self, schedule: GapSchedule) -> None:
         """Share the steps between new spatial mappings and deeper searches, by the gaps that the two leave."""
         search, balance = self.search, 0.0
-        until_found = ((10 * self.problem.step_budget, 0.0),) if self.problem.step_budget else ENERGY_SCHEDULE
-        overdue_at = most_wait = min(MOST_STEPS_BEFORE_LATTICE, schedule[-1][0] // 20)
+        overdue_at = wait = min(STEPS_BEFORE_LATTICE, schedule[-1][0] // 20)
         self.untried = True
         while self.untried or self.fresh or self.unfinished:
             before = int(search["steps"])
-            rows = [row for row in (schedule if self.found else until_found) if before < row[0]]
+            rows = [row for row in (schedule if self.found else schedule_until_found(self.problem)) if before < row[0]]
             if not rows:
                 return
             steps_left = rows[-1][0] - before
             fill(search, tolerance=rows[0][1], breaking_ties=before < TIE_STEPS and not self.problem.rough)
-            self.tiling["most_steps"] = max(steps_left, rows[-1][0] / 4) / (K[0] if self.untried else FILTER_SHARE)
+            share = SHARED_FILTER_SHARE if self.untried else FILTER_SHARE
+            self.tiling["most_steps"] = max(steps_left, rows[-1][0] / 4) / share
             if self.needs_outer_bound and self.found and before >= OUTER_BOUND_AFTER and self._has_many_boxes():
                 self._bound_outer_levels()
             elif self.unfinished and (balance > 0 or not (self.untried or self.fresh)):
@@ -175,7 +161,7 @@ class BranchAndBound:
             elif self.fresh and (before > overdue_at or self._is_most_promising(self.fresh[0])):
                 self._take_up(heapq.heappop(self.fresh), steps_left)
                 spent = int(search["steps"]) - before
-                overdue_at = before + spent + max(most_wait, K[4] * spent)
+                overdue_at = before + spent + max(wait, 2 * spent)
                 balance += spent * self._depth_per_step()
             else:
                 self.untried = self._filter_next_unrolling()
@@ -198,7 +184,7 @@ class BranchAndBound:
         best = float(self.search["best"]["value"])
         wide = best - min(self._least_untried(), self.fresh[0].bound if self.fresh else inf)
         deep = best - min(candidate.bound for candidate in self.unfinished)
-        return 1.0 if wide <= max(deep, 0.0) else max(K[1], deep / wide)
+        return 1.0 if wide <= max(deep, 0.0) else max(LEAST_DEPTH_PER_STEP, deep / wide)
 
     def _has_many_boxes(self) -> bool:
         return bool(self.search["open_boxes"] + self.search["leaf_boxes"] > FEW_BOXES)
@@ -211,7 +197,7 @@ class BranchAndBound:
         if search["outer_energy"] and search["objective"] != MINIMIZE_ENERGY:
             search["outer_load"], steps = least_outer_load(self.encoding, search)
             search["steps"] += steps + STEPS_PER_CALL
-        search["next_filter_at"] = search["steps"]
+        search["next_filter_at"] = search["steps"] if self.filters_boxes else inf
         if search["outer_energy"]:
             fill(search, box_count=0, open_boxes=0, leaf_boxes=0)
             self._filter_next_unrolling()
@@ -256,43 +242,43 @@ class BranchAndBound:
         return bool(spatial.next_unrolling(self.model, self.search, WORKSPACE.boxes, 0) == spatial.FOUND)
 
     def _search_lattice(self, candidate: _Candidate, steps_left: int) -> None:
-        search, bound, self.filtered = self.search, np.nan, None
-        known, search["anneals_long"] = float(search["best"]["value"]), candidate.improved
+        """Search under the spatial mapping in the records, and queue it again unless that settles it."""
+        search, bound, known = self.search, np.nan, float(self.search["best"]["value"])
         search["open_labels"] *= candidate is self.explored
-        self.explored = None
+        fill(search, anneals_long=candidate.improved, is_thinned=False)
+        self.filtered = self.explored = None
         if candidate.best is None:
             fill(search["local_best"], value=inf, tiebreak=inf)
         else:
             search["local_best"] = candidate.best
-        # While other spatial mappings wait, one lattice may not take all that is left.
-        allowance = max(LEAST_LATTICE_STEPS, steps_left // (K[2] if self.untried or self.fresh else 1))
-        steps = min(candidate.steps, min(allowance, steps_left) // (3 * candidate.shares) + K[3])
+        allowance = max(LEAST_LATTICE_STEPS, steps_left // (LATTICE_SHARE if self.untried or self.fresh else 1))
+        steps = min(candidate.steps, min(allowance, steps_left) // (3 * candidate.shares) + FIRST_STEPS)
         states = prod(count + 1 for count in search["boundaries"].tolist())
         points = min(MAX_POINTS, allowance // (STEPS_PER_POINT + states // 2))
-        search["is_thinned"] &= search["open_labels"] > 0
         # A lattice that overflows the workspace is tried again with fewer points.
         while isnan(bound) and points:
             fill(search, most_points=points, steps=search["steps"] + STEPS_PER_CALL)
             bound = search_temporal(self.model, search, self.lattice, WORKSPACE.frontier, steps)
             points //= 4
+        # Once no others wait, a thinned lattice may get the steps to be whole.
+        if bound < inf or (search["is_thinned"] and bound == inf and (self.untried or self.fresh)):
+            self._queue_again(candidate, steps, bound, improved=bool(search["best"]["value"] < known))
+        elif search["is_thinned"] or isnan(bound):
+            search["pruned_bound"] = min(search["pruned_bound"], candidate.bound)
+
+    def _queue_again(self, candidate: _Candidate, steps: int, bound: float, *, improved: bool) -> None:
+        search = self.search
         leads = search["local_best"]["value"] <= search["best"]["value"] * (1 + TIE)
-        if isnan(bound) or search["is_thinned"]:
-            rest = replace(candidate, turn=steps * (1 if leads else GROWTH**2), serial=int(search["steps"]))
-            if isnan(bound) or not (self.untried or self.fresh or bound < inf):
-                search["pruned_bound"] = min(search["pruned_bound"], candidate.bound)
-                return
-        elif bound < inf:
-            rest = self._candidate(steps * (1 if leads else GROWTH), max(bound, candidate.bound))
-        else:
-            return
-        rest.steps, rest.shares = steps * GROWTH, 1 + int(search["node_count"]) // NODES_PER_SHARE
         if search["is_thinned"]:
-            rest.shares = max(rest.shares, SHARES_WITHOUT_LATTICE)
-        rest.best, rest.improved = search["local_best"].copy(), search["best"]["value"] < known
+            turn = steps * (1 if leads else GROWTH**2)
+            rest = replace(candidate, turn=turn, serial=int(search["steps"]), shares=SHARES_WITHOUT_LATTICE)
+        else:
+            rest = self._candidate(steps * (1 if leads else GROWTH), max(bound, candidate.bound))
+            # Only a new start settles the labels that were put aside, or gains from a better mapping's limits.
+            self.explored = rest if search["open_labels"] and search["unsettled"] > bound and not improved else None
+        rest.shares = max(rest.shares, 1 + int(search["node_count"]) // NODES_PER_SHARE)
+        rest.steps, rest.best, rest.improved = steps * GROWTH, search["local_best"].copy(), improved
         heapq.heappush(self.unfinished, rest)
-        # Only a new start settles the labels that were put aside, or gains from a better mapping's limits.
-        if search["open_labels"] and search["unsettled"] > bound and not (rest.improved or search["is_thinned"]):
-            self.explored = rest
 
     def _refine_tiles(self, budget: int) -> None:
         """Give more steps to the search over all tile sizes, under the best few spatial mappings that lacked them."""

@@ -14,7 +14,7 @@ from zigzag_plus.search.kernels.records import AT_LEAST, AT_MOST, GROUPS, NONE, 
 
 STEPS_PER_NARROWING = 2
 # So that a wide range is halved in the end, though that has not paid so far.
-LEAST_PSEUDOCOST = 0.01
+LEAST_PSEUDOCOST = 0.002
 
 
 @inner

@@ -44,8 +44,10 @@ from zigzag_plus.search.kernels.resizing import resize_tiles
 
 STEPS_PER_LABEL = 25
 NODES_PER_SHARE = 500
-ANNEALING_MARGIN = 1.05
+# Local search starts only from a mapping this near to the best.
+LOCAL_MARGIN = 1.05
 NARROW_GAP = 1.001
+# In place of a thinned lattice, it gets the steps of so many shares.
 SHARES_WITHOUT_LATTICE = 4
 
 
@@ -255,7 +257,7 @@ def explore(model: Record, search: Record, lattice: Lattice, frontier: Frontier,
     search.steps += search.open_labels // 4
     # With no room for more labels, the search cannot go on.
     search.open_labels *= limit != NONE
-    return unresolved
+    return float(unresolved)
 
 
 @inner
@@ -267,6 +269,19 @@ def prepare_lattice(model: Record, search: Record, lattice: Lattice, frontier: F
     backward_pass(model, search, lattice)
     add_root(model, search, lattice, frontier)
     return True
+
+
+@inner
+def search_locally(model: Record, search: Record, bound: float, steps: int, known: float) -> None:
+    """Try to improve the best mapping under this spatial one, whose value was `known` before the last search."""
+    if bound < np.inf and search.may_anneal:
+        # Annealing raises no bound, so it is long only where it has lately paid and much is left to gain.
+        is_long = search.anneals_long and search.best.value > NARROW_GAP * bound
+        anneal(model, search, 2 * steps if is_long else steps // 4)
+    # The least value holds for tiles of any size, unlike the bounds of the lattice.
+    is_open = search.best.value > NARROW_GAP * search.least_value and search.local_best.value < known
+    if is_open and search.takes_any_chain and not search.tiling.only_divisors:
+        resize_tiles(model, search)
 
 
 @kernel
@@ -292,18 +307,6 @@ def search_temporal(model: Record, search: Record, lattice: Lattice, frontier: F
         unresolved = explore(model, search, lattice, frontier, steps)
     else:
         steps *= SHARES_WITHOUT_LATTICE
-    # Annealing raises no bound, so it is long only where it has lately paid and much is left to gain.
-    may_lead = search.local_best.value < ANNEALING_MARGIN * search.best.value
-    if (
-        unresolved < np.inf
-        and (may_lead or search.is_thinned)
-        and search.local_best.value < np.inf
-        and search.may_anneal
-    ):
-        is_long = search.anneals_long and search.best.value > NARROW_GAP * unresolved
-        anneal(model, search, 2 * steps if is_long else steps // 4)
-    # The least value holds for tiles of any size, unlike the bounds of the lattice.
-    is_open = search.best.value > NARROW_GAP * search.least_value and search.local_best.value < known_here
-    if is_open and may_lead and search.takes_any_chain and not search.tiling.only_divisors:
-        resize_tiles(model, search)
-    return unresolved
+    if search.local_best.value < (np.inf if search.is_thinned else LOCAL_MARGIN * search.best.value):
+        search_locally(model, search, unresolved, steps, known_here)
+    return float(unresolved)
