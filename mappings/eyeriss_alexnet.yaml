@@ -4,8 +4,8 @@
 - name: conv1
   spatial_mapping: {D1: ["FY, 11"], D2: ["OY, 7", "K, 2"]}
 
-# The chip folds the 27 output rows into two strips, one above the other. A loop cannot be unrolled more ways than its
-# size, so here the rows take two passes and the second strip takes another filter: 135 cells on average, as well.
+# The chip folds the 27 output rows into two strips, one above the other. Here the rows take two passes, and the
+# second strip takes another filter: 135 cells on average, as well.
 - name: conv2
   spatial_mapping: {D1: ["FY, 5", "K, 2"], D2: ["OY, 14"]}
 
