@@ -133,11 +133,10 @@ class BranchAndBound:
         finally:
             WORKSPACE.visits = int(search["visit"])
         self.steps += int(search["steps"])
-        untried = np.concatenate(
-            [boxes.open["item"][: search["open_boxes"]], boxes.leaves["item"][: search["leaf_boxes"]]]
-        )
-        bounds = [search["best"]["value"], search["pruned_bound"], boxes.boxes["value"][untried].min(initial=inf)]
-        return float(min(*bounds, *(candidate.bound for candidate in self.fresh + self.unfinished)))
+        heaps = (boxes.open, search["open_boxes"]), (boxes.leaves, search["leaf_boxes"])
+        bounds = [boxes.boxes["value"][heap["item"][:count]].min() for heap, count in heaps if count]
+        bounds += [candidate.bound for candidate in self.fresh + self.unfinished]
+        return float(min(search["best"]["value"], search["pruned_bound"], *bounds))
 
     def _share_work(self, schedule: GapSchedule) -> None:
         """Share the steps between new spatial mappings and deeper searches, by the gaps that the two leave."""
@@ -215,7 +214,7 @@ class BranchAndBound:
             heapq.heappush(self.fresh, self.filtered)
             if self.tiling["cut_short"]:
                 self.unrefined.append(self.filtered)
-        return status in (spatial.FOUND, spatial.PAUSED)
+        return status in (spatial.FOUND, spatial.PAUSED) and bool(search["open_boxes"] or search["leaf_boxes"])
 
     def _candidate(self, turn: int, bound: float) -> _Candidate:
         search = self.search
@@ -274,8 +273,8 @@ class BranchAndBound:
             rest = replace(candidate, turn=turn, serial=int(search["steps"]), shares=SHARES_WITHOUT_LATTICE)
         else:
             rest = self._candidate(steps * (1 if leads else GROWTH), max(bound, candidate.bound))
-            # Only a new start settles the labels that were put aside, or gains from a better mapping's limits.
-            self.explored = rest if search["open_labels"] and search["unsettled"] > bound and not improved else None
+            # Only a new start settles the labels that were put aside.
+            self.explored = rest if search["open_labels"] and search["unsettled"] > bound else None
         rest.shares = max(rest.shares, 1 + int(search["node_count"]) // NODES_PER_SHARE)
         rest.steps, rest.best, rest.improved = steps * GROWTH, search["local_best"].copy(), improved
         heapq.heappush(self.unfinished, rest)
