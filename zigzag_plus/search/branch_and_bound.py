@@ -272,7 +272,9 @@ class BranchAndBound:
             turn = steps * (1 if leads else GROWTH**2)
             rest = replace(candidate, turn=turn, serial=int(search["steps"]), shares=SHARES_WITHOUT_LATTICE)
         else:
-            rest = self._candidate(steps * (1 if leads else GROWTH), max(bound, candidate.bound))
+            bound = max(bound, candidate.bound)
+            holds_gap = all(bound <= other.bound for other in self.unfinished)
+            rest = self._candidate(steps * (1 if holds_gap else 2 if leads else GROWTH), bound)
             # Only a new start settles the labels that were put aside.
             self.explored = rest if search["open_labels"] and search["unsettled"] > bound else None
         rest.shares = max(rest.shares, 1 + int(search["node_count"]) // NODES_PER_SHARE)
