@@ -10,9 +10,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 INPUTS = Path(find_spec("zigzag").submodule_search_locations[0]) / "inputs"
 MODEL, ACCELERATOR, MAPPING = (
@@ -25,6 +26,7 @@ THEIR_COMMAND = [
     *(MODEL, ACCELERATOR, MAPPING),
 ]
 REPEATS = 5
+OBJECTIVES = ("edp", "energy", "latency")
 
 
 def run_command(arguments, **environment):
@@ -46,8 +48,8 @@ def cpu_seconds(work):
     return time.process_time() - start
 
 
-def their_search_seconds(mapping_path):
-    """CPU time per distinct layer, without parsing or saving. It scores the same mappings for every objective."""
+def their_searches(mapping_path):
+    """A search for each distinct layer, without parsing or saving. It scores the same mappings for every objective."""
     from zigzag.mapping.temporal_mapping import TemporalMappingType
     from zigzag.parser.onnx.onnx_model_parser import ONNXModelParser
     from zigzag.stages.evaluation.cost_model_evaluation import CostModelStage
@@ -67,18 +69,15 @@ def their_search_seconds(mapping_path):
         "temporal_mapping_type": TemporalMappingType.UNEVEN,
     }
 
-    def search():
-        for layer in layers:
-            stage = SpatialMappingGeneratorStage(
-                [TemporalMappingGeneratorStage, CostModelStage], layer=layer, **settings
-            )
-            min(cost.energy_total * cost.latency_total2 for cost, _ in stage.run())
+    def search(layer):
+        stage = SpatialMappingGeneratorStage([TemporalMappingGeneratorStage, CostModelStage], layer=layer, **settings)
+        min(cost.energy_total * cost.latency_total2 for cost, _ in stage.run())
 
-    return cpu_seconds(search) / len(layers), len(layers)
+    return [partial(search, layer) for layer in layers]
 
 
-def our_search_seconds(mapping_path, objective):
-    """The same for us, from the problem to its breakdown."""
+def our_searches(mapping_path, objective):
+    """Our search of all distinct layers, each from the problem to its breakdown, and their number."""
     import zigzag_plus
     from zigzag_plus.hardware.reader import load_accelerator
     from zigzag_plus.mapping.reader import load_mapping_file
@@ -99,7 +98,7 @@ def our_search_seconds(mapping_path, objective):
         for problem in problems:
             Mapper(1).solve(problem)
 
-    return median(cpu_seconds(search) for _ in range(REPEATS)) / len(problems), len(problems)
+    return search, len(problems)
 
 
 def show(title, theirs, ours, unit="s"):
@@ -126,12 +125,17 @@ def compare_searches():
         open_axes = Path(folder, "open.yaml")
         open_axes.write_text("- name: default\n")
         for title, mapping in (("given axes", MAPPING), ("open axes", str(open_axes))):
-            theirs, their_layers = their_search_seconds(mapping)
-            for objective in ("edp", "energy", "latency"):
-                ours, our_layers = our_search_seconds(mapping, objective)
-                if our_layers != their_layers:
-                    sys.exit(f"the tools see {their_layers} and {our_layers} distinct layers")
-                show(f"search per layer, {title}, {objective}", theirs, ours, "ms")
+            theirs, ours = their_searches(mapping), {goal: our_searches(mapping, goal) for goal in OBJECTIVES}
+            if any(count != len(theirs) for _, count in ours.values()):
+                sys.exit("the tools see different numbers of distinct layers")
+            # In turns, so that both tools meet the same changes in the machine's speed.
+            seconds = {name: [] for name in ("theirs", *OBJECTIVES)}
+            for their_search in theirs:
+                seconds["theirs"].append(cpu_seconds(their_search))
+                for objective, (search, count) in ours.items():
+                    seconds[objective].append(cpu_seconds(search) / count)
+            for objective in OBJECTIVES:
+                show(f"search per layer, {title}, {objective}", mean(seconds["theirs"]), mean(seconds[objective]), "ms")
 
 
 if __name__ == "__main__":
