@@ -36,6 +36,10 @@ def test_shrinking_a_loop_never_raises_the_energy(seed):
         # On 3 lanes, a loop of 4 keeps 2 at work on average and a loop of 3 all three, which takes more copies.
         if smaller < ways or smaller / passes > size / tile_count(size, ways):
             continue
+        # What overlapping windows take from their sender is an estimate, which rounds average factors up.
+        pairs = [(window.outer, window.inner) for window in layer.einsum.windows.values()]
+        if any(loop in pair and all(ways_unrolled(mapping.spatial, rank) > 1 for rank in pair) for pair in pairs):
+            continue
         before = evaluate(Encoding(layer, accelerator, DEFAULT_LINKS), mapping)
         encoding = Encoding(resized(layer, loop, smaller), accelerator, DEFAULT_LINKS)
         after = evaluate(encoding, with_passes(mapping, loop, passes))

@@ -87,6 +87,8 @@ def test_a_solution_costs_the_same_under_its_own_mapping():
         pytest.param(entry(["D", 60], ["C", 2], ["K", 4], ["D", 4]), id="no cuts"),
         pytest.param(entry(["D", 60], ["C", 2], ["K", 4], ["D", "*"]), id="an open size"),
         pytest.param(entry(["D", 60], ["C", 2], "*"), id="a wildcard"),
+        pytest.param(entry(["D", 60], ["C", 2], "*", ["D", 4]), id="a wildcard between all the sizes"),
+        pytest.param(entry(["D", 60], ["C", 2], ["D", "*"], ["D", 4], "*"), id="an open size with nothing left"),
         pytest.param(entry(["D", 60], ["C", 2], ["D", 4], spatial={"D2": ["C, 32"]}), id="an open axis"),
     ],
 )
@@ -104,7 +106,10 @@ def test_the_search_fills_in_around_a_size_that_does_not_divide(mapping):
         ([64, 5], "iterations with nothing to do. Change them from [64, 5] to [64, 4]"),
         ([256], "Change them from [256] to [197]"),
         ([256, 2], "Change them from [256, 2] to [197, 1]"),
-        ([256, "*"], 'Beside a "*" they may multiply to at most 197'),
+        ([256, "*"], "Change them from [256] to [197]"),
+        ([64, "*", 3], "which no tile cuts into 3. Change its outermost size to 2 or 4"),
+        (["*", 30], "which no tile cuts into 30. Change its outermost size to 29 or 33"),
+        ([64, "*", 5], "Change them from [64, 5] to [64, 4]"),
     ],
 )
 def test_run_and_lint_refuse_sizes_that_are_not_well_formed(rows, message):
@@ -188,3 +193,11 @@ def test_a_mapping_that_covers_an_odd_loop_on_two_axes_is_read_back(tmp_path):
     write_folder(found, tmp_path)
     again = zigzag_plus.run(layers, "tpu_like", tmp_path / "mapping.yaml", "latency", memory_plan=False)
     assert (again.mapped[0].mapping, again.totals) == (found.mapped[0].mapping, found.totals)
+
+
+def test_zigzags_api_keeps_a_pinned_mapping_whose_factors_exceed_their_loop(tmp_path):
+    layers, given = product(64, 61), entry(spatial={"D1": ["K, 16"], "D2": ["K, 4"]})
+    found = zigzag_plus.run(layers, "tpu_like", given, memory_plan=False)
+    write_folder(found, tmp_path)
+    energy, latency, _ = get_hardware_performance_zigzag(layers, "tpu_like", str(tmp_path / "mapping.yaml"))
+    assert (energy, latency) == (found.totals.energy_pj, found.totals.latency_cycles)

@@ -60,12 +60,11 @@ def nests(passes, joints, dividing, last=None):
 
 
 def allows_sizes(ordering, passes):
-    """Whether the given sizes suit the passes: well formed if they are all of a loop's, and else not too many."""
+    """Whether the given sizes suit the passes: well formed, or else not too many where more can be added."""
     for loop in {entry.loop for entry in ordering} - {None}:
         sizes = [entry.size for entry in ordering if entry.loop in (loop, None)]
-        if None in sizes and prod(size or 1 for size in sizes) > passes[loop]:
-            return False
-        if None not in sizes and tuple(size for size in sizes if size > 1) not in splits(passes[loop]):
+        given = tuple(size for size in sizes if size and size > 1)
+        if given not in splits(passes[loop]) and (None not in sizes or prod(given) > passes[loop]):
             return False
     return True
 
@@ -88,7 +87,7 @@ def entry_boundaries(ordering, temporal, passes, starts=(0,)):
             inner = prod(size for loop, size in temporal[:start] if loop == entry.loop)
             allowed = entry.size <= ceil(passes[entry.loop] / inner)
         elif allowed and entry.loop and end == start and OrderedLoop() in ordering and entry not in ordering[:index]:
-            allowed = prod(other.size or 1 for other in ordering if other.loop == entry.loop) == passes[entry.loop]
+            allowed = prod(other.size or 1 for other in ordering if other.loop == entry.loop) >= passes[entry.loop]
         if allowed:
             yield from entry_boundaries(ordering, temporal, passes, (*starts, end))
 

@@ -43,7 +43,7 @@ def test_a_gap_is_claimed_only_for_what_was_searched():
     partial.opset_import.add(domain="mine", version=1)
     words = summary.network_gap(Breakdown(run(partial, "tpu_like", "weight_stationary")))
     assert "the costed nodes' energy-delay product" in words
-    assert words.endswith("the best that the options and the mapping file allow")
+    assert words.endswith("the best that the options and the mapping file allow with round tile sizes")
 
 
 def test_totals_with_some_probabilities_are_no_pure_expectation():

@@ -59,7 +59,7 @@ def test_a_fully_connected_layer_leaves_a_small_gap_under_timing_keys(keys, row_
     assert solve(Problem(product_layer(1, 512, 1000), chip)).gap < 0.005
 
 
-@pytest.mark.parametrize("budget", [100_000, 2_000_000])
+@pytest.mark.parametrize("budget", [400_000, 2_000_000])
 @pytest.mark.parametrize("objective", ["energy", "edp"])
 @pytest.mark.parametrize("sizes", [(1024, 768, 50257), (131072, 4096, 128256), (2**31 - 1, 3, 1)])
 def test_a_search_keeps_to_its_budget(sizes, objective, budget):

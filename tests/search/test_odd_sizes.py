@@ -9,7 +9,7 @@ from tests.oracles.random_cases import random_accelerator, random_layer
 from tests.small_problems import convolution_layer, product_layer
 from tests.solving import solve
 from zigzag_plus.hardware.reader import load_accelerator
-from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.mapping.constraints import Constraints, OrderedLoop
 from zigzag_plus.search.problem import NoMappingError, Problem
 from zigzag_plus.search.solver import cost_under
 
@@ -80,3 +80,14 @@ def test_other_sizes_never_lose_against_those_that_divide(seed):
             continue
         assert solve(problem).lower_bound <= problem.value_of(dividing.cost) * (1 + 1e-9)
         compared += 1
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "loop"), [("gemm_core", (49, 630, 960), "D"), ("edge_npu", (128, 196, 96), "C")]
+)
+def test_no_given_tile_beats_the_search_where_a_loop_has_no_divisor_of_two(name, sizes, loop):
+    problem = on(name, product_layer(*sizes), "edp")
+    for tile in (2, 4, 7):
+        ordering = (OrderedLoop(), OrderedLoop(loop, tile), OrderedLoop())
+        given = solve(replace(problem, constraints=Constraints(ordering=ordering)))
+        assert solve(problem).lower_bound <= 1.001 * problem.value_of(given.cost)

@@ -67,9 +67,9 @@ def network_gap(run: Breakdown) -> str:
 
 
 def best_allowed(run: Breakdown) -> str:
-    """A bound says nothing of the mappings that the search was not let try."""
+    """A bound says nothing of the mappings that the search was not let try, or of tile sizes that are not round."""
     has_file = run.result.inputs and run.result.inputs.mapping
-    return f"the best that the options{' and the mapping file' * bool(has_file)} allow"
+    return f"the best that the options{' and the mapping file' * bool(has_file)} allow with round tile sizes"
 
 
 def bottleneck(run: Breakdown) -> str:

@@ -56,9 +56,9 @@ class LayerSearch(Record):
     """How close a layer's mapping is proved to be to the best one that was allowed."""
 
     lower_bound: float
-    """No allowed mapping has a lower objective, in pJ, cycles or their product."""
+    """No allowed mapping with round tile sizes has a lower objective, in pJ, cycles or their product."""
     gap: float
-    """The layer's objective over `lower_bound`, minus 1. 0 is a proved optimum."""
+    """The layer's objective over `lower_bound`, minus 1. 0 is a proved optimum among round tile sizes."""
     network_gap: float
     """The gap to the mapping that serves the network best, for which a layer may give up some of its own EDP."""
 

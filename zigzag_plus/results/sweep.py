@@ -54,7 +54,7 @@ class SweepPoint(dict[str, Any], Record, kw_only=True):  # type: ignore[misc]  #
     macs: Number | None
     """The model's multiply-accumulates."""
     gap: float | None
-    """How far its objective may be above the best. 0 is a proved optimum."""
+    """How far its objective may be above the best. 0 is a proved optimum among round tile sizes."""
     partial: bool | None
     """Whether some nodes are not costed, so that the true figures are higher."""
     area_caveats: tuple[str, ...]

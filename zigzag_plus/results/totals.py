@@ -91,9 +91,9 @@ class NetworkSearch(Record):
     """How close the whole network is proved to be to the best that was allowed."""
 
     lower_bound: float
-    """No allowed mappings and memory plan have a lower objective, in pJ, cycles or their product."""
+    """No allowed plan with round tile sizes has a lower objective, in pJ, cycles or their product."""
     gap: float
-    """The network's objective over `lower_bound`, minus 1. 0 is a proved optimum."""
+    """The network's objective over `lower_bound`, minus 1. 0 is a proved optimum among round tile sizes."""
 
 
 class BranchCost(Record):

@@ -8,7 +8,7 @@ import numpy as np
 
 from zigzag_plus.cost.encoding import Encoding
 from zigzag_plus.cost.kernels.records import Array, Record, fill
-from zigzag_plus.search.budget import GapSchedule, gap_schedule, schedule_until_found
+from zigzag_plus.search.budget import GapSchedule, extension_of, gap_schedule, schedule_until_found
 from zigzag_plus.search.kernels import spatial
 from zigzag_plus.search.kernels.records import MINIMIZE_ENERGY, TIE
 from zigzag_plus.search.kernels.temporal import NODES_PER_SHARE, SHARES_WITHOUT_LATTICE, search_temporal
@@ -45,6 +45,8 @@ STEPS_PER_CALL = 400
 # While other spatial mappings wait, one lattice gets this part of the steps that are left, or at least so many.
 LATTICE_SHARE = 8
 LEAST_LATTICE_STEPS = 200_000
+# A lattice gets more sizes than the round ones while it has at most so many points.
+SMALL_LATTICE = 500
 # A point of a lattice takes so many steps, and one for every other state that it could have.
 STEPS_PER_POINT = 15
 # In the end, a few spatial mappings whose bounds are near the best get a share of the budget for all tile sizes.
@@ -84,6 +86,7 @@ class BranchAndBound:
         fill(self.search, phase_count=len(self.lattice.phases), pruned_bound=inf, first_visit=WORKSPACE.visits)
         self.search["takes_any_chain"] = not (constraints.ordering or constraints.cuts or constraints.even)
         self.search["may_anneal"] = not (constraints.ordering or constraints.cuts)
+        self.search["small_lattice"] = 0 if constraints.ordering or constraints.dividing else SMALL_LATTICE
         self.fresh: list[_Candidate] = []
         """The spatial mappings under which no search has begun."""
         self.unfinished: list[_Candidate] = []
@@ -127,8 +130,11 @@ class BranchAndBound:
             steps_between_leaves=min(MOST_STEPS_BETWEEN_LEAVES, schedule[-1][0] // 20),
         )
         self.tiling["steps_for_all_sizes"] = min(MOST_STEPS_FOR_ALL_SIZES, schedule[-1][0] // ALL_SIZES_SHARE)
+        self.untried = True
         try:
             self._share_work(schedule)
+            if extension := extension_of(schedule, self.problem):
+                self._share_work(extension)
             self._refine_tiles(schedule[-1][0])
         finally:
             WORKSPACE.visits = int(search["visit"])
@@ -142,7 +148,6 @@ class BranchAndBound:
         """Share the steps between new spatial mappings and deeper searches, by the gaps that the two leave."""
         search, balance = self.search, 0.0
         overdue_at = wait = min(STEPS_BEFORE_LATTICE, schedule[-1][0] // 20)
-        self.untried = True
         while self.untried or self.fresh or self.unfinished:
             before = int(search["steps"])
             rows = [row for row in (schedule if self.found else schedule_until_found(self.problem)) if before < row[0]]
@@ -179,7 +184,7 @@ class BranchAndBound:
     def _depth_per_step(self) -> float:
         """The steps that deeper searches get for each step spent on new spatial mappings."""
         if not (self.unfinished and self.found):
-            return 0.0
+            return 1.0 if self.unfinished else 0.0
         best = float(self.search["best"]["value"])
         wide = best - min(self._least_untried(), self.fresh[0].bound if self.fresh else inf)
         deep = best - min(candidate.bound for candidate in self.unfinished)

@@ -42,15 +42,20 @@ def _wrong_sizes(problem: Problem, loop: str) -> str | None:
         f"the sizes of {loop} in temporal_ordering multiply to {prod(sizes)}, but a loop of {size}, unrolled "
         f"by {ways}, takes {passes} pass{'es' * (passes > 1)}"
     )
-    if loop not in wholly_fixed(ordering):
-        if prod(sizes) <= passes:
-            return None
-        return f'{facts}. Beside a "*" they may multiply to at most {passes}. Lower them, or leave out the outermost.'
-    mended = well_formed(sizes, passes)
-    is_short = prod(sizes) < passes
+    mended, is_short = well_formed(sizes, passes), prod(sizes) < passes
     may_unroll = any(
         axis not in dict(given) and loop in hints.get(axis, (loop,)) for axis, _ in problem.accelerator.array.axes
     )
+    if loop not in wholly_fixed(ordering) and is_short:
+        outermost = next(entry for entry in reversed(ordering) if entry.loop in (loop, None) and entry.size != 1)
+        if may_unroll or not outermost.size:
+            return None
+        inside = prod(sizes) // outermost.size
+        tile = inside * tile_count(passes, prod(sizes))
+        if tile_count(passes, tile) == outermost.size:
+            return None
+        nearest = f"{tile_count(passes, tile)} or {tile_count(passes, tile - inside)}"
+        return f'{facts}, which no tile cuts into {outermost.size}. Change its outermost size to {nearest}, or to "*".'
     if mended == sizes or (is_short and may_unroll):
         return None
     cause = "so some are left out" if is_short else "so its outermost loop has iterations with nothing to do"

@@ -46,7 +46,13 @@ def _least_cost(encoding: Encoding, search: Record, word_costs: Array) -> tuple[
     model["flows"]["word_energy"][: len(word_costs)] = word_costs
     relaxed = np.frombuffer(bytearray(search.data), SEARCH)[0]
     fill(relaxed, objective=MINIMIZE_ENERGY, cycle_pj=0, outer_energy=0, steps=0, resumed=True)
-    fill(relaxed, fixed_passes=1, only_fixed=0, boundaries=[outer[levels].sum() for levels in encoding.levels.values()])
+    fill(
+        relaxed,
+        fixed_passes=1,
+        fixed_inside=1,
+        only_fixed=0,
+        boundaries=[outer[levels].sum() for levels in encoding.levels.values()],
+    )
     fill(relaxed["tiling"], any_unrolling=True, only_divisors=False)
     relaxed["best"]["value"] = np.inf
     spatial.next_unrolling(model, relaxed, WORKSPACE.boxes, 0)

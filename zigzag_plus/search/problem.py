@@ -57,7 +57,7 @@ class Solution:
     mapping: Mapping
     cost: Cost
     lower_bound: float
-    """No allowed mapping has an objective below this."""
+    """No allowed mapping with round tile sizes has an objective below this."""
     gap: float
     """The objective over `lower_bound`, less 1."""
     notes: tuple[str, ...] = ()

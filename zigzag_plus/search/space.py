@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from itertools import combinations, product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ def given_unrolling(problem: Problem) -> Unrolling:
     barred = barred_loops(problem.layer, problem.accelerator.array, problem.constraints.links)
     # ZigZag rounds what is left of a loop down, and given temporal sizes are meant for the passes that this leaves.
     sized = {loop for loop, passes in fixed_passes(problem.constraints.ordering).items() if passes > 1}
-    rounded_down = set(loop_room) if problem.constraints.dividing else sized
+    rounded_down = set(loop_room) if problem.constraints.dividing and not problem.constraints.cuts else sized
     unrolling = []
     for axis, loops in problem.constraints.spatial:
         room, kept = axis_sizes[axis], dict[str, int]()
@@ -107,14 +108,15 @@ def _blank_search(structure: _Structure) -> bytes:
         next_filter_at=np.inf,
         mirror=np.arange(len(search["mirror"])),
         fixed_passes=1,
+        fixed_inside=1,
         only_fixed=mask([number(loop) for loop in wholly_fixed(constraints.ordering)]),
         pinned=[operand in dict(constraints.cuts) for operand in all_levels],
         # The sums' cut at the multiplier never moves, so it is no boundary.
         boundaries=[len(levels) - (operand == "O") for operand, levels in all_levels.items()],
     )
     for loop, passes in fixed_passes(constraints.ordering).items():
-        outermost = next(entry for entry in reversed(constraints.ordering) if entry.loop == loop)
-        search["fixed_inside"][number(loop)] = passes // (outermost.size or 1)
+        sizes = [entry.size for entry in constraints.ordering if entry.loop == loop and entry.size and entry.size > 1]
+        search["fixed_inside"][number(loop)] = prod(sizes[:-1])
         search["fixed_passes"][number(loop)] = passes
     for index, loop in enumerate(structure.loops) if constraints.ordering else ():
         search["waits_for"][index] = mask([number(name) for name in loops_inside(constraints.ordering, loop)])

@@ -40,13 +40,14 @@ def add_divisors(search: Record, dimension: Record, number: int) -> None:
 
 @inner
 def list_sizes(model: Record, search: Record, dimension: Record, loop: int) -> None:
-    """A loop's divisors, the powers of two if those are few, and the sizes of the chain with the least energy."""
+    """A loop's round sizes, and those of the chain with the least energy."""
     tiling, passes, fixed = search.tiling, int(model.passes[loop]), int(search.fixed_passes[loop])
     dimension.count, dimension.sizes[0], dimension.at = 1, passes, 0
     add_divisors(search, dimension, fixed * -(-passes // fixed))
     if has(tiling.powers_of_two, loop):
-        padded = fixed
-        while padded < passes:
+        # For 5 or 7 passes, a tile of 4 gains too little to double a convolution's lattice.
+        padded, limit = fixed, passes if fixed > 1 or passes > 8 else 2
+        while padded < limit:
             padded *= 2
         add_divisors(search, dimension, padded)
     for size in range(2, passes * tiling.few_passes):
@@ -55,6 +56,22 @@ def list_sizes(model: Record, search: Record, dimension: Record, loop: int) -> N
         top = model.operands[which].top
         for index in range(top - search.boundaries[which], top):
             add_size(search, dimension, int(tiling.best_path[index, loop]))
+
+
+@inner
+def add_covering_sizes(model: Record, search: Record, dimensions: Array) -> None:
+    """Give loops the least size for each number of tiles, as long as the lattice stays small."""
+    points = 1.0
+    for loop in range(model.loop_count):
+        points *= dimensions[loop].count
+    for loop in range(model.loop_count):
+        dimension, passes, size = dimensions[loop], model.passes[loop], 2.0
+        others = points / dimension.count
+        if others * min(passes, 2 * np.sqrt(passes)) <= search.small_lattice and 2 * np.sqrt(passes) < MAX_SIZES / 2:
+            while size < passes:
+                add_size(search, dimension, int(size))
+                size = np.ceil(passes / (np.ceil(passes / size) - 1))
+            points = others * dimension.count
 
 
 @inner
@@ -82,6 +99,7 @@ def lay_out_points(model: Record, search: Record, dimensions: Array) -> int:
     search.is_thinned = False
     for loop in range(model.loop_count):
         list_sizes(model, search, dimensions[loop], widen(loop))
+    add_covering_sizes(model, search, dimensions)
     while True:
         points, longest, most = 1, dimensions[0], 2
         for loop in range(model.loop_count):

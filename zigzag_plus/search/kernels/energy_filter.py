@@ -112,13 +112,15 @@ def classify_loops(model: Record, search: Record) -> float:
         tiling.waits_for[loop] = search.waits_for[loop] * (not tiling.any_unrolling)
         tiling.any_order &= tiling.waits_for[loop] == 0
         rest = int(np.ceil(passes / search.fixed_passes[loop]))
+        # A tile of two passes often fills a register's word, or hides a reload.
+        is_odd = rest > 3 and rest % 2 == 1
         for prime in (2, 3, 5, 7):
             powers = 1
             while rest % prime == 0:
                 rest, powers = rest // prime, powers + 1
             divisors *= powers
-        tiling.powers_of_two |= (rest > 1 and not tiling.only_divisors) << loop
-        points *= divisors + (np.log2(passes) if rest > 1 else 0.0)
+        tiling.powers_of_two |= ((rest > 1 or is_odd) and not tiling.only_divisors) << loop
+        points *= divisors + (np.log2(passes) if rest > 1 or is_odd else 0.0)
     tiling.never_reused = 0b110 * (tiling.running != 0 and not tiling.any_unrolling)
     for loop in range(model.loop_count):
         if search.most_passes[loop] > 1 and not search.follows[loop] & tiling.running:

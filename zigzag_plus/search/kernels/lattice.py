@@ -25,7 +25,7 @@ def add_edges(model: Record, search: Record, lattice: Lattice, point: int, node:
     for move_index in range(phase.first_move, phase.end_move):
         move = lattice.moves[move_index]
         if move.loops == 0:
-            if move.unless_open == NONE or model.passes[move.unless_open] == search.fixed_passes[move.unless_open]:
+            if move.unless_open == NONE or model.passes[move.unless_open] <= search.fixed_passes[move.unless_open]:
                 edge = lattice.edges[count]
                 edge.target, edge.loop, edge.factor = point * search.phase_count + move.target, NONE, 1
                 count += 1

@@ -305,6 +305,7 @@ SEARCH = record(
     takes_any_chain=bool,
     tiling=TILING,
     most_points=int,
+    small_lattice=int,
     is_thinned=bool,
     compulsory_energy=float,
     node_count=int,

@@ -208,9 +208,7 @@ def take_leaf(model: Record, search: Record) -> bool:
     possible = True
     for loop in range(model.loop_count):
         passes, fixed = model.passes[loop], search.fixed_passes[loop]
-        possible &= (
-            fixed - search.fixed_inside[loop] < passes <= fixed if has(search.only_fixed, loop) else fixed <= passes
-        )
+        possible &= passes > fixed - search.fixed_inside[loop] and (passes <= fixed or not has(search.only_fixed, loop))
     for index in range(model.level_count):
         level, bits = model.levels[index], search.rules[index].least_bits
         if index == accumulator(model) and (search.least_rounds[OUTPUT] > 1 or model.levels[index - 1].split_sums):
