@@ -53,7 +53,8 @@ def check_bound(rng):
     return bool(least and bound > 0.9 * least)
 
 
-@pytest.mark.parametrize("seed", range(3))
+# The last seed starts with a strided window that moves in blocks, for which uneven tiles are not the cheapest.
+@pytest.mark.parametrize("seed", [0, 1, 2, 1009])
 def test_no_mapping_spends_less_above_the_array(seed):
     rng = random.Random(seed)
     assert sum(check_bound(rng) for _ in range(50)) >= 3

@@ -121,3 +121,7 @@ def check_bounds(rng):
 def test_no_mapping_is_below_the_bounds_of_its_spatial_part(seed):
     rng = random.Random(seed)
     assert sum(check_bounds(rng) for _ in range(150)) > 30
+
+
+def test_the_bound_holds_where_a_larger_tile_of_taps_moves_more_in_blocks():
+    assert check_bounds(random.Random(44098))

@@ -115,7 +115,7 @@ def least_link_energy(model: Record, search: Record, index: int, whole: int) -> 
             moved *= np.ceil(model.passes[loop] / tiling.extents[loop])
             partial |= low.operand == OUTPUT
     for window_index in range(operand.window_count):
-        window, touched, spanned, reached = operand.windows[window_index], 0.0, 0.0, 0.0
+        window, touched, spanned = operand.windows[window_index], 0.0, 0.0
         rows, row, last_row = split_loop(model, tiling, low, whole, window.outer)
         groups, taps, last_taps = split_loop(model, tiling, low, whole, window.inner)
         for shape in range(4):
@@ -124,9 +124,8 @@ def least_link_energy(model: Record, search: Record, index: int, whole: int) -> 
             each = positions(window, outer, last_taps if shape & 2 else taps)
             number *= 1.0 if shape & 2 else groups
             touched, spanned = touched + each * number, spanned + skipped * number
-            reached += max(each, skipped) * number
-        # The most uneven tiles make each of the two sums least, but not that of the larger terms.
-        moved *= max(touched, spanned) if tiling.any_unrolling else reached
+        # A block moves the larger term of each tile. That sum can rise as the tile grows, and neither of these can.
+        moved *= max(touched, spanned)
     energy, bits = 0.0, moved * (operand.bits if partial else operand.final_bits)
     for flow_index in range(low.first_flow, low.end_flow):
         flow = model.flows[flow_index]
