@@ -43,19 +43,29 @@ class _InnerLibrary(_numba.core.codegen.JITCodeLibrary):  # type: ignore[misc]
     Numba would do both for each function with all that it calls, which is a third of the compile time.
     """
 
+    _final_module: Any
+
     def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "available_externally")):
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.linkage = linkage
-        # This only drops the functions, as none is exported.
-        super()._optimize_final_module()
+        code = self._shared_module = self._final_module
+        for function in code.functions:
+            if not function.is_declaration:
+                function.linkage = "linkonce_odr"
+        # All that Numba looks up in the machine code is each function's environment.
+        environments = (str(variable) for variable in code.global_variables if "NumbaEnv" in variable.name)
+        self._final_module = _numba.core.codegen.ll.parse_assembly("\n".join(environments))
+
+
+class _Arguments(tuple[Any, ...]):
+    """A function's argument types. Numba describes them before each pass, which is slow for large records."""
+
+    def __repr__(self) -> str:
+        return "..."
 
 
 class _InnerCompiler(_numba.core.compiler.Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         self.state.library = _InnerLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.args = _Arguments(self.state.args)
         return super().define_pipelines()
 
 

@@ -1,5 +1,6 @@
-"""Loads the kernels, or compiles them on the first run. Run as a module, it compiles the largest one alone."""
+"""Loads the kernels, or compiles them on the first run. Run as a module, it compiles half of them."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -22,13 +23,13 @@ _MODEL, _SEARCH = np.zeros(1, MODEL)[0], np.zeros(1, SEARCH)[0]
 
 
 def load_kernels(on_compile: Callable[[], None] | None = None) -> None:
-    """Numba compiles on one core, so a second process takes the largest kernel and hands it over in the cache."""
+    """Numba compiles on one core, so a second process takes half of the kernels and hands them over in the cache."""
     helpers: list[subprocess.Popen[bytes]] = []
 
     def start_compiling() -> None:
         if on_compile:
             on_compile()
-        # Without the helper, or if it fails, this process compiles that kernel too.
+        # Without the helper, or if it fails, this process compiles those too.
         with suppress(OSError):
             if (folder := cache_folder()) and sys.executable and not getattr(sys, "frozen", False):
                 command, quiet = [sys.executable, "-m", __name__], subprocess.DEVNULL
@@ -38,7 +39,6 @@ def load_kernels(on_compile: Callable[[], None] | None = None) -> None:
                 cleanup.callback(helper.kill)
 
     with ExitStack() as cleanup, announcing_compilation(start_compiling):
-        load(score, _MODEL)
         load(next_unrolling, _MODEL, _SEARCH, WORKSPACE.boxes, 0)
         for helper in helpers:
             helper.wait()
@@ -46,8 +46,10 @@ def load_kernels(on_compile: Callable[[], None] | None = None) -> None:
 
 
 def _load_temporal_search() -> None:
+    """With the kernel that scores a mapping, most of which it needs too."""
     lattice = WORKSPACE.lattice(np.zeros(1, PHASE), np.zeros(1, MOVE))
     load(search_temporal, _MODEL, _SEARCH, lattice, WORKSPACE.frontier, 0)
+    load(score, _MODEL)
 
 
 def _end_with_parent() -> None:
@@ -58,4 +60,6 @@ def _end_with_parent() -> None:
 
 if __name__ == "__main__":
     Thread(target=_end_with_parent, daemon=True).start()
+    # The compiler's objects live to the end, so looking for garbage among them only takes time.
+    gc.set_threshold(500_000, 20, 20)
     _load_temporal_search()
