@@ -6,6 +6,7 @@ Run it on an idle Linux machine, with the `dev` extra installed: python benchmar
 import compileall
 import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,8 @@ import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import mean, median
+from select import select
+from statistics import mean
 
 INPUTS = Path(find_spec("zigzag").submodule_search_locations[0]) / "inputs"
 MODEL, ACCELERATOR, MAPPING = (
@@ -25,17 +27,25 @@ THEIR_COMMAND = [
     "import sys, zigzag.api; zigzag.api.get_hardware_performance_zigzag(*sys.argv[1:], opt='EDP')",
     *(MODEL, ACCELERATOR, MAPPING),
 ]
-REPEATS = 5
+TURN_SECONDS = 5
 OBJECTIVES = ("edp", "energy", "latency")
 
 
-def run_command(arguments, **environment):
-    """Wall seconds and peak megabytes of one Python process."""
+def run_command(arguments, meanwhile=None, **environment):
+    """Wall seconds and peak megabytes of one Python process. It is stopped now and then for `meanwhile`, untimed."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
         start = time.perf_counter()
         command = [sys.executable, *arguments]
         process = subprocess.Popen(command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log)
+        ended = os.pidfd_open(process.pid)
+        while meanwhile and not select([ended], [], [], TURN_SECONDS)[0]:
+            os.kill(process.pid, signal.SIGSTOP)
+            stopped = time.perf_counter()
+            meanwhile()
+            start += time.perf_counter() - stopped
+            os.kill(process.pid, signal.SIGCONT)
         _, status, usage = os.wait4(process.pid, 0)
+        os.close(ended)
         if status:
             log.seek(0)
             sys.exit(log.read())
@@ -113,9 +123,12 @@ def compare_commands():
     compileall.compile_dir(find_spec("zigzag_plus").submodule_search_locations[0], quiet=1)
     with tempfile.TemporaryDirectory() as cache:
         first_seconds, first_megabytes = run_command(OUR_COMMAND, NUMBA_CACHE_DIR=cache)
-        ours = [run_command(OUR_COMMAND, NUMBA_CACHE_DIR=cache) for _ in range(REPEATS)]
-    seconds, megabytes = run_command(THEIR_COMMAND)
-    show("whole command, wall time", seconds, median(run[0] for run in ours))
+        # In turns, so that both tools meet the same changes in the machine's speed.
+        ours = []
+        seconds, megabytes = run_command(
+            THEIR_COMMAND, lambda: ours.append(run_command(OUR_COMMAND, NUMBA_CACHE_DIR=cache))
+        )
+    show("whole command, wall time", seconds, mean(run[0] for run in ours))
     show("whole command, peak memory", megabytes, max(run[1] for run in ours), "MB")
     print(f"| first run, which compiles | | {first_seconds:.1f} s, {first_megabytes:.0f} MB | |", flush=True)
 
@@ -128,7 +141,6 @@ def compare_searches():
             theirs, ours = their_searches(mapping), {goal: our_searches(mapping, goal) for goal in OBJECTIVES}
             if any(count != len(theirs) for _, count in ours.values()):
                 sys.exit("the tools see different numbers of distinct layers")
-            # In turns, so that both tools meet the same changes in the machine's speed.
             seconds = {name: [] for name in ("theirs", *OBJECTIVES)}
             for their_search in theirs:
                 seconds["theirs"].append(cpu_seconds(their_search))
