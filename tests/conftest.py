@@ -71,3 +71,15 @@ def _nothing_stays_registered():
     for table, content in zip(tables, before, strict=True):
         table.clear()
         table.update(content)
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    """The problems that are searched during a test, which starts with an empty cache."""
+    from zigzag_plus.search import solver  # imports Numba
+    from zigzag_plus.search.mapper import PROCESS_CACHE
+
+    problems, search = [], solver.search
+    PROCESS_CACHE.clear()
+    monkeypatch.setattr(solver, "search", lambda problem: problems.append(problem) or search(problem))
+    return problems

@@ -12,8 +12,7 @@ from zigzag_plus.network.placement import alone, planner
 from zigzag_plus.network.placement.deepening import Attempt, Deepener, Depth
 from zigzag_plus.network.segments import Segments
 from zigzag_plus.pipeline.inner_keys import OPTIONS, SCHEDULE
-from zigzag_plus.search import solver
-from zigzag_plus.search.mapper import PROCESS_CACHE, Mapper, MappingCache
+from zigzag_plus.search.mapper import Mapper, MappingCache
 from zigzag_plus.search.problem import Solution
 
 
@@ -31,14 +30,6 @@ class SeeSchedule(Stage):
         self.schedule = context[SCHEDULE]
 
 
-@pytest.fixture
-def searched(monkeypatch):
-    problems, search = [], solver.search
-    PROCESS_CACHE.clear()
-    monkeypatch.setattr(solver, "search", lambda problem: problems.append(problem) or search(problem))
-    return problems
-
-
 @pytest.fixture(scope="module")
 def schedule():
     seen = SeeSchedule()
@@ -50,10 +41,10 @@ def product(result):
     return result.totals.energy_pj * result.totals.latency_cycles
 
 
-def test_totals_need_no_full_search_and_equal_those_of_a_run(searched):
+def test_totals_need_no_full_search_and_equal_those_of_a_run(searches):
     inputs = "resnet18", "tpu_like", "weight_stationary"
     quick = Pipeline.default().insert_before("map", TotalsOnly()).run(*inputs)
-    assert all(problem.step_budget for problem in searched)
+    assert all(problem.step_budget for problem in searches)
     whole = run(*inputs)
     assert (quick.totals, quick.search) == (whole.totals, whole.search)
 
@@ -75,13 +66,13 @@ def test_a_plan_that_finds_nothing_falls_back_on_the_layers_own_best(seed, monke
     assert product(on) == product(off)
 
 
-def test_twins_share_a_search_and_get_what_their_own_would_give(schedule, searched):
+def test_twins_share_a_search_and_get_what_their_own_would_give(schedule, searches):
     problem = replace(schedule.steps[-3].problem or schedule.steps[0].problem, objective="energy", cycle_pj=100.0)
     fused = problem.layer.fused
     twin = replace(problem, layer=replace(problem.layer, fused=replace(fused, ops=fused.ops + 10**6)))
     with Mapper(1, MappingCache()) as mapper:
         _, shared = Segments(schedule, {}, mapper).solve([problem, twin])
-        assert searched == [problem]
+        assert searches == [problem]
         own = mapper.solve(twin)
     assert twin.value_of(shared.cost) == pytest.approx(twin.value_of(own.cost), rel=own.gap + 1e-9)
     assert shared.lower_bound == pytest.approx(own.lower_bound, rel=own.gap + 1e-9)

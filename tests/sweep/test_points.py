@@ -13,7 +13,6 @@ from zigzag_plus.core.examples import resolve
 from zigzag_plus.graph.building.builder import GraphBuilder
 from zigzag_plus.hardware.estimates import estimate_memory
 from zigzag_plus.hardware.reader import load_accelerator
-from zigzag_plus.search import solver
 from zigzag_plus.search.mapper import PROCESS_CACHE
 from zigzag_plus.sweep.design import build_design
 from zigzag_plus.sweep.pareto import front
@@ -41,14 +40,6 @@ def sized_model():
     g = GraphBuilder(name="sized")
     g.out(g.op.MatMul(g.inp("x", TensorProto.FLOAT, ["sequence", 16]), g.inp("w", TensorProto.FLOAT, [16, 8])))
     return g.to_onnx()
-
-
-@pytest.fixture
-def searches(monkeypatch):
-    problems, search = [], solver.search
-    PROCESS_CACHE.clear()
-    monkeypatch.setattr(solver, "search", lambda problem: problems.append(problem) or search(problem))
-    return problems
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ class BranchAndBound:
         return bound
 
     def _run_space(self, *, mixed: bool, lowering: bool) -> float:
-        search, boxes, schedule = self.search, WORKSPACE.boxes, gap_schedule(self.problem, mixed=mixed)
+        search, schedule = self.search, gap_schedule(self.problem, mixed=mixed)
         allow_unrollings(self.encoding, self.problem, search, mixed=mixed, lowering=lowering)
         # With windows, a mixed box says too little about each loop for the filter to pay.
         self.filters_boxes = not (mixed and self.problem.layer.einsum.windows)
@@ -139,8 +139,7 @@ class BranchAndBound:
         finally:
             WORKSPACE.visits = int(search["visit"])
         self.steps += int(search["steps"])
-        heaps = (boxes.open, search["open_boxes"]), (boxes.leaves, search["leaf_boxes"])
-        bounds = [boxes.boxes["value"][heap["item"][:count]].min() for heap, count in heaps if count]
+        bounds = [WORKSPACE.boxes.boxes["value"][heap].min() for heap in self._box_heaps()]
         bounds += [candidate.bound for candidate in self.fresh + self.unfinished]
         return float(min(search["best"]["value"], search["pruned_bound"], *bounds))
 
@@ -171,11 +170,15 @@ class BranchAndBound:
                 self.untried = self._filter_next_unrolling()
                 balance += (int(search["steps"]) - before) * self._depth_per_step()
 
-    def _least_untried(self) -> float:
-        """About the lowest bound of the spatial mappings that the filter has not seen."""
+    def _box_heaps(self) -> list[Array]:
+        """The numbers of the boxes that wait, for each heap that has any. The first of each goes next."""
         boxes = WORKSPACE.boxes
         heaps = (boxes.open, self.search["open_boxes"]), (boxes.leaves, self.search["leaf_boxes"])
-        return min([float(boxes.boxes["value"][heap["item"][0]]) for heap, count in heaps if count], default=inf)
+        return [heap["item"][:count] for heap, count in heaps if count]
+
+    def _least_untried(self) -> float:
+        """About the lowest bound of the spatial mappings that the filter has not seen."""
+        return min([float(WORKSPACE.boxes.boxes["value"][heap[0]]) for heap in self._box_heaps()], default=inf)
 
     def _is_most_promising(self, candidate: _Candidate) -> bool:
         """Whether no box has a lower bound. A lattice costs far more than the filter, so the best should go first."""

@@ -42,11 +42,11 @@ def load_kernels(on_compile: Callable[[], None] | None = None) -> None:
         load(next_unrolling, _MODEL, _SEARCH, WORKSPACE.boxes, 0)
         for helper in helpers:
             helper.wait()
-        _load_temporal_search()
+        _load_helpers_half()
 
 
-def _load_temporal_search() -> None:
-    """With the kernel that scores a mapping, most of which it needs too."""
+def _load_helpers_half() -> None:
+    """The temporal search, and the kernel that scores a mapping, which share most of their code."""
     lattice = WORKSPACE.lattice(np.zeros(1, PHASE), np.zeros(1, MOVE))
     load(search_temporal, _MODEL, _SEARCH, lattice, WORKSPACE.frontier, 0)
     load(score, _MODEL)
@@ -62,4 +62,4 @@ if __name__ == "__main__":
     Thread(target=_end_with_parent, daemon=True).start()
     # The compiler's objects live to the end, so looking for garbage among them only takes time.
     gc.set_threshold(500_000, 20, 20)
-    _load_temporal_search()
+    _load_helpers_half()

@@ -54,7 +54,7 @@ def _cuts(
                 cuts[level] = max(cuts[level], cuts[level - 1])
             while not stays[level] and cuts[level] < len(temporal) and temporal[cuts[level]][0] not in operand.ranks:
                 cuts[level] += 1
-    groups = even_groups(encoding, constraints)
+    groups = even_groups(encoding.hierarchy, constraints)
     for _ in groups:
         for group in groups:
             for level in group:

@@ -13,6 +13,7 @@ from zigzag_plus.cost.hierarchy import Hierarchy
 from zigzag_plus.cost.kernels.records import OUTPUT, Record, fill, mask
 from zigzag_plus.hardware.accelerator import Unrolling
 from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.mapping.tiling import tile_count
 from zigzag_plus.search.kernels import records
 from zigzag_plus.search.kernels.spatial import MOST_GAIN
 from zigzag_plus.search.ordering import fixed_passes, loops_begun_before, loops_inside, wholly_fixed
@@ -37,7 +38,8 @@ def given_unrolling(problem: Problem) -> Unrolling:
             if factor > 1 and loop not in barred.get(axis, ()):
                 kept[loop] = kept.get(loop, 1) * factor
                 room //= factor
-                loop_room[loop] = (loop_room[loop] + (factor - 1) * (loop not in rounded_down)) // factor
+                left = loop_room[loop]
+                loop_room[loop] = left // factor if loop in rounded_down else tile_count(left, factor)
         unrolling.append((axis, tuple(kept.items())))
     return tuple(unrolling)
 
@@ -146,13 +148,13 @@ def allow_unrollings(encoding: Encoding, problem: Problem, search: Record, *, mi
     search["drops_mirror_images"] = not given and bool((most[:, mirror] == most[:, : len(mirror)]).all())
 
 
-def even_groups(encoding: Encoding | Hierarchy, constraints: Constraints) -> list[list[int]]:
+def even_groups(hierarchy: Hierarchy, constraints: Constraints) -> list[list[int]]:
     """The sets of levels that must be cut at one place. Given cuts are exempt, and tensors that stay on chip."""
     groups: dict[str, list[int]] = {}
-    for operand, levels in encoding.levels.items() if constraints.even else ():
-        is_resident = len(levels) < len(encoding.accelerator.levels(dict(constraints.links)[operand]))
+    for operand, levels in hierarchy.levels.items() if constraints.even else ():
+        is_resident = len(levels) < len(hierarchy.accelerator.levels(dict(constraints.links)[operand]))
         for level in () if operand in dict(constraints.cuts) else levels[: len(levels) - is_resident]:
-            groups.setdefault(encoding.memory_of(level).name, []).append(level)
+            groups.setdefault(hierarchy.memory_of(level).name, []).append(level)
     return [group for group in groups.values() if len(group) > 1]
 
 

@@ -96,7 +96,6 @@ def lay_out_points(model: Record, search: Record, dimensions: Array) -> int:
 
     Past `most_points`, every other size of a loop is dropped. Such a *thinned* lattice proves nothing.
     """
-    search.is_thinned = False
     for loop in range(model.loop_count):
         list_sizes(model, search, dimensions[loop], widen(loop))
     add_covering_sizes(model, search, dimensions)

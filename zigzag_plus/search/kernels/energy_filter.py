@@ -119,8 +119,9 @@ def classify_loops(model: Record, search: Record) -> float:
             while rest % prime == 0:
                 rest, powers = rest // prime, powers + 1
             divisors *= powers
-        tiling.powers_of_two |= ((rest > 1 or is_odd) and not tiling.only_divisors) << loop
-        points *= divisors + (np.log2(passes) if rest > 1 or is_odd else 0.0)
+        is_awkward = rest > 1 or is_odd
+        tiling.powers_of_two |= (is_awkward and not tiling.only_divisors) << loop
+        points *= divisors + (np.log2(passes) if is_awkward else 0.0)
     tiling.never_reused = 0b110 * (tiling.running != 0 and not tiling.any_unrolling)
     for loop in range(model.loop_count):
         if search.most_passes[loop] > 1 and not search.follows[loop] & tiling.running:

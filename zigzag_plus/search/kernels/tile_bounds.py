@@ -74,7 +74,7 @@ def longest_extent(model: Record, search: Record, whole: int, loop: int) -> tupl
 
 @inner
 def least_energy_in_box(model: Record, search: Record, index: int, whole: int) -> tuple[float, bool]:
-    """The same for a box: the compulsory elements in each round, or else those of every step over the tile's reuse."""
+    """A link's least energy in a box: its compulsory elements in each round, or every step's over the tile's reuse."""
     low, rounds, reuse, energy = model.levels[index], 1.0, 1.0, 0.0
     operand = model.operands[low.operand]
     for loop in range(model.loop_count):
