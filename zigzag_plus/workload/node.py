@@ -22,6 +22,18 @@ class Operations(NamedTuple):
     ranks: tuple[str, ...] | None = None
 
 
+class Mask(NamedTuple):
+    """What a causal mask or a window leaves of a softmax: query `q` sees no key outside `q + first` to `q + last`.
+
+    `queries` and `keys` are ranks of the step. None is no limit on that side. Every query sees some key.
+    """
+
+    queries: str
+    keys: str
+    first: int | None
+    last: int | None
+
+
 @dataclass(frozen=True, slots=True)
 class WorkloadNode:
     """A node of the model, or one part of such a node, with the work that it does. Its `kind` is one of:
@@ -71,6 +83,13 @@ class WorkloadNode:
     free: bool = False
     reason: str = ""
     holds_macs: bool = False
+
+    # A streamed step that can be the online softmax: elementwise work, one softmax over its row, and then only work
+    # that a factor for the whole row can be taken out of. It has one result.
+    is_softmax: bool = False
+    mask: Mask | None = None
+    # An elementwise step that a layer can do on its way out, in no time: sums, scales, clamps and conversions.
+    is_epilogue: bool = False
 
     @property
     def kind(self) -> Kind:
