@@ -14,6 +14,7 @@
 # docs/reference/cost-formulas.md gives the source of these rules.
 name: eyeriss
 clock_mhz: 200
+compiler: {fusion: false, prefetch: false}    # the chip is configured for one layer at a time
 
 operational_array:
   dimensions: [D1, D2]           # the cells of a column, whose sums are added, then the columns

@@ -11,6 +11,7 @@
 name: gemmini
 clock_mhz: 1000                  # at which DRAM's 64 bits a cycle are 8 GB/s
 technology_nm: 28
+compiler: {fusion: false, prefetch: false}    # as measured: each layer is a call of its own
 
 operational_array:
   dimensions: [D1, D2]           # columns, then rows

@@ -40,6 +40,15 @@ def test_json_is_what_python_gives(command):
     assert expected.totals.macs == 5 * 16 * 4
 
 
+@pytest.mark.parametrize(
+    ("options", "expected"), [("", (True, True)), ("--fusion off", (False, True)), ("--prefetch off", (True, False))]
+)
+def test_fusion_and_prefetching_are_switched_off_one_by_one(command, options, expected):
+    _, out, _ = command("run", "small_cnn", "--accelerator", "tpu_like", "--json", *options.split())
+    inputs = json.loads(out)["inputs"]
+    assert (inputs["fusion"], inputs["prefetch"]) == expected
+
+
 @pytest.mark.parametrize("model", ["resnet18", "odd.onnx"])
 def test_the_written_mapping_reproduces_the_result(command, model):
     onnx.save(product_chain(["default", "MatMul", "a", "a", "", "007", " x: [y\n"]), "odd.onnx")

@@ -83,7 +83,8 @@ def test_the_totals_are_the_sums_of_the_layers_and_of_their_parts(locality):
     ],
 )
 def test_what_the_arguments_mean(theirs, ours):
-    expected = PIPELINE.run(RESIDUAL, "tpu_like", **{"objective": "latency", "memory_plan": False} | ours)
+    zigzags = {"objective": "latency", "memory_plan": False, "fusion": False, "prefetch": False}
+    expected = PIPELINE.run(RESIDUAL, "tpu_like", **zigzags | ours)
     assert get_hardware_performance_zigzag(RESIDUAL, "tpu_like", **theirs)[2][0][0].result == expected
 
 

@@ -107,7 +107,9 @@ def load_cases(path: Path, accelerator: dict[str, Any], objective: str) -> tuple
         own, changed = _own_accelerator(document, position, case, accelerator)
         layer = {key: value for key, value in case.layer.items() if key != "operand_source"} | {"id": 0}
         try:
-            result = pipeline.run([layer], own, _mapping_file(case), objective, memory_plan=False, jobs=1)
+            result = pipeline.run(
+                [layer], own, _mapping_file(case), objective, memory_plan=False, fusion=False, prefetch=False, jobs=1
+            )
         except ZigzagPlusError as error:
             _record(document, position, error)
             continue

@@ -51,6 +51,14 @@ def run(
     keep_weights: Annotated[
         bool, Option("--keep-weights", help="Let weights stay on chip for good, as in steady-state inference.")
     ] = False,
+    fusion: Annotated[
+        Literal["on", "off"],
+        Option("--fusion", help="Let consecutive layers run tile by tile under shared loops. Needs the memory plan."),
+    ] = "on",
+    prefetch: Annotated[
+        Literal["on", "off"],
+        Option("--prefetch", help="Load a later layer's weights while the port is idle. Needs the memory plan."),
+    ] = "on",
     strict: Annotated[bool, Option("--strict", help="Refuse a model with nodes that are not costed.")] = False,
     journal: Annotated[
         Path | None, Option("--journal", metavar="FILE", help="Write every change to the model here, as JSON Lines.")
@@ -98,6 +106,8 @@ def run(
             values,
             memory_plan=memory_plan == "on",
             keep_weights=keep_weights,
+            fusion=fusion == "on",
+            prefetch=prefetch == "on",
             precision=bits,
             branch_prob=probabilities,
             mixed=mixed,

@@ -88,6 +88,8 @@ def get_hardware_performance_zigzag(
         input_shapes,
         input_values,
         memory_plan=bool(mixed or exploit_data_locality),
+        fusion=False,
+        prefetch=False,
         mixed=mixed,
         even=even,
         progress=bool(loma_show_progress_bar),

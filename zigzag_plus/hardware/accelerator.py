@@ -178,6 +178,7 @@ class Accelerator:
 
     Memories are listed innermost first, and each has a port for every flow that can occur.
     `clock_mhz` is the file's, or else that of its macro. `leakage_mw` is in addition to that of the parts.
+    `fuses` and `prefetches` say whether its compiler can fuse layers, and load weights ahead of their layer.
     """
 
     name: str
@@ -186,6 +187,8 @@ class Accelerator:
     clock_mhz: float | None = None
     leakage_mw: float | None = None
     layer_overhead_cycles: float = 0.0
+    fuses: bool = True
+    prefetches: bool = True
 
     @property
     def core(self) -> Core:

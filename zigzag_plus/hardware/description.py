@@ -22,6 +22,7 @@ def describe(accelerator: object) -> dict[str, Any]:
         "array": _array(loaded),
         "clock_mhz": loaded.clock_mhz,
         "leakage_mw": loaded.total_leakage_mw,
+        "compiler": {"fusion": loaded.fuses, "prefetch": loaded.prefetches},
         "peak": asdict(peak_of(loaded)),
         "area_mm2": area.total_mm2,
         "area": area.to_dict(),

@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from zigzag_plus.core.document import model_in
 from zigzag_plus.core.text import suggest
 from zigzag_plus.core.yaml_tree import MAX_DEPTH, Place
-from zigzag_plus.hardware.schema import VOCABULARY, AcceleratorSection, MemorySection, PortSection
+from zigzag_plus.hardware.schema import VOCABULARY, AcceleratorSection, CompilerSection, MemorySection, PortSection
 
 # An accelerator file, or a block of one, as plain data.
 Data = dict[str, Any]
@@ -95,8 +95,12 @@ def value_at(data: Any, place: Place) -> Any:
 
 
 def set_value(data: Any, place: Place, value: object) -> None:
-    """Put a copy of `value` at `place`. None removes a key."""
-    block = value_at(data, place[:-1])
+    """Put a copy of `value` at `place`. None removes a key, and a block that is left out is added."""
+    block = data
+    for step in place[:-1]:
+        if isinstance(block, dict) and block.get(step) is None:
+            block[step] = {}
+        block = block[step]
     if value is None and isinstance(block, dict):
         block.pop(place[-1], None)
     else:
@@ -120,6 +124,9 @@ def _block(model: type[BaseModel], block: Data, names: _Names, place: Place) -> 
         section = model_in(field.annotation)
         if section and isinstance(target.whole, dict) and key != "memories":
             yield from _block(section, target.whole, target.names, target.place)
+        elif section is CompilerSection:
+            # Left out, it stands for its defaults, so each of its keys can be set alone.
+            yield from _block(CompilerSection, {}, target.names, target.place)
         else:
             axes = block.get("dimensions") if key == "sizes" else None
             yield from _within(target, axes if isinstance(axes, list) else ())

@@ -177,6 +177,8 @@ def _accelerator(document: Document, section: AcceleratorSection) -> Accelerator
         clock_mhz=section.clock_mhz or (macro.clock_mhz if macro else None),
         leakage_mw=section.leakage_mw,
         layer_overhead_cycles=float(section.layer_overhead_cycles),
+        fuses=section.compiler is None or section.compiler.fusion,
+        prefetches=section.compiler is None or section.compiler.prefetch,
     )
     if accelerator.total_leakage_mw and not accelerator.clock_mhz:
         document.warn("HW009", (), "leakage is stated, and without a clock it cannot be counted. Add `clock_mhz`.")

@@ -284,6 +284,15 @@ class VectorUnitSection(Section):
     unit_leakage_mw: Power | None = Field(None, description="the power in mW that one lane leaks; none by default")
 
 
+class CompilerSection(Section):
+    fusion: bool = Field(
+        True, description="`false` if the compiler runs each layer to its end before the next; `true` by default"
+    )
+    prefetch: bool = Field(
+        True, description="`false` if the compiler loads no weights ahead of their layer; `true` by default"
+    )
+
+
 class OperandTypesSection(Section):
     """Stream's way to state the array's precisions."""
 
@@ -333,6 +342,11 @@ class AcceleratorSection(Section):
         0.0,
         description="the cycles added to each run of a mapped or streamed layer, as for a launch or a fence. Up to "
         "1e9, or a time; 0 by default",
+    )
+    compiler: CompilerSection | None = Field(
+        None,
+        description="what the chip's compiler can do across layers, as `{fusion: false, prefetch: false}`. What it "
+        "cannot do is off whatever the options of a run say",
     )
     technology_nm: Annotated[float, amount(LENGTH, 1, 1000)] | None = Field(
         None,

@@ -35,6 +35,8 @@ class Options:
     branch_prob: Mapping[str, float]
     memory_plan: bool
     keep_weights: bool
+    fusion: bool
+    prefetch: bool
     mixed: bool
     even: bool
     strict: bool

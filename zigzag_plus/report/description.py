@@ -33,6 +33,8 @@ def description_lines(described: Mapping[str, Any]) -> Iterator[str]:
         yield printable("; ".join([f"Area: {_figure(area['total_mm2'])} mm²", *area["caveats"]]))
     if described["leakage_mw"] is not None:
         yield f"Leakage: {_figure(described['leakage_mw'])} mW"
+    if lacking := [f"no {name}" for name, is_able in described["compiler"].items() if not is_able]:
+        yield f"Compiler: {', '.join(lacking)}"
 
 
 def _peak(described: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:

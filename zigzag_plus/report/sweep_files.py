@@ -99,8 +99,9 @@ def _options(arguments: dict[str, Any]) -> Iterator[str]:
     for name, option in (_REPEATED | {"branch_prob": "--branch-prob"}).items():
         for key, value in arguments[name].items():
             yield from (option, f"{key}={('x' if name == 'input_shapes' else ',').join(_numbers(value))}")
-    if not arguments["memory_plan"]:
-        yield from ("--memory-plan", "off")
+    for switch in ("memory_plan", "fusion", "prefetch"):
+        if not arguments[switch]:
+            yield from (f"--{switch.replace('_', '-')}", "off")
     flags = ("keep_weights", "mixed", "even", "strict")
     yield from (f"--{flag.replace('_', '-')}" for flag in flags if arguments[flag])
 

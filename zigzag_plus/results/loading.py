@@ -12,6 +12,8 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.results.base import SCHEMA_VERSION
 
 _Document = TypeVar("_Document")
+# A stored run that does not record these options was made without them.
+UNRECORDED_OPTIONS = {"fusion": False, "prefetch": False}
 
 
 def read_document(path: Path, command: str, validate: Callable[[dict[str, Any]], _Document]) -> _Document:
@@ -70,6 +72,8 @@ def _first_mistake(error: ValidationError, document: Any) -> str:
 def with_current_fields(result: dict[str, Any]) -> dict[str, Any]:
     """Add the fields that 0.1.0 did not write to the JSON of a result."""
     if "inputs" in result:
+        if isinstance(result["inputs"], dict):
+            result["inputs"] = UNRECORDED_OPTIONS | result["inputs"]
         return result
     result["inputs"] = None
     # What is misshapen is left for the validation to find.

@@ -147,6 +147,8 @@ class ModelInputs(TypedDict):
     branch_prob: dict[str, float]
     memory_plan: NotRequired[bool]
     keep_weights: NotRequired[bool]
+    fusion: NotRequired[bool]
+    prefetch: NotRequired[bool]
     mixed: NotRequired[bool]
     even: NotRequired[bool]
     strict: NotRequired[bool]

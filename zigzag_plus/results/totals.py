@@ -42,6 +42,10 @@ class RunInputs(Record):
     """Whether tensors could stay on chip between layers."""
     keep_weights: bool
     """Whether weights could stay on chip for good."""
+    fusion: bool
+    """Whether fusion was asked for. It also needs the memory plan, and an accelerator whose compiler fuses."""
+    prefetch: bool
+    """Whether prefetching was asked for. It also needs the memory plan, and a compiler that prefetches."""
     mixed: bool
     """Whether several loops could share one axis of the array."""
     even: bool

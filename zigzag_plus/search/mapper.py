@@ -110,5 +110,7 @@ def as_searched(accelerator: Accelerator) -> Accelerator:
         memories=tuple(replace(memory, area=None, leakage_mw=None, latency=1) for memory in accelerator.memories),
         clock_mhz=accelerator.clock_mhz if leaks else None,
         leakage_mw=accelerator.total_leakage_mw if leaks else None,
+        fuses=True,
+        prefetches=True,
     )
     return accelerator if searched == accelerator else searched

@@ -23,7 +23,7 @@ from zigzag_plus.workload.precision import PRECISION_KEYS
 MAX_PARAMETERS = 200
 _SIZES = ("operational_array", "sizes")
 _SETS_AXES = re.compile(r"\.dimensions$", re.IGNORECASE)
-_FLAGS = ("memory_plan", "keep_weights", "mixed", "even")
+_FLAGS = ("memory_plan", "keep_weights", "fusion", "prefetch", "mixed", "even")
 _OPTIONS: dict[str, Any] = {
     "objective": schema.Objective,
     "precision": schema.Precision | None,

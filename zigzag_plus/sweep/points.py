@@ -110,7 +110,10 @@ def points_of_design(
     shown = {parameter.name: value.shown for parameter, value in chosen}
     design = build_design(sweep, [value for _, value in chosen])
     searched = design.accelerator and as_searched(design.accelerator)
-    accelerator = design.accelerator if front_end.needs_whole_design else searched
+    accelerator = design.accelerator
+    if accelerator and searched and not front_end.needs_whole_design:
+        # The schedule depends on the compiler, though no search does.
+        accelerator = replace(searched, fuses=accelerator.fuses, prefetches=accelerator.prefetches)
     shares = len(sweep.models) > 1 or not all(parameter.changes_search for parameter in sweep.parameters)
     for point_number, model in enumerate(sweep.models, number * len(sweep.models)):
         if point_number in finished:

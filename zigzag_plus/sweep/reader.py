@@ -21,7 +21,7 @@ from zigzag_plus.sweep.values import Value, attempt, label_of, parser_of, read_v
 MAX_MODELS = 1000
 # JavaScript, which shows the report, counts exactly up to 2**53.
 MAX_POINTS = 10**15
-_OPTIONS = ("objective", "precision", "memory_plan", "keep_weights", "mixed", "even", "strict")
+_OPTIONS = ("objective", "precision", "memory_plan", "keep_weights", "fusion", "prefetch", "mixed", "even", "strict")
 _BINDINGS = ("dims", "input_shapes", "input_values", "branch_prob")
 
 

@@ -6,7 +6,7 @@ import sqlite3
 import weakref
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
@@ -18,7 +18,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
-from zigzag_plus.results.loading import damaged, read_document
+from zigzag_plus.results.loading import UNRECORDED_OPTIONS, damaged, read_document
 from zigzag_plus.results.result import SCHEMA_VERSION
 from zigzag_plus.results.sweep import (
     SweepCounts,
@@ -112,7 +112,7 @@ class SweepResult:
     def run_arguments(self, point: int) -> dict[str, Any]:
         """The arguments with which `run` gives the point's figures. `model` is left out if it was an object."""
         arguments = {name: value for name, value in self._stored("run", point).items() if value is not None}
-        return arguments | {"accelerator": self.accelerator(point)}
+        return UNRECORDED_OPTIONS | arguments | {"accelerator": self.accelerator(point)}
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -141,7 +141,7 @@ class SweepResult:
     def summary(self) -> SweepSummary:
         """All that `sweep.json` has but the points and the designs."""
         header, finished = self._header, self._statuses.total()
-        return SweepSummary(
+        summary = SweepSummary(
             schema_version=SCHEMA_VERSION,
             name=header["name"],
             accelerator=header["accelerator"],
@@ -155,6 +155,8 @@ class SweepResult:
             area_caveats=tuple(self._area_caveats),
             diagnostics=self.diagnostics,
         )
+        _add_unrecorded_options(summary)
+        return summary
 
     def document(self, most_points: int | None = None) -> SweepDocument:
         """The summary, points and designs. Past `most_points`, only those on a front and an even share of the rest."""
@@ -232,11 +234,20 @@ def _parameter(stored: dict[str, Any], by_index: dict[int, Any]) -> SweptParamet
     return SweptParameter(**stored, values=values, numbers=None if None in numbers else numbers, labels=labels)
 
 
+def _add_unrecorded_options(summary: SweepSummary) -> None:
+    """Give each model the options that a stored sweep neither sets nor sweeps."""
+    swept = {each.name for each in summary.parameters}
+    models: Iterable[Any] = summary.inputs.models.values() if summary.inputs else ()
+    for options in models:
+        options |= {name: value for name, value in UNRECORDED_OPTIONS.items() if name not in {*swept, *options}}
+
+
 def load_sweep_document(path: Path) -> SweepDocument:
     """Open a `sweep.json`, of this release or an earlier one."""
     document = read_document(path, "sweep", TypeAdapter(SweepDocument).validate_python)
     if cause := next(_contradictions(document), None):
         raise damaged(path, "sweep", cause)
+    _add_unrecorded_options(document)
     if document.pareto_figures[0] == "energy_pj" and any(map(_leaks, document.points)):
         return _ranked_by_total_energy(document)
     return document

@@ -69,6 +69,7 @@ Size = Annotated[int, whole(0, 2**52)]
 Shape = Annotated[list[Size], BeforeValidator(_shape), _json({"type": "array", "items": _SCALAR}, _SCALAR)]
 InputValue = Annotated[Any, BeforeValidator(_input_value)]
 MappingSource = Annotated[Any, _json({"type": ["string", "array", "null"]})]
+_Switch = Annotated[bool, _json({"type": "boolean"}, {"enum": ["on", "off"]})]
 
 
 class ModelSection(Section):
@@ -183,13 +184,19 @@ class SweepSection(Section):
         description="the bits of the operands, such as `{W: 4, I: 8}`, or `model` for those of the model's types, as "
         "for `--precision`",
     )
-    memory_plan: Annotated[bool, _json({"type": "boolean"}, {"enum": ["on", "off"]})] = Field(
+    memory_plan: _Switch = Field(
         True, description="`off` keeps every tensor in the top memory between layers; `on` by default"
     )
     keep_weights: bool = Field(
         False,
         description="`true` lets weights stay on chip from one inference to the next, which needs the memory plan; "
         "`false` by default",
+    )
+    fusion: _Switch = Field(
+        True, description="`off` runs each layer to its end before the next; `on` by default, with the memory plan"
+    )
+    prefetch: _Switch = Field(
+        True, description="`off` loads no weights ahead of their layer; `on` by default, with the memory plan"
     )
     mixed: bool = Field(
         False, description="`true` lets the search unroll several loops on one axis of the array; `false` by default"

@@ -21,7 +21,9 @@ from zigzag_plus.workload.sources import Origin, find_model
 # `base` chooses the accelerator file, `hardware` changes it, `binding` changes the model, and `option` the run.
 ParameterKind = Literal["base", "hardware", "binding", "option"]
 # Keys of an accelerator whose values may share a search: a clock does where no memory has a rate to keep.
-_UNSEARCHED = frozenset(("area", "unit_area", "leakage_mw", "unit_leakage_mw", "clock_mhz", "latency"))
+_UNSEARCHED = frozenset(
+    ("area", "unit_area", "leakage_mw", "unit_leakage_mw", "clock_mhz", "latency", "compiler", "fusion", "prefetch")
+)
 
 
 @dataclass(frozen=True)
