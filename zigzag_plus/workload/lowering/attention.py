@@ -1,7 +1,7 @@
 """Scaled dot-product attention: two products around a softmax. Keys that no query sees are left out."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
@@ -13,6 +13,8 @@ import onnx_ir as ir
 from zigzag_plus.graph.constants import Array
 from zigzag_plus.graph.nodes import static_shape, subgraphs
 from zigzag_plus.workload.einsum import Einsum, Operand, Window
+from zigzag_plus.workload.lowering.diagonals import Line
+from zigzag_plus.workload.lowering.masks import HIDDEN_AT, Scores, Term
 from zigzag_plus.workload.lowering.operands import Call, InvalidNodeError, LoweringError, content_of, shape_of
 from zigzag_plus.workload.lowering.parts import (
     Part,
@@ -31,8 +33,6 @@ from zigzag_plus.workload.tensors import Shape, Tensor, View, along, operand_vie
 
 # A block of queries is this much shorter than its window, so it computes at most a quarter more than its band.
 _BLOCKS_PER_WINDOW = 8
-# Exporters hide a position by adding this or less, which leaves nothing of it after the softmax.
-_HIDDEN_AT = -10_000
 FULL_CACHE = (
     "the filled length of its cache is not known, so it is taken to hold all {length} positions. "
     "Give `{name}` with --input-value to cost fewer"
@@ -81,19 +81,25 @@ def bands_of(spans: Sequence[Span], batch: int) -> Counter[Band]:
     return Counter({band: count * batch // len(spans) for band, count in bands.items()})
 
 
-def _band(span: Span) -> Band | None:
+def _cropped(span: Span) -> Span:
+    """Without the queries at either end that see no key, and the keys that no query sees."""
     if not span.keys:
-        return None
+        return span
     first, end = span.start, span.start + span.queries
     if span.right is not None:
         first = max(first, span.keys[0] - span.right)
     if span.left is not None:
         end = min(end, span.keys[-1] + span.left + 1)
     lowest = span.keys[0] if span.left is None else first - span.left
-    reached = len(span.between(lowest, span.keys[-1] + 1 if span.right is None else end + span.right).keys)
-    if end <= first or not reached:
+    seen = span.between(lowest, span.keys[-1] + 1 if span.right is None else end + span.right)
+    return replace(seen, queries=end - first, start=first)
+
+
+def _band(span: Span) -> Band | None:
+    span = _cropped(span)
+    if span.queries <= 0 or not (reached := len(span.keys)):
         return None
-    whole = Band(end - first, reached, 1, reached)
+    whole = Band(span.queries, reached, 1, reached)
     if span.left is None or span.right is None:
         return whole
     window = span.left + span.right + 1
@@ -119,7 +125,7 @@ def under_mask(spans: Sequence[Span], mask: ir.Value | None, batch: int) -> Sequ
     content = content_of(mask)
     if content is None or content.ndim > 4:
         return [span.between(0, length) for span in spans]
-    is_seen = content if content.dtype == bool else content.astype(np.float64) > _HIDDEN_AT
+    is_seen = content if content.dtype == bool else content.astype(np.float64) > HIDDEN_AT
     return _among(spans, is_seen.reshape((1,) * (4 - content.ndim) + content.shape), batch)
 
 
@@ -181,12 +187,17 @@ class Heads:
 class Attention:
     """Collects the parts of an attention, while its queries, keys and values pass through them.
 
-    `caveat` says what had to be assumed about the lengths.
+    `caveat` says what had to be assumed about the lengths. Query `q` sees no key behind `q + causal_shift`, and
+    `padding` is 0 where a query does not see a key; these scores are computed all the same. Unless it `hides`
+    them, it only lowers them.
     """
 
     def __init__(self, call: Call, heads: Iterable[Heads], *parts: Part) -> None:
         self.call, self.parts, self.caveat = call, list(parts), ""
         self.query, self.key, self.value = heads
+        self.causal_shift: int | None = None
+        self.padding: ir.Value | None = None
+        self.hides = True
 
     def add_bias(self, position: int) -> None:
         if bias := self.call.given(position):
@@ -223,12 +234,14 @@ class Attention:
             self.parts.append(_with_cache_views(part, new, whole, pasts))
         self.key, self.value = key, value
 
-    def attend(self, masks: Sequence[int] = (), spans: Sequence[Span] = (), ops_each: int = 0) -> list[Part]:
+    def attend(
+        self, masks: Sequence[int] = (), spans: Sequence[Span] = (), ops_each: int = 0, *, is_softmax: bool = True
+    ) -> list[Part]:
         """The parts so far, and then the two products with the softmax between them.
 
         `masks` are the positions of the inputs that are added to the scores, on each of which `ops_each` more
         operations are done. Without `spans`, all keys are attended to. Sequences that attend to as many keys share
-        their layers. The model's count is that of all queries and keys.
+        their layers. The model's count is that of all queries and keys. `is_softmax` is as in `WorkloadNode`.
         """
         query, key, value, result = self.query, self.key, self.value, self.call.result
         _check_heads(query, key, value)
@@ -239,6 +252,11 @@ class Attention:
         # What a window or a causal mask leaves out is not proportional to the lengths.
         is_windowed = any(span.left is not None or span.right is not None for span in spans)
         layout = {4: "BHLS", 3: "BLHS"}.get(len(static_shape(result) or ()), "")
+        by_band = defaultdict(list)
+        for span in spans or [Span(query.length, range(key.length))]:
+            by_band[_band(span)].append(span)
+        # Sequences that are costed at the size of a longer one have no place of their own in its scores.
+        is_plain = by_band.keys() - {None} == bands.keys()
         parts: list[Part] = []
         for number, (band, batch) in enumerate(bands.items(), start=1):
             own = str(number) if len(bands) > 1 else ""
@@ -255,12 +273,38 @@ class Attention:
             added = [(mask, logits.elements) for mask in self.call.given(*masks)]
             ops = (SOFTMAX_OPS + len(added) + ops_each) * logits.elements
             context = _product(batch, band, query, value, "C", I="BHLS", O=layout).holding(I=weights)
+            softmax = StreamedPart(f"softmax{own}", "Softmax", [logits, *added], [weights], ops, "rows")
+            masked = [
+                self._scores(span, masks) for span in by_band[band] if is_plain and band.blocks == 1 and self.hides
+            ]
             parts += [
                 scores.with_ops(1),
-                StreamedPart(f"softmax{own}", "Softmax", [logits, *added], [weights], ops, "rows"),
+                replace(softmax, is_softmax=is_softmax, scores=masked),
                 replace(context, result=result, label=f"context{own}", reads_cache=is_fed_cache),
             ]
         return [*self.parts, *counted_as(parts, prod(query.shape[:3]) * key.length * (key.size + value.size))]
+
+    def _scores(self, span: Span, masks: Sequence[int]) -> Scores:
+        """What hides scores of one sequence, counted from the first query and the first key that are computed."""
+        seen = _cropped(span)
+        if seen.keys[-1] - seen.keys[0] >= len(seen.keys):
+            return Scores(seen.queries, len(seen.keys))  # keys are left out in between, which bends the diagonals
+        skipped, own = seen.start - span.start, seen.start - seen.keys[0]
+        # In a cache that is not as full as was assumed, the window lies further back.
+        first = None if span.left is None or self.caveat else own - span.left
+        last = None if span.right is None else own + span.right
+        if self.causal_shift is not None:
+            last = self.causal_shift + skipped - seen.keys[0]
+        terms = []
+        for mask in self.call.given(*masks):
+            rank, is_padding = len(static_shape(mask) or ()), mask is self.padding
+            # ONNX Runtime's padding has a list of lengths in one axis, and no queries in two.
+            if not is_padding or rank > 1:
+                queries = None if is_padding and rank == 2 else Line(-2, skipped)
+                terms.append(
+                    Term(mask, (queries, Line(-1, seen.keys[0])), is_padding or mask.dtype == ir.DataType.BOOL)
+                )
+        return Scores(seen.queries, len(seen.keys), first, last, tuple(terms))
 
 
 def lower_attention(call: Call) -> list[Part]:
@@ -290,7 +334,8 @@ def lower_flex_attention(call: Call) -> list[Part]:
         raise LoweringError("its subgraphs may hold MACs, and are not costed")
     for position in range(3):
         call.input_shape(position, 4)
-    return Attention(call, [heads_of(call, position, "") for position in range(3)]).attend(ops_each=len(modifiers))
+    attention = Attention(call, [heads_of(call, position, "") for position in range(3)])
+    return attention.attend(ops_each=len(modifiers), is_softmax="prob_mod" not in call.node.attributes)
 
 
 def heads_of(call: Call, position: int, count_attribute: str) -> Heads:

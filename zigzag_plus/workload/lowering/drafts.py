@@ -13,6 +13,7 @@ from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.graph.reuse.operators import element_bits, stored_info
 from zigzag_plus.workload.einsum import Window
 from zigzag_plus.workload.lowering.element_types import quantized_bits, scales_of, stated_code_bits
+from zigzag_plus.workload.lowering.parts import StreamedPart
 from zigzag_plus.workload.lowering.quantizers import WIDEST_QUANTIZED
 from zigzag_plus.workload.lowering.sizes import SizeBounds
 from zigzag_plus.workload.lowering.streamed.elementwise import Finish
@@ -91,6 +92,8 @@ class NodeDraft:
     revisits: bool = False
     # It only changes the type of the tensor that it reads first.
     converts: Literal["", "widens", "narrows"] = ""
+    # The ONNX node of a streamed step that is all of it, and the part of one that is not.
+    source: "ir.Node | StreamedPart | None" = None
     # The tensors that it could write over.
     in_place: set[TensorDraft] = field(default_factory=set)
 

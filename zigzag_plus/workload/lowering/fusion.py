@@ -12,6 +12,8 @@ from zigzag_plus.workload.lowering.streamed.elementwise import CONVERSIONS, ROUN
 from zigzag_plus.workload.lowering.streamed.indexing import ranks_of
 
 _BIASED_FUNCTIONS = ("BiasGelu", "FastGelu")
+# Each is a sum or a product, with or without conversions around it.
+_FUSED_FINISHES = ("QLinearAdd", "QLinearMul", "RequantizedAdd", "BiasAdd", "MulInteger")
 _COSTED = ("mapped", "elementwise", "rows", "pass")
 Users = defaultdict[TensorDraft, list[NodeDraft]]
 
@@ -22,6 +24,17 @@ def fuse(steps: Sequence[NodeDraft]) -> None:
     _fuse_into_producers(steps)
     _fuse_conversions(steps, "narrows", into=("mapped",))
     _join_passes(steps)
+
+
+def mark_epilogues(steps: Sequence[NodeDraft]) -> None:
+    """Sets `is_epilogue` on the fused steps that the layer before them could do, were their other inputs at hand."""
+    for step in steps:
+        if step.host or step.form != "elementwise" or step.row or len(step.writes) != 1:
+            continue
+        is_broadcast = max((use.elements for use in step.reads), default=0) != step.writes[0].elements
+        members = (step, *step.fused)
+        if not is_broadcast and all(each.finishes or each.node.op_type in _FUSED_FINISHES for each in members):
+            step.node = replace(step.node, is_epilogue=True)
 
 
 def _users(steps: Iterable[NodeDraft], accesses: str) -> Users:

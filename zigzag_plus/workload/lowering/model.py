@@ -19,9 +19,10 @@ from zigzag_plus.workload.lowering.assembly import assemble
 from zigzag_plus.workload.lowering.custom import registered_lowering
 from zigzag_plus.workload.lowering.drafts import NodeDraft, TensorDrafts
 from zigzag_plus.workload.lowering.eliminated import Eliminated, with_eliminated
-from zigzag_plus.workload.lowering.fusion import fuse
+from zigzag_plus.workload.lowering.fusion import fuse, mark_epilogues
 from zigzag_plus.workload.lowering.operands import BUILT_IN
 from zigzag_plus.workload.lowering.quantizers import annotated_bits, code_bits
+from zigzag_plus.workload.lowering.softmax import mark_softmaxes
 from zigzag_plus.workload.lowering.steps import NodeLowerer, Notes
 from zigzag_plus.workload.lowering.streamed.rules import BROADCASTS, known_type, may_hold_macs
 from zigzag_plus.workload.node import WorkloadNode
@@ -63,6 +64,8 @@ def lower_model(model: ir.Model, label: str) -> tuple[Workload, list[Diagnostic]
     for value in model.graph.outputs:
         buffers.mark_output(value)
     fuse(steps)
+    mark_epilogues(steps)
+    mark_softmaxes(steps, buffers)
     fed = [buffers[value] for value in fed_inputs(model.graph)]
     removed = [gone.loaded for gone, _ in eliminated if gone.fused_into is None]
     removed_layers = [(each.name, each.op_type) for each in removed if (each.domain, each.op_type) in BUILT_IN]

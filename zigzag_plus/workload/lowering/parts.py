@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.nodes import static_shape
 from zigzag_plus.workload.einsum import Einsum, share_out
+from zigzag_plus.workload.lowering.masks import Scores
 from zigzag_plus.workload.lowering.operands import Call
 from zigzag_plus.workload.lowering.streamed.elementwise import ACTIVATIONS, OPS_EACH
 from zigzag_plus.workload.lowering.streamed.work import Ranks
@@ -109,6 +110,7 @@ class StreamedPart:
 
     One that `appends` writes into a cache, whose past it touches with no elements.
     A `pass` may give its `ranks` and the `views` of its tensors; those of the other forms follow from the shapes.
+    `is_softmax` is as in `WorkloadNode`, and `scores` has what the masks of an attention depend on.
     """
 
     label: str
@@ -121,6 +123,8 @@ class StreamedPart:
     appends: bool = False
     ranks: Ranks = ()
     views: Mapping[PartTensor, View] = field(default_factory=dict)
+    is_softmax: bool = False
+    scores: Sequence[Scores] = ()
 
 
 Part = Product | StreamedPart

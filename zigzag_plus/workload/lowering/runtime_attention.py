@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from zigzag_plus.graph.nodes import attribute_value
 from zigzag_plus.workload.lowering.attention import (
     FULL_CACHE,
     Attention,
@@ -17,6 +18,7 @@ from zigzag_plus.workload.lowering.attention import (
     under_padding,
     with_past,
 )
+from zigzag_plus.workload.lowering.masks import HIDDEN_AT
 from zigzag_plus.workload.lowering.matrix_product import matmul_einsum
 from zigzag_plus.workload.lowering.operands import Call, InvalidNodeError, LoweringError, shape_of
 from zigzag_plus.workload.lowering.parts import Part, StreamedPart, counted_as, main_product
@@ -38,7 +40,18 @@ def lower_multi_head_attention(
         length, attention.caveat = _length_in_buffer(call, past_at + 2, new, capacity=key.length - new)
         key, value = replace(key, length=length), replace(value, length=length)
     attention.use_cache((past_at, past_at + 1), (1, 2), key, value)
+    _set_masks(attention, new, masks[0])
     return attention.attend(masks, () if call.is_wanted(3) else _spans(call, attention.query, key.length, masks))
+
+
+def _set_masks(attention: Attention, new: int, padding_at: int) -> None:
+    """Under `unidirectional` the last query sees all keys, as long as it has a `new` one of its own."""
+    call, queries = attention.call, attention.query.length
+    attention.padding = call.input(padding_at)
+    hidden_by = attribute_value(call.node, "mask_filter_value", HIDDEN_AT)
+    attention.hides = isinstance(hidden_by, int | float) and hidden_by <= HIDDEN_AT
+    if call.integer("unidirectional", 0) and new >= queries:
+        attention.causal_shift = attention.key.length - queries
 
 
 def _spans(call: Call, query: Heads, length: int, masks: Sequence[int]) -> Sequence[Span]:
@@ -148,6 +161,7 @@ def lower_projected_attention(
     attention.rotate()
     key, value = replace(attention.key, length=attended), replace(attention.value, length=attended)
     attention.use_cache([past_at], (1, 1), key, value)
+    _set_masks(attention, length, masks[0])
     return attention.attend(masks, _spans(call, attention.query, attended, masks))
 
 

@@ -208,6 +208,7 @@ class NodeLowerer:
         work = rule(call := SizedCall(node, sizes))
         call.stored = dict(self._stored_inputs(work))
         indexing, step = _indexing(call, work), self._step(work.form)
+        step.source = node
         read_views, write_views = dict(enumerate(indexing.reads)), dict(enumerate(indexing.writes))
         for position, source in call.stored.items():
             count = work.taken[position] if position in work.taken else sizes.elements(source)
@@ -310,7 +311,7 @@ class NodeLowerer:
 
     def _streamed_part(self, part: StreamedPart) -> NodeDraft:
         step = self._step(part.form, part)
-        step.finishes = FINISHES.get(part.op_type, "")
+        step.source, step.finishes = part, FINISHES.get(part.op_type, "")
         step.reads, step.writes = (
             [self._access(access, part.views.get(_tensor_of(access))) for access in accesses]
             for accesses in (part.reads, part.writes)
