@@ -58,14 +58,14 @@ def _layer(g: GraphBuilder, name: str, source: str, mask: str) -> str:
     return _add_and_norm(g, name, _linear(g, f"{name}.down", value, _WIDTH), attended)
 
 
-def make_bert_base() -> onnx.ModelProto:
+def make_bert_base(layers: int = _LAYERS) -> onnx.ModelProto:
     g = GraphBuilder(21, name="bert_base")
     word_ids, type_ids, attention_mask = (
         g.inp(name, TensorProto.INT64, ["batch", "sequence"])
         for name in ("input_ids", "token_type_ids", "attention_mask")
     )
     value, mask = _embed(g, word_ids, type_ids), _mask(g, attention_mask)
-    for layer in range(_LAYERS):
+    for layer in range(layers):
         value = _layer(g, f"layer{layer}", value, mask)
     first = g.op.Gather(value, 0, name="first_token", axis=1)
     g.out(value, shape=["batch", "sequence", _WIDTH])
