@@ -79,3 +79,30 @@ def test_the_sums_of_fused_and_quantized_operators_are_epilogues():
     assert [name for name, node in lower(model)[0].items() if node.is_epilogue] == ["node/add"]
     model = operator("QLinearAdd", codes, scale, None, codes, scale, None, scale, domain=RUNTIME)
     assert lower(model)[0]["node"].is_epilogue
+
+
+def test_the_steps_of_an_attention_follow_one_another():
+    workload, _ = lowered("""net (float[2,4,8] q, float[2,8,4] k, float[2,8,4] x, float[8,8] w, bool[4,4] keep)
+        => (float[?,?,?] y, float[?,?,?] peak) <float zero = {0}, float low = {-1e9}> {
+        [scores] s = MatMul(q, k) [mask] m = Where(keep, zero, low) [turn] t = Transpose <perm = [0, 2, 1]> (x)
+        a = Add(s, m) [softmax] p = Softmax(a) [values] v = MatMul(t, w) [context] y = MatMul(p, v)
+        [later] peak = Relu(q) }""")
+    names = [node.name for node in workload.nodes if node.einsum]
+    assert names == ["mask", "turn", "values", "scores", "softmax", "context", "later"]
+
+
+def test_interleaved_heads_run_one_after_the_other():
+    workload, _ = lowered("""net (float[4,8] q, float[8,4] k, float[8,4] l, float[4,8] v)
+        => (float[?,?] y, float[?,?] z) {
+        [s1] a = MatMul(q, k) [s2] b = MatMul(q, l) [p1] c = Softmax(a) [p2] d = Softmax(b)
+        [c1] y = MatMul(c, v) [c2] z = MatMul(d, v) }""")
+    assert [node.name for node in workload.nodes] == ["s1", "p1", "c1", "s2", "p2", "c2"]
+
+
+def test_no_step_moves_out_of_an_arm():
+    workload, _ = lowered("""net (float[4,8] q, float[8,4] k, float[4,8] x, bool flag) => (float[?,?] y) {
+        [scores] s = MatMul(q, k) [softmax] p = Softmax(s)
+        v = If(flag) <then_branch = a () => (float[4,8] r) { [relu] r = Relu(x) },
+                      else_branch = b () => (float[4,8] n) { [neg] n = Neg(x) }>
+        [context] y = MatMul(p, v) }""")
+    assert [node.name for node in workload.nodes if node.einsum] == ["scores", "softmax", "relu", "neg", "context"]

@@ -1,4 +1,4 @@
-"""Puts fused steps in order, and makes the workload of them."""
+"""Makes the workload of fused steps."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +13,7 @@ from zigzag_plus.workload.einsum import Einsum, Operand, Window
 from zigzag_plus.workload.graph import Workload, with_unique_names
 from zigzag_plus.workload.lowering.composition import translate
 from zigzag_plus.workload.lowering.drafts import AccessDraft, NodeDraft, TensorDraft
+from zigzag_plus.workload.lowering.ordering import in_order
 from zigzag_plus.workload.lowering.streamed.indexing import ranks_of
 from zigzag_plus.workload.lowering.streamed.work import Ranks
 from zigzag_plus.workload.node import Operations, WorkloadNode
@@ -25,7 +26,7 @@ _ALL_BUT_NAME = attrgetter(*(field.name for field in fields(Tensor)[1:]))
 
 def assemble(steps: Sequence[NodeDraft], branches: Iterable[Branch], inputs: Iterable[TensorDraft]) -> Workload:
     """The workload of these steps. The model's `inputs` take room even if no step reads them."""
-    order = _order(steps)
+    order = in_order(steps)
     place = {step: number for number, step in enumerate(order)}
     _mark_caches(order)
     tensors = _Tensors()
@@ -41,19 +42,6 @@ def assemble(steps: Sequence[NodeDraft], branches: Iterable[Branch], inputs: Ite
     # An edge leads backwards only from what is known before the model runs, such as the shape of a tensor.
     edges = [(place[source], place[step]) for step in order for source in step.after if place[source] < place[step]]
     return Workload.build(nodes, edges, branches, tensors.by_name)
-
-
-def _order(steps: Sequence[NodeDraft]) -> list[NodeDraft]:
-    """A pass runs where its last member stood, when all that it reads is there. What costs nothing waits for it."""
-    due: dict[NodeDraft, int] = {}
-    for step in steps:
-        if step.host or (step.form == "free"):
-            due[step] = max([step.position, *(due[source] for source in step.after)])
-        elif step.form in ("elementwise", "rows"):
-            due[step] = max(member.position for member in (step, *step.fused))
-        else:
-            due[step] = step.position
-    return sorted(steps, key=due.__getitem__)
 
 
 def _mark_caches(steps: Sequence[NodeDraft]) -> None:
