@@ -1,13 +1,15 @@
 """Views against ONNX Runtime: a NaN in one element must reach exactly the outputs that the views say depend on it."""
 
+from itertools import product
 from math import prod
 
 import numpy as np
 import pytest
 
+from tests.operator_models import RUNTIME, compare, noise, ones, operator
 from tests.workload.chains import STEPS, Chain
 from tests.workload.lowering.checker import lowered
-from zigzag_plus.workload.tensors import DATA_DEPENDENT, FIXED, shifted_axis
+from zigzag_plus.workload.tensors import DATA_DEPENDENT, FIXED, IRREGULAR, ViewAxis, shifted_axis
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -157,3 +159,132 @@ def test_the_extent_of_a_shifted_axis():
         if step := step - 3:
             inside = [at for at in range(length) if 0 <= offset - 7 + step * at < size]
             assert shifted_axis("R", length, size, offset - 7, step).extent == len(inside)
+
+
+def taken(node, access, content):
+    """For every point of a step, the element that it reads by its view. Padding is 0."""
+    address, inside = addresses(node.einsum, access.view)
+    return np.where(inside, content.ravel()[np.where(inside, address, 0)], 0)
+
+
+def test_the_windows_of_a_transposed_convolution():
+    exact = 0
+    for taps, stride, dilation, before, after in product((1, 2, 3, 4), (1, 2, 3), (1, 2), (0, 1, 2), (0, 1)):
+        source, attributes = noise(1, 1, 5), {"strides": [stride], "dilations": [dilation], "pads": [before, after]}
+        nodes, output = compare("ConvTranspose", source, ones(1, 1, taps), **attributes)
+        layers, sums = [node for node in nodes.values() if node.kind == "mapped"], []
+        if not all(layer.reads[0].is_exact for layer in layers):
+            continue
+        for layer in layers:
+            own = taken(layer, layer.reads[0], source).sum(axis=list(layer.einsum.sizes).index("FX"))
+            sums += own.ravel().tolist()
+            if layer.writes[0].view[0].rank == "OX":
+                assert np.allclose(np.sort(own.reshape(stride, -1).T), np.sort(output.reshape(-1, stride)), atol=1e-6)
+        exact += 1
+        assert np.allclose(sorted(filter(None, sums)), np.sort(output[output != 0]), atol=1e-6)
+    assert exact > 100
+
+
+@pytest.mark.parametrize(("taps", "pad", "windows"), [(2, 0, ["IY", "IX"]), (4, 1, [IRREGULAR] * 2)])
+def test_the_rows_of_a_transposed_convolution(taps, pad, windows):
+    model = operator("ConvTranspose", ones(1, 4, 5, 6), ones(4, 3, taps, taps), strides=[2, 2], pads=[pad] * 4)
+    (layer,) = lowered(model)[0].layers
+    assert [axis[:2] for axis in layer.writes[0].view] == [
+        ("K", 3),
+        ("OY", 5),
+        (IRREGULAR, 2),
+        ("OX", 6),
+        (IRREGULAR, 2),
+    ]
+    assert [axis.rank for axis in layer.reads[0].view] == ["C", *windows]
+
+
+def test_a_resize_has_a_divisor_where_it_repeats_its_input():
+    modes = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "asymmetric", "tf_half_pixel_for_nn")
+    roundings = ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
+    source = np.arange(14, dtype="f").reshape(1, 2, 1, 7)
+    for mode, rounding, scale in product(modes, roundings, (2, 3, 2.1)):
+        scales = np.float32([1, 1, 1, scale])
+        attributes = {"coordinate_transformation_mode": mode, "nearest_mode": rounding}
+        nodes, output = compare("Resize", source, None, scales, input_values={"x2": scales.tolist()}, **attributes)
+        step, repeats = nodes["node"], np.array_equal(output, source.repeat(int(scale), axis=3))
+        assert step.reads[0].is_exact == (repeats and scale != 2.1), (mode, rounding, scale)
+        assert not step.reads[0].is_exact or np.array_equal(taken(step, step.reads[0], source), output)
+
+
+def test_an_upsampling_is_resized_with_its_input():
+    workload, _ = lowered("""g (float[1, 2, 15] x) => (float[?, ?, ?, ?] y)
+        <int64[4] image = {1, 2, 3, 5}, float[4] scales = {1, 1, 2, 3}> {
+        r = Reshape(x, image) [up] y = Resize(r, , scales) }""")
+    assert workload.node("up").reads[0].view[1:] == (ViewAxis("R2", 3, 3, divisor=2), ViewAxis("R3", 5, 5, divisor=3))
+    assert workload.resize("up", {"R2": 10}).tensors["x"].shape == (1, 2, 25)
+
+
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_depth_to_space_leaves_open_only_the_place_in_the_block(mode):
+    source = np.arange(12 * 15, dtype="f").reshape(1, 12, 3, 5)
+    _, output = compare("DepthToSpace", source, blocksize=2, mode=mode)
+    step = lowered(operator("DepthToSpace", source, blocksize=2, mode=mode))[0].node("node")
+    for place in range(4):
+        view = [
+            axis._replace(rank=FIXED, offset=place) if axis.rank == IRREGULAR else axis for axis in step.reads[0].view
+        ]
+        rows, columns = (slice(start, None, 2) for start in divmod(place, 2))
+        assert np.array_equal(addresses(step.einsum, view)[0][..., rows, columns], output[..., rows, columns])
+
+
+def attended(nodes, contents):
+    """The result of an attention whose steps are run by their views and its mask."""
+    scores, softmax, context = (nodes[f"node/{name}"] for name in ("scores", "softmax", "context"))
+    sizes = scores.einsum.sizes
+
+    def run(layer, elements):
+        left, right = (taken(layer, read, contents[read.tensor]) for read in layer.reads[:2])
+        contents[layer.writes[0].tensor] = result = np.zeros(elements)
+        np.add.at(result, addresses(layer.einsum, layer.writes[0].view)[0], left * right)
+        return result
+
+    run(scores, scores.writes[0].elements)
+    powers = np.exp(taken(softmax, softmax.reads[0], contents["node/logits"]) / np.sqrt(sizes["C"]))
+    first, last = softmax.mask[2:] if softmax.mask else (None, None)
+    powers = powers if first is None else np.triu(powers, first)
+    powers = powers if last is None else np.tril(powers, last)
+    contents["node/probabilities"] = powers / powers.sum(axis=-1, keepdims=True)
+    return run(context, context.writes[0].elements)
+
+
+@pytest.mark.parametrize(
+    ("heads", "is_packed", "window"), [(4, False, -1), (4, False, 4), (4, False, 16), (2, True, -1)]
+)
+def test_the_views_of_a_cache_with_room_to_spare(heads, is_packed, window):
+    new = [noise(1, 3, count * 8, seed=seed) for seed, count in enumerate((heads, 2, 2))]
+    caches, known = [noise(1, 2, 32, 8, seed=seed) for seed in (3, 4)], {"x5": [22], "x6": 23}
+    inputs = [*([np.concatenate(new, -1), None, None] if is_packed else new), *caches, np.int32([22]), np.int32(23)]
+    attributes = {"domain": RUNTIME, "num_heads": heads, "kv_num_heads": 2, "local_window_size": window, "outputs": 3}
+    nodes, output = compare("GroupQueryAttention", *inputs, input_values=known, **attributes)
+    for cache, added in zip(caches, new[1:], strict=True):
+        cache[:, :, 20:23] = added.reshape(1, 3, 2, 8).swapaxes(1, 2)
+    assert np.allclose(attended(nodes, {"x0": inputs[0], "y1": caches[0], "y2": caches[1]}), output.ravel(), atol=1e-5)
+
+
+def test_the_views_of_projected_queries_keys_and_values():
+    source, weights = noise(2, 5, 12), noise(12, 36)
+    nodes, output = compare("Attention", source, weights, 0 * ones(36), domain=RUNTIME, num_heads=3, unidirectional=1)
+    assert np.allclose(attended(nodes, {"node/qkv.O": source @ weights}), output.ravel(), atol=1e-5)
+
+
+def test_the_views_behind_a_bias():
+    inputs = [noise(2, 5, 12, seed=seed) for seed in range(3)]
+    nodes, output = compare("MultiHeadAttention", *inputs, 0 * ones(36), domain=RUNTIME, num_heads=3)
+    stack = np.stack([each.reshape(2, 5, 3, 4) for each in inputs], axis=3)
+    assert np.allclose(attended(nodes, {"node/after_bias": stack}), output.ravel(), atol=1e-5)
+
+
+def test_the_views_of_a_band_in_blocks():
+    model = operator("Attention", *[ones(1, 2, 256, 8)] * 3, opset=25, is_causal=1, left_window_size=31)
+    nodes = {node.name: node for node in lowered(model)[0].nodes}
+    assert all(access.is_exact for node in nodes.values() for access in (*node.reads, *node.writes))
+    scores, context = nodes["node/scores"], nodes["node/context"]
+    assert [axis[:2] for axis in scores.writes[0].view] == [("H", 2), ("N", 64), ("D", 4), ("K", 36)]
+    assert [axis[:2] for axis in context.reads[0].view] == [("H", 2), ("N", 64), ("D", 4), ("C", 36)]
+    assert scores.reads[1].view[1] == context.reads[1].view[1] == ViewAxis("P", 256, 256, -31)

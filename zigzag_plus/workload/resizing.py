@@ -42,11 +42,15 @@ class _Variable(NamedTuple):
 
 
 class _Equation(NamedTuple):
-    """The products of both sides are equal, or their sums if `is_sum`. `node` is the step that requires it."""
+    """The products of both sides are equal, or their sums if `is_sum`. `node` is the step that requires it.
+
+    The first side is divided by `divisor`, as only the high digits of its ranks may run along the axes.
+    """
 
     node: str
     sides: tuple[list[_Variable], list[_Variable]]
     is_sum: bool = False
+    divisor: int = 1
 
 
 def resize(
@@ -125,7 +129,8 @@ class _System:
                     self._classes.union(viewed[left[0]], stored[right[0]])
                 else:
                     sides = [viewed[axis] for axis in left], [stored[axis] for axis in right]
-                    self._equations.append(_Equation(node.name, sides))
+                    divisor = prod(viewed[axis].size // max(access.view[axis].size, 1) for axis in left) or 1
+                    self._equations.append(_Equation(node.name, sides, divisor=divisor))
 
     def _unite_equal_splits(self) -> None:
         """Two steps that split the same axes into the same sizes, as into heads, mean the same ranks."""
@@ -166,7 +171,7 @@ class _System:
 
     def _total(self, equation: _Equation, side: int) -> Fraction:
         sizes = [variable.size * self.factor(variable) for variable in equation.sides[side]]
-        return Fraction(sum(sizes) if equation.is_sum else prod(sizes))
+        return Fraction(sum(sizes) if equation.is_sum else prod(sizes)) / (1 if side else equation.divisor)
 
     def _following_side(self, equation: _Equation) -> int:
         """The side that has not changed, and so must follow the other."""

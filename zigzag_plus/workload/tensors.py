@@ -48,7 +48,7 @@ class ViewAxis(NamedTuple):
 
     The position is `offset + step * rank`, and one outside the axis is padding. `rank` names a rank or a window of the
     step's einsum, or is `FIXED`, `DATA_DEPENDENT` or `IRREGULAR`. Where a rank is made of several axes, each is
-    indexed by one digit of it, `rank // divisor % size`.
+    indexed by one digit of it, `rank // divisor % size`. An upsampling reads only the high digit.
     """
 
     rank: str

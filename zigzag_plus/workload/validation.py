@@ -112,10 +112,16 @@ def _of_access(access: Access, tensor: Tensor, einsum: Einsum, *, is_layer: bool
         elif axis.is_affine and axis.rank != FIXED and axis.rank not in einsum.windows:
             yield mismatch
     for rank, axes in by_rank.items():
-        if is_layer and max(axis.size * axis.divisor for axis in axes) != sizes[rank]:
+        if is_layer and max(axis.extent * axis.divisor for axis in axes) != sizes[rank]:
             yield mismatch
-        if not is_layer and any(axis != shifted_axis(rank, sizes[rank], axis.size, *axis[3:5]) for axis in axes):
+        if not is_layer and not all(_runs_along(axis, sizes[rank]) for axis in axes):
             yield mismatch
+
+
+def _runs_along(axis: ViewAxis, length: int) -> bool:
+    """Whether a rank of this length gives the axis its extent."""
+    steps, rest = divmod(length, axis.divisor)
+    return not rest and axis.extent == shifted_axis(axis.rank, steps, axis.size, axis.offset, axis.step).extent
 
 
 def _are_widths(widths: object) -> bool:

@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
@@ -24,12 +25,13 @@ from zigzag_plus.workload.lowering.parts import (
     StreamedPart,
     counted_as,
     in_groups,
+    part_shape,
 )
 from zigzag_plus.workload.lowering.streamed.indexing import ranks_of
 from zigzag_plus.workload.lowering.streamed.movement import ROTARY_OPS
 from zigzag_plus.workload.lowering.streamed.reductions import RMS_NORM_OPS, SOFTMAX_OPS
 from zigzag_plus.workload.lowering.streamed.rules import may_hold_macs
-from zigzag_plus.workload.tensors import Shape, Tensor, View, along, operand_view, shifted_axis
+from zigzag_plus.workload.tensors import FIXED, Shape, Tensor, View, ViewAxis, along, shifted_axis
 
 # A block of queries is this much shorter than its window, so it computes at most a quarter more than its band.
 _BLOCKS_PER_WINDOW = 8
@@ -157,7 +159,9 @@ class Heads:
     """The queries, keys or values of an attention. `tensor` is None for those computed inside the node.
 
     `held_in` is where an earlier part of the node has put them. `layout` is the order of the axes there, if it is
-    known: batch, heads, length and size are `B`, `H`, `L` and `S`.
+    known: batch, heads, length and size are `B`, `H`, `L` and `S`. Where queries, keys and values share a tensor, they
+    lie along `T`, and `stack` has where these start and its size. `H` then counts the heads of the keys, and the query
+    heads that share one lie along `T` too.
     """
 
     batch: int
@@ -168,6 +172,7 @@ class Heads:
     bits: int | None = None
     held_in: PartTensor | None = None
     layout: str = ""
+    stack: tuple[int, int] = (0, 1)
 
     @property
     def shape(self) -> Shape:
@@ -217,7 +222,7 @@ class Attention:
         """Adds a pass of `each` operations per element over these heads, and returns them as it leaves them."""
         result = Tensor(f"after_{label}", (sum(one.elements for one in heads),))
         self.parts.append(StreamedPart(label, op, [*touched(heads), *others], [result], each * result.elements))
-        return [replace(one, held_in=result, layout="") for one in heads]
+        return stacked([replace(one, held_in=result) for one in heads], "BLHTS")
 
     def use_cache(self, past_at: Sequence[int], present_at: Sequence[int], key: Heads, value: Heads) -> None:
         """Attends to this `key` and `value` instead. The new entries are appended in place, if they are kept."""
@@ -228,6 +233,8 @@ class Attention:
                 replace(heads, held_in=present or Tensor(label, heads.shape, type_bits=heads.bits or 0), layout="BHLS")
                 for heads, present, label in zip((key, value), presents, ("keys", "values"), strict=True)
             ]
+            if key.holder is value.holder:
+                key, value = stacked(whole, "TBHLS")
             writes = touched(replace(added, held_in=kept.holder) for added, kept in zip(new, whole, strict=True))
             reads = [*touched(new), *((past, 0) for past in pasts)]
             part = StreamedPart("cache", "Concat", reads, writes, appends=bool(pasts))
@@ -252,6 +259,7 @@ class Attention:
         # What a window or a causal mask leaves out is not proportional to the lengths.
         is_windowed = any(span.left is not None or span.right is not None for span in spans)
         layout = {4: "BHLS", 3: "BLHS"}.get(len(static_shape(result) or ()), "")
+        output = Heads(query.batch, query.count, query.length, value.size, result, layout=layout)
         by_band = defaultdict(list)
         for span in spans or [Span(query.length, range(key.length))]:
             by_band[_band(span)].append(span)
@@ -262,8 +270,10 @@ class Attention:
             own = str(number) if len(bands) > 1 else ""
             shape = (batch, query.count, band.blocks * band.queries, band.keys)
             logits, weights = Tensor(f"logits{own}", shape), Tensor(f"probabilities{own}", shape)
+            own_spans = by_band[band] if is_plain else []
+            scores = _viewing(_product(batch, band, query, key, "K"), own_spans, I=query, W=key)
             scores = replace(
-                _product(batch, band, query, key, "K", I=query.layout, O="BHLS").holding(I=query.holder, O=logits),
+                scores.holding(I=query.holder, O=logits),
                 left=query.tensor,
                 label=f"scores{own}",
                 caveat=self.caveat,
@@ -272,11 +282,10 @@ class Attention:
             )
             added = [(mask, logits.elements) for mask in self.call.given(*masks)]
             ops = (SOFTMAX_OPS + len(added) + ops_each) * logits.elements
-            context = _product(batch, band, query, value, "C", I="BHLS", O=layout).holding(I=weights)
+            context = _product(batch, band, query, value, "C").holding(I=weights)
+            context = _viewing(context, own_spans, W=value, O=output)
             softmax = StreamedPart(f"softmax{own}", "Softmax", [logits, *added], [weights], ops, "rows")
-            masked = [
-                self._scores(span, masks) for span in by_band[band] if is_plain and band.blocks == 1 and self.hides
-            ]
+            masked = [self._scores(span, masks) for span in own_spans if band.blocks == 1 and self.hides]
             parts += [
                 scores.with_ops(1),
                 replace(softmax, is_softmax=is_softmax, scores=masked),
@@ -347,6 +356,17 @@ def heads_of(call: Call, position: int, count_attribute: str) -> Heads:
     return Heads(shape[0], count, shape[1], head_size(shape[2], count), tensor, layout="BLHS")
 
 
+def stacked(heads: Sequence[Heads], layout: str) -> list[Heads]:
+    """Heads that lie one behind the other in one tensor. They have this layout if they differ only in their number."""
+    shared = heads[-1].count
+    if not shared or any(
+        (*one.shape[::2], one.size, one.count % shared) != (*heads[0].shape[::2], heads[0].size, 0) for one in heads
+    ):
+        return [replace(one, layout="") for one in heads]
+    *starts, total = accumulate((one.count // shared for one in heads), initial=0)
+    return [replace(one, layout=layout, stack=(start, total)) for one, start in zip(heads, starts, strict=True)]
+
+
 def head_size(width: int, count: int) -> int:
     if width % count:
         raise InvalidNodeError(f"a width of {width} does not divide into {count} heads")
@@ -370,7 +390,7 @@ def _with_cache_views(
     part: StreamedPart, new: Sequence[Heads], whole: Sequence[Heads], pasts: Sequence[ir.Value]
 ) -> StreamedPart:
     """The ranks are the axes of the new entries, if keys and values have one shape. They land behind the past ones."""
-    if new[0].shape != new[1].shape or not all(heads.layout for heads in new):
+    if new[0].shape != new[1].shape or any(len(heads.layout) != 4 for heads in new):
         return part
     ranks = dict(zip("BHLS", ranks_of(new[0].shape), strict=True))
     start, (rank, length) = whole[0].length - new[0].length, ranks["L"]
@@ -400,8 +420,8 @@ def _check_heads(query: Heads, key: Heads, value: Heads) -> None:
         raise InvalidNodeError(f"{shapes} do not suit one another")
 
 
-def _product(batch: int, band: Band, query: Heads, shared: Heads, positions: str, **layouts: str) -> Product:
-    """One product of an attention, whose `W` is the `shared` keys or values. `layouts` are those of `I` and `O`.
+def _product(batch: int, band: Band, query: Heads, shared: Heads, positions: str) -> Product:
+    """One product of an attention, whose `W` is the `shared` keys or values, with the view of its scores.
 
     `H` runs over the heads of the keys and values, and `G` over the query heads that share each.
     `positions` is the rank of the keys. `N` runs over the blocks of a band, each a step further along them.
@@ -418,10 +438,63 @@ def _product(batch: int, band: Band, query: Heads, shared: Heads, positions: str
             Operand("W", ("B", "H", *(keys if rank == positions else rank for rank in "CK"))),
         ),
     )
-    # Blocks have no views. Those of a product over only some sequences or keys are too small, and are dropped later.
-    views = {}
-    for name, matrix in {"I": "DC", "W": "KC" if positions == "K" else "CK", "O": "DK"}.items():
-        ranks = {"B": "B", "H": "HG" if group and name != "W" else "H", "L": matrix[0], "S": matrix[1]}
-        if (layout := layouts.get(name, shared.layout)) and not blocks:
-            views[name] = operand_view(einsum, "".join(ranks[axis] for axis in layout))
-    return Product(einsum, right=shared.tensor, right_bits=shared.bits, views=views).holding(W=shared.holder)
+    product = Product(einsum, right=shared.tensor, right_bits=shared.bits).holding(W=shared.holder)
+    return product.in_order("O" if positions == "K" else "I")
+
+
+def _viewing(product: Product, spans: Sequence[Span], **operands: Heads) -> Product:
+    """The product with views of these operands, where their layout is known and all its sequences start alike."""
+    einsum, views = product.einsum, dict(product.views)
+    sizes, seen = einsum.sizes, [_cropped(span) for span in spans]
+    for name, heads in operands.items():
+        stored = _stored_length(heads)
+        if name == "W":
+            rank, width = "KC" if "I" in operands else "CK"
+            length = (
+                _keys_axis(einsum, rank, seen, stored) if all(span.keys[-1] < heads.length for span in seen) else None
+            )
+        else:
+            width = "C" if name == "I" else "K"
+            length = _queries_axis(
+                sizes, {own.start - span.start for own, span in zip(seen, spans, strict=True)}, stored
+            )
+        if length is None or not heads.layout or sizes["B"] != heads.batch or heads.length > stored:
+            continue
+        group = along([("G", sizes.get("G", 1))] if name != "W" else [])
+        axes = {axis: along([(own, sizes[own])]) for axis, own in (("B", "B"), ("H", "H"), ("S", width))}
+        if "T" in heads.layout:
+            first, total = heads.stack
+            axes["T"] = (ViewAxis("G", total, sizes["G"], first) if group else ViewAxis(FIXED, total, 1, first),)
+        else:
+            axes["H"] += group
+        views[name] = tuple(each for axis in heads.layout for each in (axes | {"L": length})[axis])
+    return replace(product, views=views)
+
+
+def _stored_length(heads: Heads) -> int:
+    """The positions in their tensor. A cache may have room to spare."""
+    shape = (part_shape(heads.holder) or ()) if heads.layout.endswith("HLS") else ()
+    return shape[-2] if len(shape) == len(heads.layout) > 0 and shape[-1] == heads.size else heads.length
+
+
+def _queries_axis(sizes: Mapping[str, int], starts: set[int], stored: int) -> View | None:
+    if sizes["D"] * sizes.get("N", 1) == stored and starts <= {0}:
+        return along((rank, sizes.get(rank, 1)) for rank in "ND")
+    if len(starts) != 1 or "N" in sizes or min(starts) + sizes["D"] > stored:
+        return None
+    return (shifted_axis("D", sizes["D"], stored, min(starts)),)
+
+
+def _keys_axis(einsum: Einsum, rank: str, spans: Sequence[Span], stored: int) -> View | None:
+    length, window = einsum.sizes[rank], einsum.windows.get("P")
+    if window is None and length == stored:
+        return along([(rank, length)])
+    if any(span.keys[-1] - span.keys[0] >= len(span.keys) for span in spans):
+        return None
+    starts = {span.start - (span.left or 0) if window else span.keys[0] for span in spans}
+    # What a block spans beyond the keys that are read must be padding, and no other part of the tensor.
+    if len(starts) != 1 or (window and window.size != stored and window.padding(einsum.sizes["N"], length)):
+        return None
+    if window:
+        return (ViewAxis(window.name, stored, window.extent(einsum.sizes["N"], length), min(starts)),)
+    return (shifted_axis(rank, length, stored, min(starts)),)

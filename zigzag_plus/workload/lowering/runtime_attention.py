@@ -13,6 +13,7 @@ from zigzag_plus.workload.lowering.attention import (
     head_size,
     heads_of,
     lengths_in,
+    stacked,
     touched,
     under_mask,
     under_padding,
@@ -63,12 +64,12 @@ def _spans(call: Call, query: Heads, length: int, masks: Sequence[int]) -> Seque
 def _multi_heads(call: Call) -> list[Heads]:
     """All three may be packed in the first input, or keys and values in the second."""
     if len(call.input_shape(0, 3, 5)) == 5:
-        return [_packed_heads(call, 0)] * 3
+        return stacked([_packed_heads(call, 0)] * 3, "BLHTS")
     query = heads_of(call, 0, "num_heads")
     if not call.has(1):
-        return [replace(query, size=head_size(query.size, 3))] * 3
+        return stacked([replace(query, size=head_size(query.size, 3))] * 3, "BLTHS")
     if len(call.input_shape(1, may_be_empty=True)) == 5:
-        return [query, *[_packed_heads(call, 1)] * 2]
+        return [query, *stacked([_packed_heads(call, 1)] * 2, "BLHTS")]
     return [query, heads_of(call, 1, "num_heads"), heads_of(call, 2, "num_heads")]
 
 
@@ -115,7 +116,9 @@ def _grouped_heads(call: Call) -> tuple[Heads, Heads, Heads]:
     batch, length, width = call.input_shape(0, 3)
     count, shared = (call.integer(name, least=1) for name in ("num_heads", "kv_num_heads"))
     query = Heads(batch, count, length, head_size(width, count + 2 * shared), call.inputs[0])
-    return query, replace(query, count=shared), replace(query, count=shared)
+    query, key, value = stacked([query, *[replace(query, count=shared)] * 2], "BLTHS")
+    # The query heads that share a key are neighbours here, which a stack cannot express.
+    return query if shared in (1, count) else replace(query, layout=""), key, value
 
 
 def _attended_length(call: Call, new: int) -> tuple[int, str]:
@@ -174,7 +177,7 @@ def _projected(call: Call, batch: int, length: int) -> Attention:
         raise InvalidNodeError(f"queries, keys and values of {widths} do not make up its {width} columns")
     projection = replace(main_product(call, matmul_einsum(source, weights), label="qkv", weighted=True), result=None)
     heads = [Heads(batch, count, length, head_size(own, count), held_in=projection.tensor("O")) for own in widths]
-    return Attention(call, heads, projection.in_order("OIW"))
+    return Attention(call, stacked(heads, "BLTHS"), projection.in_order("OIW"))
 
 
 def _length_in_buffer(call: Call, filled_at: int, new: int, *, capacity: int) -> tuple[int, str]:
@@ -259,7 +262,9 @@ def _lengths(call: Call, position: int, tokens: int) -> tuple[list[int], str]:
 
 def _attend_packed(attention: Attention, spans: Sequence[Span], masks: Sequence[int] = ()) -> list[Part]:
     """There is no padding to count: the model's count is that of each sequence's own queries and keys."""
-    query, key, value = (replace(each, batch=len(spans)) for each in (attention.query, attention.key, attention.value))
+    query, key, value = (
+        replace(each, batch=len(spans), layout="") for each in (attention.query, attention.key, attention.value)
+    )
     packed = Attention(attention.call, (query, key, value))
     packed.caveat = attention.caveat
     scores = query.count * sum(span.queries * len(span.keys) for span in spans)

@@ -5,9 +5,11 @@ A phase is a convolution of stride 1 over the input. Phases with as many taps an
 layer.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import product
 from math import gcd, prod
+from typing import NamedTuple
 
 from zigzag_plus.graph.domains import is_channels_last
 from zigzag_plus.workload.einsum import MAX_STRIDE, Einsum
@@ -15,9 +17,16 @@ from zigzag_plus.workload.lowering.convolution import ConvAxis, conv_axes, conv_
 from zigzag_plus.workload.lowering.operands import Call, InvalidNodeError, LoweringError
 from zigzag_plus.workload.lowering.parts import Part, StreamedPart, counted_as, main_product
 from zigzag_plus.workload.lowering.streamed.elementwise import OPS_EACH
-from zigzag_plus.workload.tensors import IRREGULAR, View, ViewAxis, along
+from zigzag_plus.workload.tensors import IRREGULAR, View, ViewAxis, along, operand_view
 
 _MOST_PHASES = 2**16
+
+
+class _Phases(NamedTuple):
+    """So many phases of one size along an axis, and the input at which their windows `start`, if they share it."""
+
+    number: int
+    start: int | None
 
 
 def lower_conv_transpose(call: Call, *, weights_at: int = 1) -> list[Part]:
@@ -31,15 +40,18 @@ def lower_conv_transpose(call: Call, *, weights_at: int = 1) -> list[Part]:
     whole = conv_axes(call, source, weights, result)
     choices = list(product(*(_phases(*pair).items() for pair in zip(whole, _cropped(call, whole), strict=True))))
     # Where the pads leave no output that an input reaches, a layer of one tap stands for the node.
-    choices = choices or [((ConvAxis(), 1),) * len(whole)]
+    choices = choices or [((ConvAxis(), _Phases(1, None)),) * len(whole)]
     layers, uses, activation = [], Counter[str](), call.text("activation", "")
     for choice in choices:
         axes = [axis for axis, _ in choice]
         label = "taps" + "x".join(str(axis.taps) for axis in axes)
         uses[label] += 1
         label += f"_{uses[label]}" if uses[label] > 1 else ""
-        einsum = conv_einsum(batch, groups, filters * prod(count for _, count in choice), channels // groups, axes)
-        views = {} if is_channels_last(call.node) else _views(einsum, filters, whole)
+        einsum = conv_einsum(
+            batch, groups, filters * prod(phases.number for _, phases in choice), channels // groups, axes
+        )
+        views = _views(einsum, filters, whole, [phases for _, phases in choice], is_alone=len(choices) == 1)
+        views = {} if is_channels_last(call.node) else views
         label = label if len(choices) > 1 else ""
         layer = main_product(call, einsum, weights_at, label=label, weighted=True, views=views)
         layers.append(layer.with_ops(OPS_EACH.get(activation, 1) if activation else 0))
@@ -49,19 +61,28 @@ def lower_conv_transpose(call: Call, *, weights_at: int = 1) -> list[Part]:
     return [StreamedPart("fill", "Expand", (), ((call.result, untouched),)), *parts] if untouched else parts
 
 
-def _views(einsum: Einsum, filters: int, axes: list[ConvAxis]) -> dict[str, View]:
+def _views(
+    einsum: Einsum, filters: int, whole: list[ConvAxis], merged: Sequence[_Phases], *, is_alone: bool
+) -> dict[str, View]:
     """The high digit of `K` is the filter. Its low digit, the phase, takes part in the position in each image."""
     sizes = einsum.sizes
     batch, group, channel = (along([(rank, sizes[rank])]) for rank in "BGC")
     own = (ViewAxis("K", filters, filters, divisor=sizes["K"] // filters),) if filters > 1 else ()
-    inputs, outputs, taps, _, _ = (
-        tuple(ViewAxis(IRREGULAR, size, size) for size in each if size > 1) for each in zip(*axes, strict=True)
-    )
-    return {
-        "O": batch + group + own + outputs,
-        "W": group + channel + own + taps,
-        "I": batch + group + channel + inputs,
-    }
+    views = {"O": batch + group + own, "W": group + channel + own, "I": batch + group + channel}
+    for axis, window, phases in zip(whole, einsum.operand("I").windows[-len(whole) :], merged, strict=True):
+        rows = sizes[window.outer]
+        is_split = is_alone and phases.number == axis.stride and rows * axis.stride == axis.outputs
+        views["O"] += along([(window.outer, rows)]) + _irregular(axis.stride) if is_split else _irregular(axis.outputs)
+        views["W"] += _irregular(axis.taps)
+        if phases.start is None:
+            views["I"] += _irregular(axis.inputs)
+        else:
+            views["I"] += operand_view(einsum, [window], {window.name: -phases.start})
+    return views
+
+
+def _irregular(size: int) -> View:
+    return along([(IRREGULAR, size)])
 
 
 def _cropped(call: Call, axes: list[ConvAxis]) -> list[int]:
@@ -80,23 +101,28 @@ def _cropped(call: Call, axes: list[ConvAxis]) -> list[int]:
     return (given or call.integers("pads", [0] * 2 * len(axes), least=-MAX_STRIDE))[: len(axes)]
 
 
-def _phases(axis: ConvAxis, cropped: int) -> Counter[ConvAxis]:
-    """How many phases there are of each size, the longest first. A tap that meets only padding is left out."""
+def _phases(axis: ConvAxis, cropped: int) -> dict[ConvAxis, _Phases]:
+    """The phases of each size, the longest first. A tap that meets only padding is left out."""
     start, end = cropped, cropped + axis.outputs
     if axis.inputs == 1:
         # No two taps meet in one output, so each is a phase.
         landing = min(axis.taps, -(-end // axis.dilation)) - max(0, -(-start // axis.dilation))
-        return +Counter({ConvAxis(): landing})
+        return {ConvAxis(): _Phases(landing, 0)} if landing > 0 else {}
     common = gcd(axis.stride, axis.dilation)
     period, dilation = axis.stride // common, axis.dilation // common
     if min(period, axis.taps) > _MOST_PHASES:
         raise LoweringError(f"its stride and its kernel are both above the limit, {_MOST_PHASES:,}")
-    phases = []
+    phases = defaultdict(list)
     for tap in range(min(period, axis.taps)):
         # Output `j` of this phase is the sum over its taps `u` of the inputs `j - dilation * u`.
         first, stop = (-((axis.dilation * tap - edge) // axis.stride) for edge in (start, end))
         lowest = max(0, -((axis.inputs - 1 - first) // dilation))
         taps = min(-((tap - axis.taps) // period), -(-stop // dilation)) - lowest
         if taps > 0 and stop > first:
-            phases.append(ConvAxis(axis.inputs, stop - first, taps, dilation=dilation))
-    return Counter(sorted(phases, key=lambda phase: (phase.taps, phase.outputs), reverse=True))
+            phase = ConvAxis(axis.inputs, stop - first, taps, dilation=dilation)
+            phases[phase].append(first - dilation * (lowest + taps - 1))
+    ordered = sorted(phases, key=lambda phase: (phase.taps, phase.outputs), reverse=True)
+    return {
+        phase: _Phases(len(phases[phase]), phases[phase][0] if len(set(phases[phase])) == 1 else None)
+        for phase in ordered
+    }

@@ -12,7 +12,7 @@ from math import prod
 from zigzag_plus.graph.domains import is_channels_last
 from zigzag_plus.graph.nodes import is_standard
 from zigzag_plus.workload.einsum import Einsum, Window
-from zigzag_plus.workload.lowering.operands import LoweringError
+from zigzag_plus.workload.lowering.operands import LoweringError, content_of
 from zigzag_plus.workload.lowering.streamed.work import Indexing, Ranks, SizedCall
 from zigzag_plus.workload.tensors import (
     DATA_DEPENDENT,
@@ -141,9 +141,57 @@ def resampled(call: SizedCall, axes: Collection[int] = (), index: str = IRREGULA
 
 
 def resize(call: SizedCall) -> Indexing:
-    """A region of interest can shift an axis whose size stays."""
-    crops = call.text("coordinate_transformation_mode", "") == "tf_crop_and_resize"
-    return resampled(call, range(len(call.shape())) if crops else ())
+    """An axis whose positions are each repeated has an exact view. A region of interest can shift any axis."""
+    source, result = call.shape(), call.result_shape
+    if call.text("coordinate_transformation_mode", "") == "tf_crop_and_resize":
+        return resampled(call, range(len(source)))
+    _check_ranks(source, result)
+    views = {}
+    for axis, (old, new) in enumerate(zip(source, result, strict=True)):
+        if old > 1 and new > old and not new % old and _repeats(call, axis, new // old):
+            views[axis] = ViewAxis(f"R{axis}", old, old, divisor=new // old)
+        elif old != new:
+            views[axis] = ViewAxis(IRREGULAR, old, old)
+    return _from_first(call, _replacing(source, views))
+
+
+def _repeats(call: SizedCall, axis: int, factor: int) -> bool:
+    """Whether a Resize or an Upsample reads position `i // factor` of this axis for its output `i`."""
+    is_old = call.op_type == "Upsample" or call.is_before_opset(11)
+    if call.text("mode", "nearest") != "nearest" or not is_standard(call.node):
+        return False
+    if not is_old and call.has(3) and call.elements(3):
+        is_whole = call.text("keep_aspect_ratio_policy", "stretch") == "stretch"
+    else:
+        # A scale of 2.1 may give the same size as one of 2, and reads other positions.
+        content = content_of(call.input(1 if is_old else 2))
+        scales = call.listed("scales") if content is None else content.ravel().tolist()
+        axes = _listed_axes(call, len(call.inputs), len(call.shape()))
+        is_whole = dict(zip(axes, scales, strict=False)).get(axis) == factor
+    if is_old or not is_whole:
+        return is_whole
+    rounding = call.text("nearest_mode", "round_prefer_floor")
+    match call.text("coordinate_transformation_mode", "half_pixel"):
+        case "half_pixel" | "half_pixel_symmetric" | "pytorch_half_pixel":
+            return rounding.startswith("round")
+        case "asymmetric":
+            return rounding == "floor" or (rounding, factor) == ("round_prefer_floor", 2)
+        case "tf_half_pixel_for_nn":
+            return rounding == "floor"
+    return False
+
+
+def depth_to_space(call: SizedCall) -> Indexing:
+    """Each position of the image fills a block. The place in that block picks among the channels."""
+    source, result, block = call.shape(), call.result_shape, call.integer("blocksize", least=1)
+    if len(source) != 4 or result != (source[0], source[1] // block**2, source[2] * block, source[3] * block):
+        return resampled(call)
+    if 1 in source[2:] or is_channels_last(call.node):
+        return resampled(call)
+    batch, channels, *image = ranks_of(result)
+    depth = [(IRREGULAR, block**2), channels][:: 1 if call.text("mode", "DCR") == "DCR" else -1]
+    places = (ViewAxis(rank, size // block, size // block, divisor=block) for rank, size in image)
+    return _from_first(call, (*along([batch, *depth]), *places))
 
 
 def transpose(call: SizedCall) -> Indexing:

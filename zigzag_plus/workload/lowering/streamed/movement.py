@@ -82,7 +82,8 @@ def _gather_quantized(call: SizedCall) -> Work:
 MOVEMENT: dict[str, Rule] = {
     "Transpose": _copy(indexing.transpose),
     "Split": _copy(indexing.split),
-    "DepthToSpace SpaceToDepth Tile": _copy(indexing.resampled),
+    "DepthToSpace": _copy(indexing.depth_to_space),
+    "SpaceToDepth Tile": _copy(indexing.resampled),
     "SplitToSequence": _copy(),
     "ReverseSequence SequenceConstruct FeatureVectorizer ZipMap CastMap DictVectorizer": lambda _: Work(),
     "Gather": _pick(indexing.gather),
