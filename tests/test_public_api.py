@@ -28,7 +28,7 @@ PUBLIC = {
         HardwareOutline InPlaceWrite Latency LayerMapping LayerResult LayerSearch LayerWorkload MappedEnergy MappedLayer
         MemoryFill MemoryOccupancy MemoryOutline NetworkMemoryPlan NetworkSearch PartArea PathCost PathCosts
         PlannedTensor Result RunInputs StreamedEnergy StreamedLatency StreamedLayer TensorUse Tile Totals Traffic
-        UnsupportedNode""",
+        UnsupportedNode Floor PrefetchedWeights ResourceLoad ScheduledSegment SegmentBuffer SegmentLoop TileSpan""",
     ".results.sweep": "SweepCounts SweepDesign SweepDocument SweepInputs SweepPoint SweepSummary SweptParameter",
     ".lint": "RULES Design Finding Provider Report Rule lint",
     ".compat": """BRANCH_ATTRIBUTE DataDirection LayerDim LayerOperand MemoryOperand OnnxTensorCategory OnnxTensorType
@@ -43,8 +43,8 @@ ONLY = {
     "Context": "__getitem__ __setitem__ report",
     "Accelerator": "array clock_mhz cores levels links memories name vector_unit",
     "Cost": "add bottleneck energy_pj latency_cycles traffic",
-    "Result": """accelerator area branches costed diagnostics hardware inputs layer layers load mapped memory_plan model
-        objective paths schema_version search to_dict totals unsupported""",
+    "Result": """accelerator area branches costed diagnostics floor hardware inputs layer layers load mapped memory_plan
+        model objective paths schema_version search segments to_dict totals unsupported""",
     "SweepResult": "accelerator designs diagnostics points run_arguments summary to_dict",
     "Workload": "branches graph layers node nodes replace resize tensors validate",
     "WorkloadNode": "branch einsum kind name op_type ops origins reads repeats stated_bits writes",

@@ -9,7 +9,7 @@ import pytest
 from tests.small_networks import random_chip, random_network, run_and_see
 from zigzag_plus import Pipeline, Stage, run
 from zigzag_plus.network.placement import alone, planner
-from zigzag_plus.network.placement.deepening import Attempt, Deepener, Depth
+from zigzag_plus.network.deepening import Attempt, Deepener, Depth
 from zigzag_plus.network.segments import Segments
 from zigzag_plus.pipeline.inner_keys import OPTIONS, SCHEDULE
 from zigzag_plus.search.mapper import Mapper, MappingCache

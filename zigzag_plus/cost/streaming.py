@@ -6,7 +6,7 @@ from math import ceil
 from typing import NamedTuple
 
 from zigzag_plus.cost.actions import Actions, PortAccess, price
-from zigzag_plus.cost.cost import Cost
+from zigzag_plus.cost.cost import Cost, port_cycles
 from zigzag_plus.cost.transfers import StorageLevel, route, shared_levels
 from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS
@@ -30,10 +30,7 @@ def stream_cost(accelerator: Accelerator, ops: int, streams: Iterable[Stream]) -
     counted = [pair for stream in streams for pair in _count_accesses(accelerator, stream)]
     priced = price(accelerator, Actions([access for access, _ in counted], ops))
     compute_cycles = float(-(-ops // accelerator.operation_unit.lanes))
-    busy = {"vector_unit" if accelerator.vector_unit else "array": compute_cycles}
-    for flow in priced.traffic:
-        port = f"{flow.memory}.{flow.port}"
-        busy[port] = busy.get(port, 0.0) + flow.busy_cycles
+    busy = {"vector_unit" if accelerator.vector_unit else "array": compute_cycles} | port_cycles(priced.traffic)
     bottleneck = max(busy, key=busy.__getitem__)
     unoverlapped = sum(access.busy_cycles * (1 - overlap) for access, overlap in counted)
     overhead = accelerator.layer_overhead_cycles

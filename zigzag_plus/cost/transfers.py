@@ -1,11 +1,12 @@
 """The memories that can hold a whole tensor, and the least that it costs to move one between them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from math import ceil
 from typing import NamedTuple
 
 from zigzag_plus.cost.actions import Actions, PortAccess, price
-from zigzag_plus.hardware.accelerator import Accelerator, Link, Memory
+from zigzag_plus.hardware.accelerator import Accelerator, Direction, Link, Memory
 
 # Where a whole tensor is kept: the name of a memory on the chip, or None for the top memory of its operand.
 StorageLevel = str | None
@@ -32,6 +33,21 @@ def shared_levels(accelerator: Accelerator, memory_operand: str) -> tuple[Memory
     return (*shared, top)
 
 
+@lru_cache(maxsize=64)
+def tile_memories(accelerator: Accelerator) -> tuple[Memory, ...]:
+    """The memories on chip in which one step can leave a tile for the next, innermost first."""
+    outputs = shared_levels(accelerator, "O")[:-1]
+    return tuple(memory for memory in shared_levels(accelerator, "I1")[:-1] if memory in outputs)
+
+
+@lru_cache(maxsize=64)
+def weight_memories(accelerator: Accelerator) -> tuple[Memory, ...]:
+    """The memories on chip that can hold weights ahead of their use, innermost first. They may have several copies."""
+    *on_chip, _ = accelerator.levels("I2")
+    shared = shared_levels(accelerator, "I2")
+    return tuple(memory for height, memory in enumerate(on_chip) if height or memory in shared)
+
+
 def route(accelerator: Accelerator, memory_operand: str, low: StorageLevel, high: StorageLevel) -> tuple[Link, ...]:
     """The links from one level up to another. There are none if `high` is not above `low`."""
     links = accelerator.links(memory_operand)
@@ -54,3 +70,34 @@ def least_transfer(
     for flow in traffic:
         cycles[flow.memory, flow.port] = cycles.get((flow.memory, flow.port), 0) + flow.busy_cycles
     return Transfer(sum(flow.energy_pj for flow in traffic), cycles)
+
+
+class Move(NamedTuple):
+    """Tiles that move between two levels on their own, and not as a part of a layer's mapping."""
+
+    operand: str
+    memory_operand: str
+    low: StorageLevel
+    high: StorageLevel
+    elements: float
+    bits: float
+    transfers: float = 1
+    returns: bool = False
+    """Whether outputs move down, as partial sums do."""
+    copies: float = 1
+    """How many copies of the `low` memory get each element."""
+
+
+def count_move(accelerator: Accelerator, move: Move) -> Iterator[PortAccess]:
+    """The accesses at both ends of each link on its way."""
+    for link in route(accelerator, move.memory_operand, move.low, move.high):
+        ends: tuple[tuple[Memory, Direction], ...] = (
+            ((link.high, "tl"), (link.low, "fh")) if move.returns else link.ends
+        )
+        for memory, direction in ends:
+            port = memory.port_for(move.memory_operand, direction)
+            words = ceil(move.bits / port.bandwidth_min - 1e-6) * port.bandwidth_min / port.bandwidth_max
+            words = words if port.is_rate else ceil(words - 1e-6)
+            busy = words + (memory.setup_cycles * move.transfers if memory is link.high else 0.0)
+            copies = move.copies if memory.name == move.low else 1
+            yield PortAccess(memory, move.operand, direction, port, move.elements * copies, words * copies, float(busy))

@@ -31,6 +31,8 @@ class Constraints:
     cuts: Cuts = ()
     """For some or all operands, how many entries of `ordering` lie at or below each level."""
     links: OperandLinks = DEFAULT_LINKS
+    linked: bool = False
+    """Whether the `links` are given, so that the inputs may not swap their memories."""
     mixed: bool = False
     """Whether an open axis may hold several loops."""
     even: bool = False

@@ -9,6 +9,7 @@ from zigzag_plus.core.errors import Diagnostic
 from zigzag_plus.core.text import edit_distance, nearest, suggest
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.mapping.segments import PinnedSegment
 from zigzag_plus.workload.einsum import Einsum
 from zigzag_plus.workload.graph import Workload
 
@@ -24,6 +25,7 @@ class MappingEntry:
     location: str
     written: Constraints
     stated_bits: tuple[tuple[str, int], ...] = ()
+    fuses: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class MappingFile:
     entries: dict[str, MappingEntry]
     accelerator: Accelerator
     residency: dict[str, tuple[str, str]] = field(default_factory=dict)
+    loop_residency: dict[str, tuple[str, str]] = field(default_factory=dict)
+    segments: tuple[PinnedSegment, ...] = ()
 
     def spelt_for(self, workload: Workload) -> "MappingFile":
         """A copy in which an entry takes the name of the one layer or operator type that it equals but for case.
@@ -67,13 +71,23 @@ class MappingFile:
         entry = self._entry(name, entry_names)
         return dict(entry.stated_bits) if entry else {}
 
+    def fuses(self, name: str, entry_names: Sequence[str]) -> bool:
+        """Whether a step may join a segment that is not pinned. The first of its entries that says so decides."""
+        said = (self.entries[key].fuses for key in (name, *entry_names, "default") if key in self.entries)
+        return next((fuses for fuses in said if fuses is not None), True)
+
     def location_for(self, name: str, entry_names: Sequence[str]) -> str | None:
         """Where the layer's entry stands, if it has one."""
         entry = self._entry(name, entry_names)
         return entry.location if entry else None
 
-    def review(self, layers: Sequence[tuple[str, Sequence[str], Einsum]]) -> list[Diagnostic]:
-        """Report what has no effect on these layers, each given by its name, entry names and einsum."""
+    def review(
+        self, layers: Sequence[tuple[str, Sequence[str], Einsum]], streamed: Collection[str] = ()
+    ) -> list[Diagnostic]:
+        """Report what has no effect on these layers, each given by its name, entry names and einsum.
+
+        An entry for one of the `streamed` steps, by its name or type, can only say whether it fuses.
+        """
         loops_under: dict[str, dict[str, int]] = {}
         for name, entry_names, einsum in layers:
             if entry := self._entry(name, entry_names):
@@ -83,7 +97,7 @@ class MappingFile:
         for entry in self.entries.values():
             if entry.name in loops_under:
                 findings += _report_absent_loops(entry, f"the entry `{entry.name}`", loops_under[entry.name])
-            elif entry.name != "default":
+            elif entry.name != "default" and not (entry.fuses is not None and entry.name in streamed):
                 findings.append(_report_unused(entry, [name for name in names if name not in self.entries]))
         return findings + self._review_dataflows(layers)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from zigzag_plus.hardware.accelerator import Unrolling
-from zigzag_plus.mapping.tiling import tile_count
+from zigzag_plus.mapping.tiling import tile_count, well_formed
 
 # Each operand of the layer with the memory operand that holds it.
 OperandLinks = tuple[tuple[str, str], ...]
@@ -81,6 +81,23 @@ class FlatMapping(NamedTuple):
         if dict(self.links) != dict(DEFAULT_LINKS):
             plain["memory_operand_links"] = dict(self.links)
         return plain
+
+    def shortened(self, sizes: dict[str, int]) -> "FlatMapping":
+        """This mapping for a layer with shorter loops: the positions and iterations past their ends are dropped."""
+        left, spatial = dict(sizes), []
+        for axis, factors in self.spatial:
+            lowered = []
+            for rank, factor in factors:
+                lowered.append((rank, min(factor, left[rank])))
+                left[rank] = tile_count(left[rank], factor)
+            spatial.append((axis, tuple(lowered)))
+        counts = {
+            rank: iter(well_formed([count for loop, count in self.temporal if loop == rank], left[rank]))
+            for rank in dict(self.temporal)
+        }
+        return self._replace(
+            spatial=tuple(spatial), temporal=tuple((rank, next(counts[rank])) for rank, _ in self.temporal)
+        )
 
     @classmethod
     def from_dict(cls, plain: dict[str, Any]) -> "FlatMapping":

@@ -1,5 +1,6 @@
 """Reads a mapping file of any form, and checks it against one accelerator."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from zigzag_plus.core.document import Document
@@ -15,6 +16,7 @@ from zigzag_plus.mapping.constraints import Constraints
 from zigzag_plus.mapping.file import MappingEntry, MappingFile
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS
 from zigzag_plus.mapping.schema import VOCABULARY, MappingEntrySection
+from zigzag_plus.mapping.segments import PinnedLoop, PinnedSegment
 
 # Without the keys that have errors, an entry's other keys can still be checked.
 _OPTIONAL_KEYS = optional_keys(MappingEntrySection)
@@ -27,15 +29,19 @@ def load_mapping_file(source: object, accelerator: Accelerator) -> tuple[Mapping
     document = Document.open(source, "mappings", "mapping")
     entries: dict[str, MappingEntry] = {}
     residency: dict[str, tuple[str, str]] = {}
+    loop_residency: dict[str, tuple[str, str]] = {}
+    segments: list[PinnedSegment] = []
     for position, section in read_entries(document).items():
         written = _constraints(section, accelerator)
         _check_unrolling(document, position, section, accelerator)
         _check_links(document, position, dict(written.links))
         _check_cuts(document, position, section, written, accelerator)
-        residency |= _residency(document, position, section, accelerator)
+        residency |= _residency(document, position, section, accelerator, "residency")
+        loop_residency |= _residency(document, position, section, accelerator, "loop_residency")
+        segments += _segments(document, position, section, accelerator)
         bits = tuple(_given(section.operand_precision).items())
-        entries[section.name] = MappingEntry(section.name, document.location((position,)), written, bits)
-    return MappingFile(entries, accelerator, residency), document.finish()
+        entries[section.name] = MappingEntry(section.name, document.location((position,)), written, bits, section.fuse)
+    return MappingFile(entries, accelerator, residency, loop_residency, tuple(segments)), document.finish()
 
 
 def _given(section: Section | None) -> dict[str, Any]:
@@ -51,6 +57,7 @@ def _constraints(section: MappingEntrySection, accelerator: Accelerator) -> Cons
         ordering=tuple(section.temporal_ordering or ()),
         cuts=tuple((operand, tuple(cuts)) for operand, cuts in _given(section.memory_cuts).items()),
         links=tuple(_given(section.memory_operand_links).items()) or DEFAULT_LINKS,
+        linked=section.memory_operand_links is not None,
     )
 
 
@@ -94,9 +101,9 @@ def _check_cuts(
 
 
 def _residency(
-    document: Document, position: int, section: MappingEntrySection, accelerator: Accelerator
+    document: Document, position: int, section: MappingEntrySection, accelerator: Accelerator, key: str
 ) -> dict[str, tuple[str, str]]:
-    pins, place = section.residency or {}, (position, "residency")
+    pins, place = getattr(section, key) or {}, (position, key)
     if pins and section.name != "default":
         message = "a tensor lies in one memory for all the layers that use it. Move this to the entry `default`."
         document.error(place, message, "MAP005")
@@ -106,6 +113,37 @@ def _residency(
             message = f"{accelerator.name} has no memory `{memory}`. {suggest(memory, memories)}"
             document.error((*place, tensor), message, "MAP005")
     return {tensor: (memory, document.location((*place, tensor))) for tensor, memory in pins.items()}
+
+
+def _segments(
+    document: Document, position: int, section: MappingEntrySection, accelerator: Accelerator
+) -> Iterator[PinnedSegment]:
+    if section.segments and section.name != "default":
+        message = "a segment names its layers itself. Move this to the entry `default`."
+        document.error((position, "segments"), message, "MAP005")
+    memories = [memory.name for memory in accelerator.memories]
+    for number, segment in enumerate(section.segments or ()):
+        place = position, "segments", number
+        for key in ("memory", "weight_memory", "halo_memory"):
+            if (memory := getattr(segment, key)) not in (None, *memories):
+                message = f"{accelerator.name} has no memory `{memory}`. {suggest(memory, memories)}"
+                document.error((*place, key), message, "MAP005")
+        loops = (
+            None
+            if segment.loops is None
+            else tuple(PinnedLoop(each.rank, each.tile, each.layer) for each in segment.loops)
+        )
+        yield PinnedSegment(
+            tuple(segment.layers),
+            loops,
+            segment.halos,
+            segment.memory,
+            segment.weight_memory,
+            segment.halo_memory,
+            tuple((segment.holds or {}).items()),
+            segment.overlap,
+            document.location(place),
+        )
 
 
 def read_entries(document: Document) -> dict[int, MappingEntrySection]:

@@ -3,7 +3,7 @@
 # The operands are called `O` and `I` in the files.
 # ruff: noqa: E741
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
@@ -81,6 +81,37 @@ class OperandBitsSection(Section):
     KV: OperandBits | None = Field(None, description="the bits of an element of a key-value cache")
 
 
+class SharedLoopSection(Section):
+    rank: Loop = Field(description="the loop that is cut into tiles, by its name in `layer`, such as `OY`")
+    tile: Annotated[int, whole(1, MAX_LOOP_SIZE)] = Field(description="its positions in one tile of that layer")
+    layer: Text | None = Field(None, description="the layer that has `rank`; by default the segment's last")
+
+
+class SegmentSection(Section):
+    layers: Annotated[list[Text], ONE_OR_MORE] = Field(
+        description="its layers in their order, or just the first and the last. A single layer stays on its own"
+    )
+    loops: Annotated[list[SharedLoopSection], Field(max_length=MAX_ORDERED_LOOPS)] | None = Field(
+        None, description="the loops that they share, outermost first; `[]` for none. By default they are searched"
+    )
+    halos: Literal["kept", "recomputed"] | None = Field(
+        None, description="what happens to the inputs that neighbouring tiles share. With `loops`, `kept` by default"
+    )
+    memory: Text | None = Field(None, description="the memory that holds the tiles of activations")
+    weight_memory: Text | None = Field(None, description="the memory that holds the weights that are not `streamed`")
+    halo_memory: Text | None = Field(
+        None, description="the memory in which halos wait for the next round of an outer loop"
+    )
+    holds: dict[str, Literal["once", "per_tile", "streamed"]] | None = Field(
+        None,
+        description="for any input, weight or output, its buffer: one in which it moves only `once`, one that is "
+        "filled `per_tile`, or none, so that it is `streamed` by its layers' own mappings",
+    )
+    overlap: bool | None = Field(
+        None, description="whether tiles are double-buffered, so that transfers and the two units work side by side"
+    )
+
+
 class MappingEntrySection(Section):
     name: Text = Field(
         description="the layers that the entry applies to: a layer's name, an operator type such as `Conv`, or "
@@ -126,6 +157,19 @@ class MappingEntrySection(Section):
         description="only in the entry `default`: for each tensor, the memory that holds it between layers, such as "
         "`{conv1_out: dram}`. By default the memory plan chooses",
     )
+    loop_residency: dict[str, Text] | None = Field(
+        None,
+        description="only in the entry `default`: for the weights of a loop or a recurrent cell, the memory that "
+        "holds them while it runs. By default the plan chooses",
+    )
+    segments: list[SegmentSection] | None = Field(
+        None, description="only in the entry `default`: layers that must run as one segment. The others are searched"
+    )
+    fuse: bool | None = Field(
+        None,
+        description="`false` keeps these layers out of all segments but those under `segments`. An entry that does "
+        "not say follows `default`",
+    )
 
 
 _ONE_CORE = "Every layer runs on the one core."
@@ -141,6 +185,8 @@ VOCABULARY: Vocabulary = {
             "kernel": "A layer's cost follows from its mapping.",
         }
     ),
+    SegmentSection: OtherKeys(closed=True),
+    SharedLoopSection: OtherKeys(closed=True),
     CutsSection: _OPERANDS_ONLY,
     LinksSection: _OPERANDS_ONLY,
     OperandBitsSection: _OPERANDS_ONLY,

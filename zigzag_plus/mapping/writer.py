@@ -1,11 +1,13 @@
 """Writes mappings as a mapping file."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS, FlatMapping
+from zigzag_plus.mapping.segments import PinnedSegment, PlanPins
 
 _HEADER = "# Each entry pins the mapping of one layer. Loops and cuts are innermost first.\n"
 
@@ -13,24 +15,51 @@ _HEADER = "# Each entry pins the mapping of one layer. Loops and cuts are innerm
 def mapping_file_text(
     entries: Sequence[tuple[str, FlatMapping]],
     widths: dict[str, dict[str, int]] | None = None,
-    residency: dict[str, str] | None = None,
+    pins: PlanPins | None = None,
 ) -> str:
     """YAML that pins each named layer to its mapping. A mapping must list every axis, the unused ones too.
 
     `widths` has, by layer, the bits that came from a mapping file, and would be lost with it; under `default`, those of
-    the tensors that no layer gives a width. `residency` has the memory of each tensor.
+    the tensors that no layer gives a width. `pins` has the memory of each tensor, and the segments.
     """
     widths = widths or {}
     texts = [_entry_text(name, mapping, widths.get(name)) for name, mapping in entries]
-    if residency or widths.get("default"):
-        texts.append(_default_text(residency or {}, widths.get("default")))
+    pins = pins or PlanPins({})
+    if pins.residency or pins.segments is not None or widths.get("default"):
+        texts.append(_default_text(pins, widths.get("default")))
     return _HEADER + ("\n".join(texts) or "[]\n")
 
 
-def _default_text(residency: dict[str, str], widths: dict[str, int] | None) -> str:
-    keys = {key: value for key, value in (("operand_precision", widths), ("residency", residency)) if value}
+def _default_text(pins: PlanPins, widths: dict[str, int] | None) -> str:
+    given = {"operand_precision": widths, "residency": pins.residency, "loop_residency": pins.loop_residency}
+    keys = {key: dict(value) for key, value in given.items() if value}
     text = yaml.safe_dump([{"name": "default", **keys}], sort_keys=False, width=2**30)
+    if pins.segments is not None:
+        text += "  # These are all the layers that run fused. The entry of each has the mapping of one tile.\n" * bool(
+            pins.segments
+        )
+        text += "  fuse: false\n" + "  segments:\n" * bool(pins.segments) + "".join(map(_segment_text, pins.segments))
     return "# The memory in which each tensor stays between the layers.\n" + text
+
+
+def _segment_text(segment: PinnedSegment) -> str:
+    keys = {
+        "layers": list(segment.layers),
+        "loops": [{"layer": loop.layer, "rank": loop.rank, "tile": loop.tile} for loop in segment.loops or ()],
+        "halos": segment.halos,
+        "memory": segment.memory,
+        "weight_memory": segment.weight_memory,
+        "halo_memory": segment.halo_memory,
+        "holds": dict(segment.holds),
+        "overlap": segment.overlap,
+    }
+    text = yaml.safe_dump(
+        [{key: value for key, value in keys.items() if value is not None}],
+        default_flow_style=None,
+        sort_keys=False,
+        width=2**30,
+    )
+    return textwrap.indent(text, "  ")
 
 
 def _entry_text(name: str, mapping: FlatMapping, widths: dict[str, int] | None) -> str:

@@ -6,8 +6,10 @@ from zigzag_plus.core.errors import Diagnostic
 from zigzag_plus.core.text import format_bits
 from zigzag_plus.cost.transfers import shared_levels
 from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS
+from zigzag_plus.network.fusion.loop_weights import loop_weights
 from zigzag_plus.network.placement.planner import NetworkPlan
-from zigzag_plus.network.placement.weighted_sum import Placement
+from zigzag_plus.network.plan import Placement
+from zigzag_plus.network.prefetch import route_of
 from zigzag_plus.network.schedule import Schedule
 from zigzag_plus.results import InPlaceWrite, MemoryOccupancy, NetworkMemoryPlan, PlannedTensor
 
@@ -27,29 +29,54 @@ def describe_plan(schedule: Schedule, plan: NetworkPlan, *, enabled: bool) -> Ne
         tensors=tuple(_tensors(schedule, plan, memories)),
         in_place=tuple(
             InPlaceWrite(number, written, read)
-            for number, step in enumerate(schedule.steps)
-            for written, read in step.in_place(plan.on_chip).items()
+            for number, step in enumerate(plan.chosen.steps)
+            for written, read in step.in_place(plan.chosen.on_chip).items()
         ),
         fill=_fill(schedule, plan, memories),
-        on_chip=tuple(sorted(plan.on_chip)),
+        on_chip=tuple(sorted(plan.chosen.on_chip)),
     )
 
 
 def residency_of(schedule: Schedule, plan: NetworkPlan) -> dict[str, str]:
     """The memory of each tensor that a mapping file must name to give this plan again."""
     memories = memories_of(schedule, plan)
-    used = {access.tensor for step in schedule.steps for access in step.accesses}
-    movable = (name for name, tensor in schedule.tensors.items() if tensor.role == "activation" or name in plan.on_chip)
+    used = {access.tensor for step in schedule.steps for access in step.accesses} - _inner_tensors(plan.chosen)
+    movable = (
+        name for name, tensor in schedule.tensors.items() if tensor.role == "activation" or name in plan.chosen.on_chip
+    )
     return {name: memories[name] for name in movable if name in used}
 
 
+def loop_residency_of(schedule: Schedule, plan: NetworkPlan) -> dict[str, str]:
+    """The same for the weights that loops could hold."""
+    top, kept = schedule.accelerator.levels("I2")[-1].name, plan.chosen.on_chip
+    possible = {name: top for loop in loop_weights(schedule, kept) for name in loop.room}
+    return possible | {name: loop.memory for loop in plan.chosen.loop_weights for name in loop.room}
+
+
+def _inner_tensors(placement: Placement) -> set[str]:
+    """Those that exist only as tiles, if at all."""
+    return {
+        name
+        for segment, names in placement.fused.values()
+        for own, name in names.items()
+        if own not in segment.layout.chain.stored
+    }
+
+
 def memories_of(schedule: Schedule, plan: NetworkPlan) -> dict[str, str]:
-    """The memory of each tensor. For one on top, that is the top level of the operand that first uses it."""
+    """The memory of each tensor. For one on top, that is the top level of the operand that first uses it.
+
+    For one that exists only as tiles, it is the memory of those.
+    """
     tops = {operand: schedule.accelerator.levels(operand)[-1].name for operand in MEMORY_OPERANDS}
     memories = {name: tops["I2" if tensor.role == "weight" else "I1"] for name, tensor in schedule.tensors.items()}
-    for step in reversed(schedule.steps):
+    for step in reversed(plan.chosen.steps):
         memories |= {access.tensor: tops[access.memory_operand] for access in step.accesses}
-    return memories | dict(plan.on_chip)
+    for segment, names in plan.chosen.fused.values():
+        tiled = (pair for pair in segment.layout.levels.items() if pair[0] not in segment.layout.chain.stored)
+        memories |= {names[name]: level for name, level in tiled if level}
+    return memories | dict(plan.chosen.on_chip)
 
 
 def overfull_memories(plan: NetworkMemoryPlan, label: str) -> Iterator[Diagnostic]:
@@ -66,10 +93,20 @@ def overfull_memories(plan: NetworkMemoryPlan, label: str) -> Iterator[Diagnosti
 
 
 def _tensors(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str]) -> Iterator[PlannedTensor]:
-    """All but the weights that stay on top."""
+    """All whole tensors but the weights that stay on top. Those that a loop holds are listed for that time."""
+    inner, spans = _inner_tensors(plan.chosen), dict(schedule.buffers.spans)
+    for start, (segment, names) in plan.chosen.fused.items():
+        for name in spans.keys() & names.values():
+            spans[name] = min(spans[name][0], start), max(spans[name][1], start + len(segment.steps) - 1)
+    for loop in plan.chosen.loop_weights:
+        for name in filter(schedule.is_weight, loop.room):
+            size = -(-schedule.sizes[name] // 8)
+            yield PlannedTensor(
+                name, "weight", schedule.bits[name], size, loop.memory, loop.steps[0], loop.steps[-1], None
+            )
     for name, tensor in schedule.tensors.items():
-        span = (0, len(schedule.steps) - 1) if tensor.role == "weight" else schedule.buffers.spans.get(name)
-        if span and (tensor.role != "weight" or name in plan.on_chip):
+        span = (0, len(schedule.steps) - 1) if tensor.role == "weight" else spans.get(name)
+        if span and name not in inner and (tensor.role != "weight" or name in plan.chosen.on_chip):
             size, offset = -(-schedule.sizes[name] // 8), schedule.buffers.offsets.get(name)
             yield PlannedTensor(name, tensor.role, schedule.bits[name], size, memories[name], *span, offset)
 
@@ -77,19 +114,26 @@ def _tensors(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str])
 def _fill(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str]) -> tuple[MemoryOccupancy, ...]:
     accelerator = schedule.accelerator
     shared = {memory.name for operand in MEMORY_OPERANDS for memory in shared_levels(accelerator, operand)}
-    read = {access.tensor for step in schedule.steps for access in step.node.reads}
-    weights = schedule.bits_by_memory({name: memories[name] for name in read if schedule.is_weight(name)})
-    held = [schedule.held_bits(step, memories, weights) for step in schedule.steps]
-    tiles = [{fill.memory: fill.used_bits for fill in mapped.cost.memory_fill} for mapped in plan.chosen.mapped]
+    held, route = plan.chosen.held_bits(schedule, memories), route_of(accelerator)
+    used = []
+    for position, (bits, mapped) in enumerate(zip(held, plan.chosen.mapped, strict=True)):
+        own = dict[str, float](bits) | {
+            each.memory: max(each.used_bits, bits.get(each.memory, 0)) for each in mapped.cost.memory_fill
+        }
+        if route and position in plan.chosen.prefetches:
+            name = route.memory.name
+            own[name] = min(own.get(name, 0) + plan.chosen.prefetches[position].room, route.memory.size)
+        used.append(own)
+    shared |= {loop.memory for loop in plan.chosen.loop_weights} | (
+        {route.memory.name} if route and plan.chosen.prefetches else set()
+    )
+    shared |= {each.memory for fused in plan.chosen.fused.values() for each in fused.segment.layout.buffers}
     return tuple(
         MemoryOccupancy(
             memory.name,
             memory.size / 8,
             tuple(bits.get(memory.name, 0) / 8 for bits in held),
-            tuple(
-                max(bits.get(memory.name, 0), own.get(memory.name, 0)) / 8
-                for bits, own in zip(held, tiles, strict=True)
-            ),
+            tuple(bits.get(memory.name, 0) / 8 for bits in used),
         )
         for memory in accelerator.memories
         if memory.name in shared
@@ -101,7 +145,7 @@ def _top_traffic_bits(schedule: Schedule, placement: Placement, *, all_on_top: b
     tops = (schedule.accelerator.levels(operand)[-1] for operand in MEMORY_OPERANDS)
     widths = {(memory.name, port.name): port.bandwidth_max for memory in tops for port in memory.ports}
     figures = []
-    for step, option, mapped in zip(schedule.steps, placement.options, placement.mapped, strict=True):
+    for step, option, mapped in zip(placement.steps, placement.options, placement.mapped, strict=True):
         bits = sum(flow.words * widths.get((flow.memory, flow.port), 0) for flow in mapped.cost.traffic)
         kept = (access for access, level in zip(step.accesses, option.levels, strict=True) if level and all_on_top)
         figures.append(float(bits + sum(access.elements * access.bits for access in kept)))

@@ -1,6 +1,6 @@
 """The steps of a network in the order in which they run, with the sizes and lifetimes of their tensors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil, fsum, inf
@@ -10,14 +10,14 @@ from zigzag_plus.core.branch import Branch, branch_weights, by_chance
 from zigzag_plus.core.buffers import planning
 from zigzag_plus.core.buffers.lifetimes import BufferStep
 from zigzag_plus.cost.cost import Cost
-from zigzag_plus.cost.streaming import STREAM_LINKS
+from zigzag_plus.cost.streaming import STREAM_LINKS, Stream
 from zigzag_plus.cost.transfers import StorageLevel, Transfer, least_transfer, shared_levels
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.network.widths import operand_bits
 from zigzag_plus.search.problem import Objective, Problem, value_of
 from zigzag_plus.workload.graph import Workload
 from zigzag_plus.workload.node import WorkloadNode
-from zigzag_plus.workload.tensors import Tensor
+from zigzag_plus.workload.tensors import Tensor, View
 
 # The storage level of each tensor, by its name. One that is not listed is "on top": in its operand's top memory.
 Levels = Mapping[str, StorageLevel]
@@ -33,6 +33,7 @@ class SizedAccess(NamedTuple):
     """`I1`, `I2` or `O`: the memories that it passes through."""
     elements: int
     bits: float
+    view: View | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Step:
     """The activations that need room while it runs."""
     may_overwrite: tuple[tuple[str, str], ...]
     """Pairs of a written tensor and a read one that dies here and is large enough, the best fit first."""
+    slices: tuple[int, ...] = ()
+    """For a Concat, a Split or a Slice, the accesses whose tensors can lie inside the whole one, and then never move."""
+    in_segment: Problem | None = None
+    """If the layer can only run in a segment of several steps, its problem there. `problem` then only stands in."""
 
     def in_place(self, levels: Levels) -> dict[str, str]:
         """By written tensor, the read one whose buffer it takes. Both must be in one memory."""
@@ -85,6 +90,10 @@ class Schedule:
     def is_weight(self, tensor: str) -> bool:
         return self.tensors[tensor].role == "weight"
 
+    def can_reach(self, access: SizedAccess, level: StorageLevel) -> bool:
+        """Whether a memory is on the way of an access."""
+        return level is None or any(each.name == level for each in self.accelerator.levels(access.memory_operand))
+
     def bits_by_memory(self, levels: Levels) -> dict[str, int]:
         """What these tensors take of each memory that is named."""
         bits: dict[str, int] = {}
@@ -96,7 +105,10 @@ class Schedule:
     def held_bits(self, step: Step, levels: Levels, weight_bits: Mapping[str, int]) -> dict[str, int]:
         """By memory, the bits of the whole tensors in it during a step: the live activations, and `weight_bits`."""
         held = dict(weight_bits)
-        in_place = step.in_place(levels) if step.may_overwrite else ()
+        in_place: Collection[str] = step.in_place(levels) if step.may_overwrite else ()
+        if step.slices:
+            unmoved = _unmoved(step.accesses, step.slices, [levels.get(access.tensor) for access in step.accesses])[1]
+            in_place = [step.accesses[number].tensor for number in unmoved]
         for name in step.alive:
             if (level := levels.get(name)) and name not in in_place:
                 held[level] = held.get(level, 0) + self.sizes[name]
@@ -145,6 +157,25 @@ class Schedule:
     def total(self, figures: Sequence[float]) -> float:
         """The total of a figure that adds up, given for one run of each step. Latency is the `Timeline`'s to add."""
         return fsum(runs * figure for runs, figure in zip(self.expected_runs(figures), figures, strict=True))
+
+
+def streams_of(
+    accesses: Sequence[SizedAccess], slices: Sequence[int], elements: Sequence[int], levels: Sequence[StorageLevel]
+) -> list[Stream]:
+    """What a streamed step moves, if each access touches so many `elements`. Slices that are in place do not move."""
+    moved, (whole, unmoved) = list(elements), _unmoved(accesses, slices, levels)
+    for number in unmoved:
+        moved[whole], moved[number] = max(moved[whole] - moved[number], 0), 0
+    triples = zip(accesses, moved, levels, strict=True)
+    return [Stream(access.operand, count, access.bits, level) for access, count, level in triples if count]
+
+
+def _unmoved(
+    accesses: Sequence[SizedAccess], slices: Sequence[int], levels: Sequence[StorageLevel]
+) -> tuple[int, list[int]]:
+    """The access to the whole tensor, and the `slices` that are in its memory."""
+    whole = 0 if slices and accesses[slices[0]].operand == "O" else len(accesses) - 1
+    return whole, [number for number in slices if levels[number] == levels[whole]]
 
 
 def make_schedule(
@@ -210,13 +241,11 @@ def _buffer_step(node: WorkloadNode) -> BufferStep:
 
 def _layer_accesses(node: WorkloadNode, problem: Problem) -> Iterator[SizedAccess]:
     einsum, links = problem.layer.einsum, dict(problem.constraints.links)
-    tensor_of = {access.operand: access.tensor for access in (*node.reads, *node.writes)}
+    by_operand = {access.operand: access for access in (*node.reads, *node.writes)}
     for operand in einsum.operands:
-        if operand.name in tensor_of:
-            bits = operand_bits(problem.layer.precision, operand.name)
-            yield SizedAccess(
-                tensor_of[operand.name], operand.name, links[operand.name], einsum.elements(operand), bits
-            )
+        if access := by_operand.get(name := operand.name):
+            bits = operand_bits(problem.layer.precision, name)
+            yield SizedAccess(access.tensor, name, links[name], einsum.elements(operand), bits, access.view)
 
 
 def _stream_accesses(
@@ -235,4 +264,4 @@ def _stream_accesses(
     for access, operand in (*accesses, *((access, "O") for access in node.writes)):
         if access.elements:
             width = bits[access.tensor] + tensors[access.tensor].scale_bits
-            yield SizedAccess(access.tensor, operand, STREAM_LINKS[operand], access.elements, width)
+            yield SizedAccess(access.tensor, operand, STREAM_LINKS[operand], access.elements, width, access.view)

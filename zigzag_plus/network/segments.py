@@ -1,4 +1,4 @@
-"""Segments, the units of work that are mapped and costed. Each step is one, with the nodes fused into it.
+"""The segments that are single steps, with the nodes fused into them. `fusion` has the longer ones.
 
 A segment holds no names, so the equal blocks of a network are one segment, and are solved once.
 """
@@ -6,20 +6,21 @@ A segment holds no names, so the equal blocks of a network are one segment, and 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from zigzag_plus.cost.cost import Cost
-from zigzag_plus.cost.streaming import Stream, stream_cost
+from zigzag_plus.cost.streaming import stream_cost
 from zigzag_plus.cost.transfers import StorageLevel
 from zigzag_plus.mapping.mapping import FlatMapping
-from zigzag_plus.network.schedule import Schedule, SizedAccess
+from zigzag_plus.network.schedule import Schedule, SizedAccess, Step, streams_of
 from zigzag_plus.search.mapper import Mapper
 from zigzag_plus.search.problem import Answer, OutOfBudget, Problem, Solution
 
 # By tensor, the levels at which it may be kept, innermost first. A tensor that is not listed stays on top.
 Candidates = Mapping[str, tuple[StorageLevel, ...]]
 
-_UNLIMITED = -(1 << 60)
+UNLIMITED = -(1 << 60)
 # What it takes to set up a search and read its answer, in the search's steps.
 _STEPS_PER_SEARCH = 30_000
 
@@ -33,6 +34,8 @@ class Segment:
     accesses: tuple[SizedAccess, ...]
     innermost: tuple[StorageLevel, ...]
     """For each access, the innermost level at which its tensor may be kept."""
+    slices: tuple[int, ...] = ()
+    """As in `Step`."""
 
     def problem_at(self, levels: Sequence[StorageLevel], reserved_bits: tuple[tuple[str, int], ...]) -> Problem:
         """Its layer's problem with the tensor of each access at these levels."""
@@ -44,7 +47,7 @@ class Segment:
     def relaxed_problem(self) -> Problem:
         """A relaxation of all its options: each tensor is at its innermost level, and those have unlimited room."""
         levels = sorted({level for level in self.innermost if level})
-        return self.problem_at(self.innermost, tuple((level, _UNLIMITED) for level in levels))
+        return self.problem_at(self.innermost, tuple((level, UNLIMITED) for level in levels))
 
 
 class SegmentOption(NamedTuple):
@@ -58,6 +61,15 @@ class SegmentOption(NamedTuple):
     """By memory, what its layer must leave to other tensors."""
 
 
+class TiledWork(NamedTuple):
+    """What a step does in a segment of several, which may compute some of it twice and skip some."""
+
+    macs: int
+    ops: int
+    problem: Problem | None
+    """That of a layer's full tile."""
+
+
 @dataclass(frozen=True)
 class MappedSegment:
     """The cost of one run of a segment under an option and, for a layer, the solution that has it."""
@@ -66,28 +78,34 @@ class MappedSegment:
     solution: Solution | None = None
     network_gap: float | None = None
     """The gap in the weighted sum that the search minimised, where `solution` has the gap in the layer's own EDP."""
+    work: TiledWork | None = None
+    is_held: bool = False
+    """Whether it stands in a loop that holds weights, and `cost` has its share of their fetch."""
 
 
 class Segments:
     """The distinct segments of a schedule. It maps them, and counts the search steps that this takes.
 
     A problem counts once, even if the mapper's cache had its answer, so a plan does not depend on earlier runs.
+    `variants` has for each step the forms in which it can run, by default only its own.
     """
 
-    def __init__(self, schedule: Schedule, candidates: Candidates, mapper: Mapper) -> None:
+    def __init__(
+        self, schedule: Schedule, candidates: Candidates, mapper: Mapper, variants: Sequence[Sequence[Step]] = ()
+    ) -> None:
         self.schedule, self._mapper = schedule, mapper
         numbers: dict[Segment, int] = {}
-        self.of_step: list[int] = []
-        """The number of each step's segment."""
-        for step in schedule.steps:
-            accesses = tuple(access._replace(tensor="") for access in step.accesses)
-            innermost = tuple(candidates.get(access.tensor, (None,))[0] for access in step.accesses)
-            segment = Segment(step.problem, step.node.ops if step.node.kind == "streamed" else 0, accesses, innermost)
-            self.of_step.append(numbers.setdefault(segment, len(numbers)))
+        self.variants = [
+            [(step, numbers.setdefault(_segment_of(schedule, step, candidates), len(numbers))) for step in steps]
+            for steps in variants or [[step] for step in schedule.steps]
+        ]
+        """For each step, its forms with the number of each one's segment."""
+        self.of_step = [forms[0][1] for forms in self.variants]
+        self.usual = set(self.of_step)
         self.distinct = list(numbers)
         self.runs = [0] * len(numbers)
         """How often each runs, in all its steps together."""
-        for step, number in zip(schedule.steps, self.of_step, strict=True):
+        for step, number in chain.from_iterable(self.variants):
             self.runs[number] += step.node.repeats
         twins: dict[Segment, int] = {}
         bare = (replace(each, problem=each.problem and without_untimed_ops(each.problem)) for each in numbers)
@@ -119,9 +137,10 @@ class Segments:
     def streamed_cost(self, option: SegmentOption) -> Cost:
         if option not in self._streamed:
             segment = self.distinct[option.segment]
-            pairs = zip(segment.accesses, option.levels, strict=True)
-            streams = [Stream(access.operand, access.elements, access.bits, level) for access, level in pairs]
-            self._streamed[option] = stream_cost(self.schedule.accelerator, segment.ops, streams)
+            elements = [access.elements for access in segment.accesses]
+            streams = streams_of(segment.accesses, segment.slices, elements, option.levels)
+            cost = stream_cost(self.schedule.accelerator, segment.ops, streams)
+            self._streamed[option] = cost.with_overhead(0.0) if segment.slices and not streams else cost
         return self._streamed[option]
 
     def add_warm_start(self, segment: int, solution: Solution) -> None:
@@ -133,6 +152,15 @@ class Segments:
     def warm_starts(self, segment: int) -> list[FlatMapping]:
         """The mappings that were found for a segment or its twins, the latest first."""
         return list(reversed(self._mappings[self.first_twin[segment]]))
+
+
+def _segment_of(schedule: Schedule, step: Step, candidates: Candidates) -> Segment:
+    accesses = tuple(access._replace(tensor="", view=None) for access in step.accesses)
+    innermost = tuple(
+        next((level for level in candidates.get(access.tensor, ()) if schedule.can_reach(access, level)), None)
+        for access in step.accesses
+    )
+    return Segment(step.problem, step.node.ops if step.node.kind == "streamed" else 0, accesses, innermost, step.slices)
 
 
 @lru_cache(maxsize=1024)
@@ -156,7 +184,7 @@ def _for_twin(problem: Problem, searched: Problem, answer: Answer) -> Answer:
 
 
 def _is_relaxed(problem: Problem) -> bool:
-    return dict(problem.reserved_bits) == {level: _UNLIMITED for _, level in problem.top_levels}
+    return dict(problem.reserved_bits) == {level: UNLIMITED for _, level in problem.top_levels}
 
 
 def _steps_taken(problem: Problem, answer: Answer) -> int:

@@ -12,15 +12,18 @@ from zigzag_plus.hardware.accelerator import Accelerator, Memory
 from zigzag_plus.hardware.description import memory_figures
 from zigzag_plus.hardware.metrics import Area, area_of, peak_of
 from zigzag_plus.mapping.mapping import FlatMapping
-from zigzag_plus.network.memory_plan import describe_plan, memories_of, residency_of
+from zigzag_plus.mapping.segments import PlanPins
+from zigzag_plus.network.floor import floor_of
+from zigzag_plus.network.memory_plan import describe_plan, loop_residency_of, memories_of, residency_of
 from zigzag_plus.network.physical import physical_of
 from zigzag_plus.network.placement.planner import NetworkPlan
 from zigzag_plus.network.schedule import Schedule
+from zigzag_plus.network.segment_summary import describe_segments, segment_pins
 from zigzag_plus.network.segments import MappedSegment
 from zigzag_plus.network.timeline import Timeline
 from zigzag_plus.network.widths import SizedLayer
 from zigzag_plus.results.result import FIGURES, SCHEMA_VERSION, RunState, with_run_state
-from zigzag_plus.search.problem import Objective, value_of
+from zigzag_plus.search.problem import Objective, Solution, value_of
 from zigzag_plus.workload.entry import layer_to_entry
 from zigzag_plus.workload.graph import Workload
 from zigzag_plus.workload.layer import Layer
@@ -40,12 +43,14 @@ def summarise(
     inputs: results.RunInputs,
     *,
     default_bits: Mapping[str, int],
+    fuses: bool,
 ) -> results.Result:
     """The result, as yet without diagnostics. `costs` are those of all runs of each step, with what stages added."""
     accelerator = schedule.accelerator
     layers = tuple(_Layers(sized, schedule, plan, objective).of(workload, costs))
-    cycles = [costs[step.node.name].latency_cycles if step.node.name in costs else 0.0 for step in schedule.steps]
-    sums = _PathSums(layers, Timeline(schedule, cycles), schedule.branches, accelerator.static_pj_per_cycle)
+    step_costs = [costs.get(step.node.name) for step in schedule.steps]
+    timeline = Timeline(schedule, [cost.latency_cycles if cost else 0.0 for cost in step_costs])
+    sums = _PathSums(layers, timeline, schedule.branches, accelerator.static_pj_per_cycle)
     choice = by_chance(inputs.branch_prob)
     figures, leaking_cycles = sums.figures(choice), sums.leaking_cycles(choice)
     energy_pj, latency_cycles = figures["energy_pj"], figures["latency_cycles"]
@@ -67,7 +72,11 @@ def summarise(
         ),
         area=_area(area),
         search=_search(value, plan.lower_bound),
+        floor=floor_of(
+            schedule, set(filter(schedule.is_weight, schedule.tensors if inputs.keep_weights else plan.chosen.on_chip))
+        ),
         layers=layers,
+        segments=tuple(describe_segments(schedule, plan.chosen, step_costs, timeline)),
         branches=sums.branch_costs(inputs.branch_prob),
         paths=results.PathCosts(best=sums.path_cost(cheapest), worst=sums.path_cost(costliest)),
         memory_plan=describe_plan(schedule, plan, enabled=inputs.memory_plan),
@@ -75,7 +84,9 @@ def summarise(
         diagnostics=(),
     )
     bare_layers = {name: each.layer for name, each in sized.items()}
-    state = RunState(accelerator, bare_layers, default_bits, residency_of(schedule, plan), leaking_cycles)
+    residency, loop_residency = residency_of(schedule, plan), loop_residency_of(schedule, plan) if fuses else {}
+    pins = PlanPins(residency, segment_pins(schedule, plan.chosen) if fuses else None, loop_residency)
+    state = RunState(accelerator, bare_layers, default_bits, pins, leaking_cycles)
     return with_run_state(result, state)
 
 
@@ -90,7 +101,7 @@ class _Layers:
 
     def of(self, workload: Workload, costs: Mapping[str, Cost]) -> Iterator[results.LayerResult]:
         memories = memories_of(self._schedule, self._plan)
-        pairs = zip(self._schedule.steps, self._plan.chosen.mapped, strict=True)
+        pairs = zip(self._plan.chosen.steps, self._plan.chosen.mapped, strict=True)
         steps = {step.node.name: (step, mapped) for step, mapped in pairs}
         for node in workload.nodes:
             common: dict[str, Any] = {
@@ -109,7 +120,7 @@ class _Layers:
                 if mapped.solution:
                     yield self._mapped(common, mapped, cost, node.model_macs)
                 else:
-                    yield _streamed(common, node.ops * node.repeats, cost)
+                    yield _streamed(common, (mapped.work.ops if mapped.work else node.ops) * node.repeats, cost)
             elif node.fused_into is not None:
                 yield results.FusedNode(**common, **_NO_COST, fused_into=node.fused_into)
             elif node.free:
@@ -122,22 +133,21 @@ class _Layers:
     ) -> results.MappedLayer:
         sized, solution, repeats = self._sized[common["name"]], mapped.solution, common["repeats"]
         assert solution is not None
-        bound = solution.lower_bound * repeats ** (2 if self._objective == "edp" else 1)
         added_pj, added_cycles = _added(cost)
-        executed_macs = sized.layer.einsum.macs * repeats
+        layer, work = sized.layer, mapped.work
+        tile = work.problem.layer.einsum.sizes if work and work.problem else layer.einsum.sizes
         return results.MappedLayer(
             **common,
-            macs=executed_macs if model_macs is None else model_macs,
-            executed_macs=executed_macs,
-            ops=sized.layer.fused.ops * repeats,
+            macs=layer.einsum.macs * repeats if model_macs is None else model_macs,
+            executed_macs=(work.macs if work else layer.einsum.macs) * repeats,
+            ops=(work.ops if work else layer.fused.ops) * repeats,
             energy_pj=cost.energy_pj,
             latency_cycles=cost.latency_cycles,
             workload=self._workload_of(sized.layer, common["op_type"]),
             precision_source=dict(sized.precision_source),
             mapping=self._mapping_of(solution.mapping.flat),
-            search=results.LayerSearch(
-                bound, solution.gap, solution.gap if mapped.network_gap is None else mapped.network_gap
-            ),
+            tile=tile if tile != layer.einsum.sizes else None,
+            search=self._search(mapped, solution, repeats),
             energy=results.MappedEnergy(
                 cost.mac_energy_pj,
                 dict(cost.array_energy_pj),
@@ -152,6 +162,14 @@ class _Layers:
             tiles=cost.tiles,
             memory_fill=cost.memory_fill,
         )
+
+    def _search(self, mapped: MappedSegment, solution: Solution, repeats: int) -> results.LayerSearch:
+        """A layer whose figures are not those of its mapping alone has the gap of that mapping in its own figures."""
+        bound = solution.lower_bound
+        if mapped.cost != solution.cost or mapped.work or mapped.is_held:
+            bound = self._schedule.value_of(self._objective, mapped.cost) / (1 + solution.gap)
+        network_gap = solution.gap if mapped.network_gap is None else mapped.network_gap
+        return results.LayerSearch(bound * repeats ** (2 if self._objective == "edp" else 1), solution.gap, network_gap)
 
 
 def _streamed(common: dict[str, Any], ops: int, cost: Cost) -> results.StreamedLayer:

@@ -8,7 +8,10 @@ from zigzag_plus.network.schedule import Schedule
 
 
 class Timeline:
-    """Times a schedule, given the cycles of all runs of each step. Steps run one after another, with no overlap."""
+    """Times a schedule, given the cycles of all runs of each step.
+
+    Segments run one after another. What overlaps within one, or is prefetched for it, is off its steps' cycles already.
+    """
 
     def __init__(self, schedule: Schedule, cycles: Sequence[float]) -> None:
         self._schedule, self._cycles = schedule, cycles
@@ -21,6 +24,19 @@ class Timeline:
     def latency(self, choice: Choice | None = None) -> float:
         """The cycles of one inference: by default on the slowest path, or as expected if probabilities are given."""
         return self.cycles_on(self._path(choice))
+
+    def starts(self) -> list[float]:
+        """When each step starts on the path of the latency. The steps of an arm that is off it start where they would."""
+        path, now, starts = self._path(None), 0.0, []
+        skipped: dict[int, float] = {}
+        for step, cycles in zip(self._schedule.steps, self._cycles, strict=True):
+            branch = step.node.branch
+            starts.append(now + skipped.get(branch, 0.0))
+            if path[branch]:
+                now += path[branch] * cycles
+            else:
+                skipped[branch] = skipped.get(branch, 0.0) + cycles
+        return starts
 
     def cycles_on(self, path: Mapping[int, float]) -> float:
         """The cycles on a path that was chosen for another figure. It gives how much each branch counts."""

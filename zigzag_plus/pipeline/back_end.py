@@ -9,13 +9,15 @@ from zigzag_plus.core.text import some_names
 from zigzag_plus.keys import ACCELERATOR, COSTS, RESULT, WORKLOAD
 from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.network.coverage import partial_totals_warning, review_probabilities, short_source_warning
+from zigzag_plus.network.fusion.pins import pinned_ranges
+from zigzag_plus.network.fusion.space import FusionRules, with_stand_ins
 from zigzag_plus.network.memory_plan import overfull_memories
 from zigzag_plus.network.pinned_widths import narrower_layers
 from zigzag_plus.network.placement.alone import rough_answers, starts_roughly
 from zigzag_plus.network.placement.levels import pinned_levels
-from zigzag_plus.network.placement.planner import plan_network
+from zigzag_plus.network.placement.planner import Freedoms, plan_network
 from zigzag_plus.network.placement.weighted_sum import NoPlacementError
-from zigzag_plus.network.schedule import Schedule, make_schedule
+from zigzag_plus.network.schedule import Schedule, Step, make_schedule
 from zigzag_plus.network.summary import summarise
 from zigzag_plus.network.timeline import Timeline
 from zigzag_plus.network.widths import SizedLayer, size_layers, tensor_bits
@@ -100,7 +102,8 @@ class Check(Stage):
         if warning := short_source_warning(context[WORKLOAD], context[inner.MODEL_ORIGIN].label):
             context.report(warning)
         layers = [(node.name, node.entry_names, node.einsum) for node in nodes if node.kind == "mapped" and node.einsum]
-        context.report(*mapping_file.review(layers))
+        streamed = {name for node in nodes if node.kind == "streamed" for name in (node.name, *node.entry_names)}
+        context.report(*mapping_file.review(layers, streamed))
         context[inner.CONSTRAINTS] = {
             name: mapping_file.constraints_for(name, entry_names, einsum, mixed=options.mixed, even=options.even)
             for name, entry_names, einsum in layers
@@ -126,6 +129,9 @@ class Reuse(Stage):
         options, pins = context[inner.OPTIONS], context[inner.MAPPING_FILE].residency
         if options.keep_weights and not options.memory_plan:
             raise ZigzagPlusError("--keep-weights needs the memory plan, which is off. Drop one of the two options.")
+        if (segments := context[inner.MAPPING_FILE].segments) and not _fuses(context):
+            message = "fusion is off, so `segments` is ignored, and so are the loop orders and cuts of their tiles."
+            context.report(Diagnostic("PLAN002", "warning", segments[0].location, message))
         schedule = self._schedule(context)
         if cramped := self._weights_without_room(context, schedule):
             schedule = self._schedule(context, with_parameters=False)
@@ -173,9 +179,15 @@ class Reuse(Stage):
             for name, sized in context[inner.LAYERS].items()
         }
         workload, bits = context[WORKLOAD], context[inner.TENSOR_BITS]
-        return make_schedule(
+        schedule = make_schedule(
             workload, accelerator, problems, bits, options.branch_prob, with_parameters=with_parameters
         )
+        return with_stand_ins(schedule, context[inner.MAPPING_FILE].segments, fuses=_fuses(context))
+
+
+def _fuses(context: Context) -> bool:
+    options = context[inner.OPTIONS]
+    return options.memory_plan and options.fusion and context[ACCELERATOR].fuses
 
 
 class Map(Stage):
@@ -207,7 +219,7 @@ class Map(Stage):
             for problem, answer in solve_all(list(problems.values()), progress.on_compile):
                 if not isinstance(answer, Solution):
                     failed = [name for name in problems if problems[name] == problem]
-                    raise NoMappingError(self._place(context, failed), answer)
+                    raise NoMappingError(_place(context, failed), answer)
                 solved[problem] = answer
                 progress.on_solved()
         solutions = context[inner.SOLUTIONS] = {name: solved[problem] for name, problem in problems.items()}
@@ -216,19 +228,20 @@ class Map(Stage):
             for note in solution.notes:
                 layers_by_note.setdefault(note, []).append(name)
         for note, names in layers_by_note.items():
-            context.report(Diagnostic("SEARCH001", "warning", self._place(context, names), note))
+            context.report(Diagnostic("SEARCH001", "warning", _place(context, names), note))
         costless = [name for name, solution in solutions.items() if not problems[name].value_of(solution.cost)]
         if costless and options.objective == "edp":
             message = (
                 "the energy is 0, so the energy-delay product does not tell fast mappings from slow ones. "
                 "Use --objective latency, or give the accelerator's energies."
             )
-            context.report(Diagnostic("SEARCH002", "warning", self._place(context, costless), message))
+            context.report(Diagnostic("SEARCH002", "warning", _place(context, costless), message))
 
-    def _place(self, context: Context, names: list[str]) -> str:
-        place = f"{context[inner.MODEL_ORIGIN].label}: {_layers(names)} on {context[inner.ACCELERATOR_ORIGIN].label}"
-        entry = context[inner.MAPPING_FILE].location_for(names[0], context[WORKLOAD].node(names[0]).entry_names)
-        return f"{place}, under the entry at {entry}" if entry else place
+
+def _place(context: Context, names: list[str]) -> str:
+    place = f"{context[inner.MODEL_ORIGIN].label}: {_layers(names)} on {context[inner.ACCELERATOR_ORIGIN].label}"
+    entry = context[inner.MAPPING_FILE].location_for(names[0], context[WORKLOAD].node(names[0]).entry_names)
+    return f"{place}, under the entry at {entry}" if entry else place
 
 
 def _maps_roughly(context: Context) -> bool:
@@ -247,7 +260,10 @@ class Plan(Stage):
     """Chooses what stays on chip, and the mappings that go with it, for the objective of the whole network."""
 
     name = "plan"
-    needs = (inner.SCHEDULE, inner.PINNED_LEVELS, inner.SOLUTIONS, inner.MAPPING_FILE, inner.OPTIONS, inner.MAPPER)
+    needs = (
+        *(WORKLOAD, ACCELERATOR, inner.SCHEDULE, inner.PINNED_LEVELS, inner.SOLUTIONS, inner.MAPPING_FILE),
+        *(inner.OPTIONS, inner.MAPPER, inner.MODEL_ORIGIN, inner.ACCELERATOR_ORIGIN),
+    )
     provides = (inner.PLAN, COSTS)
 
     def run(self, context: Context) -> None:
@@ -259,20 +275,42 @@ class Plan(Stage):
                 pinned,
                 options.objective,
                 context[inner.MAPPER],
-                enabled=options.memory_plan,
-                keep_weights=options.keep_weights,
+                self._freedoms(context),
                 are_rough=_maps_roughly(context),
             )
         except NoPlacementError as error:
-            on_chip = [name for name, level in pinned.items() if level]
-            there = [name for name in on_chip if name in error.step.alive or schedule.is_weight(name)] or on_chip
-            raise ZigzagPlusError(
-                f"{context[inner.MAPPING_FILE].residency[there[0]][1]}: `residency` leaves no room for "
-                f"`{error.step.node.name}`, which must run with {some_names(there)} on chip. "
-                "Put one of them in the top memory, or leave it out."
-            ) from None
+            raise self._without_room(context, error.step) from None
         costs = zip(schedule.steps, plan.chosen.costs_of_all_runs(schedule), strict=True)
         context[COSTS] = {step.node.name: cost for step, cost in costs if step.node.kind in ("mapped", "streamed")}
+
+    def _freedoms(self, context: Context) -> Freedoms:
+        options, mapping_file = context[inner.OPTIONS], context[inner.MAPPING_FILE]
+        nodes = [step.node for step in context[inner.SCHEDULE].steps]
+        unfused = {node.name for node in nodes if not mapping_file.fuses(node.name, node.entry_names)}
+        rules = FusionRules(mapping_file.segments, unfused, mapping_file.loop_residency) if _fuses(context) else None
+        prefetch = options.memory_plan and options.prefetch and context[ACCELERATOR].prefetches
+        return Freedoms(options.memory_plan, options.keep_weights, rules, prefetch)
+
+    def _without_room(self, context: Context, step: Step) -> ZigzagPlusError:
+        """Names what leaves a step no room: its pinned segment, its own size, or the tensors that are pinned on chip."""
+        schedule, mapping_file, name = context[inner.SCHEDULE], context[inner.MAPPING_FILE], step.node.name
+        for positions, segment in pinned_ranges(schedule, mapping_file.segments if _fuses(context) else ()).items():
+            if any(each.node is step.node for each in schedule.steps[positions.start : positions.stop]):
+                return ZigzagPlusError(
+                    f"{segment.location}: this segment does not fit {schedule.accelerator.name}, or the entries of its "
+                    "layers do not suit its tiles. Make its tiles smaller, split it, or leave more to the search."
+                )
+        for each in schedule.steps:
+            if each.in_segment and not isinstance(answer := context[inner.MAPPER].solve(each.in_segment), Solution):
+                return NoMappingError(_place(context, [each.node.name]), answer)
+        on_chip = [tensor for tensor, level in context[inner.PINNED_LEVELS].items() if level]
+        there = [tensor for tensor in on_chip if tensor in step.alive or schedule.is_weight(tensor)] or on_chip
+        key, pins = ("residency", mapping_file.residency) if there else ("loop_residency", mapping_file.loop_residency)
+        there = there or list(pins)
+        return ZigzagPlusError(
+            f"{pins[there[0]][1]}: `{key}` leaves no room for `{name}`, which must run with {some_names(there)} on "
+            "chip. Put one of them in the top memory, or leave it out."
+        )
 
 
 class LintDesign(Stage):
@@ -308,7 +346,7 @@ class Total(Stage):
 
     name = "total"
     needs = (
-        *(WORKLOAD, COSTS, inner.LAYERS, inner.SCHEDULE, inner.PLAN, inner.OPTIONS, inner.BOUND),
+        *(WORKLOAD, ACCELERATOR, COSTS, inner.LAYERS, inner.SCHEDULE, inner.PLAN, inner.OPTIONS, inner.BOUND),
         *(inner.MODEL_ORIGIN, inner.ACCELERATOR_ORIGIN, inner.MAPPING_FILE, inner.MAPPING_SOURCE),
     )
     provides = (RESULT,)
@@ -324,6 +362,7 @@ class Total(Stage):
             context[inner.OPTIONS].objective,
             _inputs(context),
             default_bits=context[inner.MAPPING_FILE].precision_for("default", ()),
+            fuses=_fuses(context),
         )
         context.report(*overfull_memories(result.memory_plan, context[inner.ACCELERATOR_ORIGIN].label))
         context[RESULT] = result

@@ -102,7 +102,7 @@ def mapping_yaml(result: Result) -> str:
     return mapping_file_text(
         [(layer.name, _with_all_cuts(layer.mapping.to_mapping(), state.accelerator)) for layer in result.mapped],
         {**widths, "default": dict(state.default_bits)},
-        dict(state.residency),
+        state.pins,
     )
 
 

@@ -27,6 +27,13 @@ from .records import MemoryFill as MemoryFill
 from .records import Tile as Tile
 from .records import Traffic as Traffic
 from .result import Result as Result
+from .segments import Floor as Floor
+from .segments import PrefetchedWeights as PrefetchedWeights
+from .segments import ResourceLoad as ResourceLoad
+from .segments import ScheduledSegment as ScheduledSegment
+from .segments import SegmentBuffer as SegmentBuffer
+from .segments import SegmentLoop as SegmentLoop
+from .segments import TileSpan as TileSpan
 from .totals import BoundSizes as BoundSizes
 from .totals import BranchCost as BranchCost
 from .totals import NetworkSearch as NetworkSearch

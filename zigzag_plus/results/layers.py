@@ -163,7 +163,9 @@ class MappedLayer(BaseLayer, kw_only=True):
     precision_source: dict[str, str]
     """Where each width came from."""
     mapping: LayerMapping
-    """The mapping that was chosen."""
+    """The mapping that was chosen. In a segment with loops, it is that of one full tile."""
+    tile: dict[str, int] | None = field(default=None, metadata=OMITTED_IF_NONE)
+    """The size of each loop in that tile. Absent if the mapping is of the whole layer."""
     search: LayerSearch
     """The bound that the search proved."""
     energy: MappedEnergy

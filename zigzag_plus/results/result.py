@@ -11,10 +11,12 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.core.text import suggest
 from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.mapping.segments import PlanPins
 from zigzag_plus.results.base import SCHEMA_VERSION, to_plain
 from zigzag_plus.results.hardware import AreaBreakdown, HardwareOutline
 from zigzag_plus.results.layers import CostedLayer, LayerResult, MappedLayer, UnsupportedNode
 from zigzag_plus.results.memory_plan import NetworkMemoryPlan
+from zigzag_plus.results.segments import Floor, ScheduledSegment
 from zigzag_plus.results.totals import FIGURES, BranchCost, NetworkSearch, PathCosts, RunInputs, Totals
 from zigzag_plus.workload.layer import Layer
 
@@ -29,14 +31,14 @@ class RunState:
     """What a run knows beyond its JSON. `mapping.yaml`, `compat` and sweeps need it, and a loaded result has none.
 
     `layers` has the mapped layers by name. `default_bits` has the widths in the mapping file's entry `default`, and
-    `residency` the memory of each tensor that a mapping file must name to give this plan again. `leaking_cycles` are
+    `pins` what else a mapping file must say to give this plan again. `leaking_cycles` are
     the cycles on the path of the energy, which need not be that of the latency.
     """
 
     accelerator: Accelerator
     layers: Mapping[str, Layer]
     default_bits: Mapping[str, int]
-    residency: Mapping[str, str]
+    pins: PlanPins
     leaking_cycles: float
 
 
@@ -61,8 +63,12 @@ class Result(BaseModel):
     """The chip's area by part."""
     search: NetworkSearch
     """The bound that the search proved for the whole network."""
+    floor: Floor | None = None
+    """What no schedule can beat. Null in a result of an earlier version."""
     layers: tuple[Annotated[LayerResult, Field(discriminator="kind")], ...]
     """Every node in order, with those of live arms, counted loops and functions."""
+    segments: tuple[ScheduledSegment, ...] = ()
+    """The layers that take time, grouped as they run, in order. Empty in a result of an earlier version."""
     branches: tuple[BranchCost, ...]
     """The arms of the model's `If` nodes."""
     paths: PathCosts

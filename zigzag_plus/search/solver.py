@@ -36,9 +36,14 @@ def search(problem: Problem) -> Answer:
     return Infeasible("nothing fits.") if problem.step_budget else _explain(encoding, problem)
 
 
+def cost_of(problem: Problem, mapping: FlatMapping) -> Cost:
+    """What a mapping costs under a problem's top levels and room, whether or not it fits."""
+    return evaluate(_encode(problem), mapping)
+
+
 def cost_under(problem: Problem, mapping: FlatMapping) -> Cost | None:
     """What a mapping that was found for other top levels or other room costs here, or None if it does not fit."""
-    cost = evaluate(_encode(problem), mapping)
+    cost = cost_of(problem, mapping)
     return cost if all(fill.used_bits <= fill.size_bits for fill in cost.memory_fill) else None
 
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 from math import sqrt
 
 from zigzag_plus.network.bounds import layerwise_bound, least_product
-from zigzag_plus.network.placement.weighted_sum import Placement, WeightedOptimum
+from zigzag_plus.network.placement.weighted_sum import WeightedOptimum
+from zigzag_plus.network.plan import Placement
 from zigzag_plus.network.schedule import Levels, Schedule
 from zigzag_plus.network.segments import Candidates, MappedSegment, SegmentOption, Segments, without_untimed_ops
 from zigzag_plus.search.mapper import Mapper
@@ -72,7 +73,7 @@ def unbeaten_alone(
     schedule: Schedule, mapper: Mapper, rough: Placement, optima: Sequence[WeightedOptimum], product: float
 ) -> Placement | None:
     """The layers at their own best EDP; or None, as soon as it is proved that those have no lower `product`."""
-    bounds = [[optimum.costs.estimate(option).lower_bound for option in rough.options] for optimum in optima]
+    bounds = [[optimum.costs.singles.estimate(option).lower_bound for option in rough.options] for optimum in optima]
     if _least_product(optima, map(schedule.total, bounds)) >= product:
         return None
     mapped, doubts = list(rough.mapped), dict[Problem, float]()

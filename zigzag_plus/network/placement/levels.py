@@ -11,11 +11,17 @@ from zigzag_plus.network.segments import Candidates
 
 
 def candidate_levels(
-    schedule: Schedule, pinned: Levels, *, keep_weights: bool, excluded: Collection[str]
+    schedule: Schedule,
+    pinned: Levels,
+    *,
+    keep_weights: bool,
+    excluded: Collection[str],
+    swappable: Collection[str] = (),
 ) -> Candidates:
     """For each tensor that can stay on chip, those memories and the top; for one that is pinned there, only that.
 
-    The tensors of the `excluded` layers stay on top, unless they are pinned.
+    The tensors of the `excluded` layers stay on top, unless they are pinned. The `swappable` layers can take an
+    input through the memories of the other.
     """
     candidates: dict[str, tuple[StorageLevel, ...]] = {}
     for name, accesses in schedule.accesses_by_tensor.items():
@@ -23,8 +29,8 @@ def candidate_levels(
             continue
         if any(step.node.name in excluded for step, _ in accesses):
             continue
-        memories = shared_levels(schedule.accelerator, accesses[0][1].memory_operand)[:-1]
-        if levels := [memory.name for memory in memories if _why_not(schedule, name, memory) is None]:
+        memories = schedule.accelerator.memories
+        if levels := [memory.name for memory in memories if _why_not(schedule, name, memory, swappable) is None]:
             candidates[name] = (*levels, None)
     return candidates | {name: (level,) for name, level in pinned.items() if level}
 
@@ -54,7 +60,7 @@ def pinned_levels(schedule: Schedule, pins: Mapping[str, tuple[str, str]]) -> tu
     return levels, [Diagnostic("PLAN003", "warning", pins[unknown[0]][1], message)]
 
 
-def _why_not(schedule: Schedule, name: str, memory: Memory) -> str | None:
+def _why_not(schedule: Schedule, name: str, memory: Memory, swappable: Collection[str] = ()) -> str | None:
     """Why the tensor cannot stay in this memory, if it cannot."""
     tensor, accelerator = schedule.tensors[name], schedule.accelerator
     if tensor.role in ("input", "output"):
@@ -64,7 +70,8 @@ def _why_not(schedule: Schedule, name: str, memory: Memory) -> str | None:
     if schedule.sizes[name] > memory.size:
         return f"it takes {format_bits(schedule.sizes[name])}, and the memory has {format_bits(memory.size)}"
     for step, access in schedule.accesses_by_tensor[name]:
-        if memory not in shared_levels(accelerator, access.memory_operand)[:-1]:
+        ways = ("I1", "I2") if access.operand != "O" and step.node.name in swappable else (access.memory_operand,)
+        if not any(memory in shared_levels(accelerator, way)[:-1] for way in ways):
             return (
                 f"`{step.node.name}` needs it as {access.memory_operand}, and that is no on-chip level of "
                 f"{access.memory_operand} that the whole array shares"

@@ -5,59 +5,18 @@ uses it and it is evaluated.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
-from typing import NamedTuple
 
 from zigzag_plus.cost.cost import Cost
 from zigzag_plus.cost.transfers import StorageLevel
 from zigzag_plus.mapping.mapping import FlatMapping, Mapping
-from zigzag_plus.network.placement.deepening import NEVER, ROUGH, Attempt, Deepener, Depth
+from zigzag_plus.network.deepening import NEVER, ROUGH, Attempt, Deepener, Depth
+from zigzag_plus.network.objective import Estimate, ObjectiveWeights
 from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments, without_untimed_ops
 from zigzag_plus.search.problem import Answer, Problem, Solution
 
 _MOST_WARM_STARTS = 3
-# A rough search gets so many times fewer steps.
-_ROUGH_DIVISOR = 12
-
-
-@dataclass(frozen=True)
-class ObjectiveWeights:
-    """A weighted sum of energy and latency. Unlike their product, it adds up over the steps of a network."""
-
-    energy: float
-    latency: float
-    tiebreak: tuple[float, float] = (0.0, 0.0)
-    """Tiny weights that are added to those two when plans are compared, and that no bound includes."""
-    rough: bool = False
-    """Whether a quick bound will do."""
-    static_pj: float = 0.0
-    """The leakage of a cycle, which counts as energy."""
-
-    def value(self, energy_pj: float, latency_cycles: float) -> float:
-        return self.energy * (energy_pj + self.static_pj * latency_cycles) + self.latency * latency_cycles
-
-    def score(self, cost: Cost) -> float:
-        """The weighted sum, with ties broken."""
-        energy = cost.energy_pj + self.static_pj * cost.latency_cycles
-        return (self.energy + self.tiebreak[0]) * energy + (self.latency + self.tiebreak[1]) * cost.latency_cycles
-
-    def applied_to(self, problem: Problem, step_budget: int) -> Problem:
-        """The problem of minimising this sum for a layer."""
-        rough, budget = self.rough, step_budget // (_ROUGH_DIVISOR if self.rough else 1)
-        if self.energy:
-            cycle_pj = self.latency / self.energy
-            return replace(problem, objective="energy", cycle_pj=cycle_pj, rough=rough, step_budget=budget)
-        return replace(problem, objective="latency", rough=rough, step_budget=budget)
-
-
-class Estimate(NamedTuple):
-    """What is known of an option."""
-
-    score: float
-    """Its score if it has been evaluated, and else the best that can be expected."""
-    lower_bound: float
-    """No mapping under it has a lower weighted sum."""
 
 
 # An option without its reserved bits: a segment, and the levels of its tensors.
@@ -91,12 +50,20 @@ class OptionCosts:
         """By the first of each set of twins and in its terms: the reserved bits and the outcome of each search."""
         self._relaxed_estimates: dict[_Placed, Estimate] = {}
         problems = [weights.applied_to(segments.distinct[each].relaxed_problem, self._budgets[each]) for each in alone]
-        attempts = list(map(Attempt, alone, problems, segments.solve(problems)))
-        total = sum(segments.runs[each.segment] * each.answer.lower_bound for each in attempts)
+        attempts = list(map(Attempt, (segments.runs[each] for each in alone), problems, segments.solve(problems)))
+        total = sum(
+            segments.runs[number] * each.answer.lower_bound
+            for number, each in zip(alone, attempts, strict=True)
+            if number in segments.usual
+        )
         depths = (ROUGH, NEVER) if depths and weights.rough else depths or (NEVER, NEVER)
         Deepener(segments, depths[0], total).deepen(attempts)
         self._deepener = Deepener(segments, depths[1], total)
-        self._relaxed = {each.segment: each.answer for each in attempts if isinstance(each.answer, Solution)}
+        self._relaxed = {
+            number: each.answer
+            for number, each in zip(alone, attempts, strict=True)
+            if isinstance(each.answer, Solution)
+        }
         for number, solution in self._relaxed.items():
             segments.add_warm_start(number, solution)
 
@@ -157,7 +124,12 @@ class OptionCosts:
                 searched_room[kind] = option.reserved_bits
         answers = self._segments.solve([problem for _, problem, _ in to_search])
         attempts = [
-            Attempt(option.segment, problem, answer, problem.value_of(warm_start.cost) if warm_start else inf)
+            Attempt(
+                self._segments.runs[option.segment],
+                problem,
+                answer,
+                problem.value_of(warm_start.cost) if warm_start else inf,
+            )
             for (option, problem, warm_start), answer in zip(to_search, answers, strict=True)
         ]
         self._deepener.deepen(attempts)
@@ -194,7 +166,7 @@ class OptionCosts:
 
         best: tuple[Cost, FlatMapping] | None = None
         for known in self._segments.warm_starts(segment)[:_MOST_WARM_STARTS]:
-            flat = _with_top_levels(known, problem)
+            flat = with_top_levels(known, problem)
             cost = cost_under(problem, flat) if flat else None
             if flat and cost and (best is None or self.weights.score(cost) < self.weights.score(best[0])):
                 best = cost, flat
@@ -224,7 +196,7 @@ class OptionCosts:
         return self._relaxed_estimates.setdefault(placed, Estimate(score, bound))
 
 
-def _with_top_levels(mapping: FlatMapping, problem: Problem) -> FlatMapping | None:
+def with_top_levels(mapping: FlatMapping, problem: Problem) -> FlatMapping | None:
     """The mapping with its cuts ending at the problem's top levels, unless that could break a constraint."""
     links, tops, end = dict(mapping.links), dict(problem.top_levels), len(mapping.temporal)
     pinned = dict(problem.constraints.cuts)

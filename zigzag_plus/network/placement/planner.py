@@ -6,9 +6,14 @@ value lies on the convex hull of all plans, where some weighted sum is least too
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf, isclose
+from typing import NamedTuple
 
+from zigzag_plus.mapping.mapping import Mapping as LoopTree
 from zigzag_plus.network.bounds import layerwise_bound, least_product
+from zigzag_plus.network.fusion.space import FusionRules, FusionSpace
+from zigzag_plus.network.objective import ObjectiveWeights
 from zigzag_plus.network.placement.alone import (
     layer_by_layer,
     rough_answers,
@@ -17,19 +22,20 @@ from zigzag_plus.network.placement.alone import (
     unbeaten_alone,
 )
 from zigzag_plus.network.placement.levels import candidate_levels
-from zigzag_plus.network.placement.option_costs import ObjectiveWeights
+from zigzag_plus.network.placement.option_costs import with_top_levels
 from zigzag_plus.network.placement.weighted_sum import (
     EXACT,
     NoPlacementError,
-    Placement,
     WeightedOptimum,
     WeightedSumSolver,
     effort_for,
 )
+from zigzag_plus.network.plan import Placement
+from zigzag_plus.network.prefetch import Remapping, Route, route_of, with_prefetches
 from zigzag_plus.network.schedule import Levels, Schedule
-from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments
+from zigzag_plus.network.segments import Candidates, MappedSegment, SegmentOption, Segments
 from zigzag_plus.search.mapper import Mapper
-from zigzag_plus.search.problem import LOWERED, Objective, Solution
+from zigzag_plus.search.problem import LOWERED, Objective, Problem, Solution
 
 MOST_WEIGHTED_SUMS = 24
 # The relative weight of the figure that only breaks ties.
@@ -37,19 +43,38 @@ _TIEBREAK = 1e-10
 # The gap that the searches leave in a weighted sum is at least doubled in the product, and no other weights close it.
 _GAP_IN_PRODUCT = 2.5
 _MOST_INHERITED_GAP = 0.005
+# Weights that are off by this share cost the product and its bound about 1%.
+_NEAR_ENOUGH = 0.18
 
 
 @dataclass(frozen=True)
 class NetworkPlan:
-    """Where every tensor is kept, and what every step then costs."""
+    """The segments, where every tensor is kept, and what every step then costs."""
 
     chosen: Placement
     alone: Placement
     """For comparison: each layer at its own best, with its tensors on top."""
-    on_chip: Mapping[str, str]
-    """The memory of each tensor that is not on top."""
     lower_bound: float
     """No plan that was allowed has a lower objective."""
+
+
+@dataclass(frozen=True)
+class Freedoms:
+    """What a plan may do. Unless it is `enabled`, every layer runs alone."""
+
+    enabled: bool
+    keep_weights: bool = False
+    fusion: FusionRules | None = None
+    """None forbids fusion."""
+    prefetch: bool = False
+
+
+class _Outcome(NamedTuple):
+    """The placements that one solver has found, and its bound on them before any prefetching."""
+
+    placements: list[Placement]
+    bound: float
+    solver: WeightedSumSolver | None = None
 
 
 def plan_network(
@@ -58,17 +83,21 @@ def plan_network(
     pinned: Levels,
     objective: Objective,
     mapper: Mapper,
+    freedoms: Freedoms,
     *,
-    enabled: bool,
-    keep_weights: bool,
     are_rough: bool = False,
 ) -> NetworkPlan:
     """Improve on the `solutions` that the layers have alone. Raises `NoPlacementError` if the pins do not fit.
 
     That they `are_rough` changes no mapping, but only the layers' own gaps and the placement to compare with.
+    It first plans without fusion, so that the plan with it is never worse.
     """
     lowered = [name for name, solution in solutions.items() if LOWERED in solution.notes]
-    candidates = candidate_levels(schedule, pinned, keep_weights=keep_weights, excluded=lowered) if enabled else {}
+    levels = partial(candidate_levels, schedule, pinned, keep_weights=freedoms.keep_weights, excluded=lowered)
+    candidates = levels() if freedoms.enabled else {}
+    route = route_of(schedule.accelerator) if freedoms.prefetch and solutions else None
+    thorough = effort_for(schedule) is EXACT
+    space = freedoms.fusion and FusionSpace(schedule, freedoms.fusion, pinned, lowered, thorough=thorough)
     segments = Segments(schedule, candidates, mapper)
     rough, problems = None, [step.problem for step in schedule.steps if step.problem]
     if problems and candidates and starts_roughly(pinned, objective):
@@ -80,34 +109,116 @@ def plan_network(
         solutions = solved_again(schedule, solutions, mapper.solve_all(problems))
     alone = layer_by_layer(segments, candidates, solutions)
     bound = 0.0 if candidates else layerwise_bound(schedule, alone.mapped, objective)
+    if not freedoms.enabled:
+        return NetworkPlan(alone, alone, bound)
+
     # With every tensor on top, only a product can still gain, by trading energy for time between the layers.
-    product_gap = effort_for(schedule).product_gap
-    may_trade = objective == "edp" and alone.product > bound * (1 + product_gap)
-    if not enabled or not (candidates or may_trade):
-        return NetworkPlan(alone, alone, {}, bound)
+    may_trade = objective == "edp" and alone.product > bound * (1 + effort_for(schedule).product_gap)
+    outcomes = []
+    if space and space.is_pinned:
+        pass
+    elif candidates or may_trade or route:
+        solver = WeightedSumSolver(segments, candidates, rough or alone, objective, deepens=bool(rough))
+        bound = max(bound, _minimise(solver, rough or alone, objective, bound))
+        if (best := solver.best) is None:
+            raise NoPlacementError(solver.infeasible_step())
+        if rough and (unbeaten := unbeaten_alone(schedule, mapper, rough, solver.optima, best.product)):
+            alone = unbeaten
+            best = alone if alone.product <= best.product else best
+        outcomes.append(_Outcome([best, *solver.placements], bound, solver))
+    else:
+        outcomes.append(_Outcome([alone], bound))
+    if space and not space.is_empty:
+        earlier = outcomes[0].solver if outcomes else None
+        outcomes.append(_fused(space, levels(swappable=space.swappable), mapper, rough or alone, objective, earlier))
+    return _best_plan(schedule, outcomes, alone, objective, route)
 
-    solver = WeightedSumSolver(segments, candidates, rough or alone, objective, deepens=bool(rough))
-    bound = max(bound, _minimise(solver, rough or alone, objective, bound))
-    if (best := solver.best) is None:
+
+def _fused(
+    space: FusionSpace,
+    candidates: Candidates,
+    mapper: Mapper,
+    alone: Placement,
+    objective: Objective,
+    earlier: WeightedSumSolver | None,
+) -> _Outcome:
+    """Plans with fusion. It reuses the weights of the `earlier` solver where it can, and so that one's searches."""
+    schedule = space.schedule
+    heights = {memory.name: height for height, memory in enumerate(schedule.accelerator.memories)}
+    innermost = dict(candidates)
+    for loop in sorted(space.loop_weights, key=lambda loop: -heights[loop.memory]):
+        for name in loop.room:
+            known = innermost.get(name, (None,))
+            innermost[name] = (
+                known if heights.get(known[0] or "", inf) < heights[loop.memory] else (loop.memory, *known)
+            )
+    segments = Segments(schedule, innermost, mapper, space.variants)
+    deepens = earlier.deepens if earlier else False
+    solver = WeightedSumSolver(segments, candidates, alone, objective, deepens=deepens, space=space)
+    tried = [optimum.costs.weights for optimum in earlier.optima if not optimum.costs.weights.rough] if earlier else []
+    bound = _minimise(solver, alone, objective, 0.0, tried)
+    if solver.best is None and (space.is_pinned or not earlier):
         raise NoPlacementError(solver.infeasible_step())
-    if rough and (unbeaten := unbeaten_alone(schedule, mapper, rough, solver.optima, best.product)):
-        alone = unbeaten
-        best = alone if alone.product <= best.product else best
-    chosen = alone if best is alone else _with_own_gaps(schedule, best, alone, solver.optima, objective)
-    on_chip = {
-        access.tensor: level
-        for step, option in zip(schedule.steps, chosen.options, strict=True)
-        for access, level in zip(step.accesses, option.levels, strict=True)
-        if level
-    }
-    return NetworkPlan(chosen, alone, on_chip, bound)
+    return _Outcome(solver.placements, bound, solver)
 
 
-def _minimise(solver: WeightedSumSolver, alone: Placement, objective: Objective, known_bound: float) -> float:
-    """Leave the best placement in the solver, and return a bound on the objective."""
+def _best_plan(
+    schedule: Schedule, outcomes: Sequence[_Outcome], alone: Placement, objective: Objective, route: Route | None
+) -> NetworkPlan:
+    """Times each placement with its prefetches, and takes the best. The last outcome's space holds all the others."""
+    timed = []
+    for placements, _, solver in outcomes:
+        for placement in {id(each): each for each in placements}.values():
+            own = (
+                placement
+                if placement is alone or not solver
+                else _with_own_gaps(schedule, placement, alone, solver.optima, objective)
+            )
+            timed.append(with_prefetches(schedule, own, route) if route else own)
+            if route and solver and (remapping := _remapping(schedule, solver, objective)):
+                timed.append(with_prefetches(schedule, own, route, remapping))
+    _, bound, solver = outcomes[-1]
+    if route and solver:
+        planes = solver.bounds_with_prefetches(route)
+        is_product = objective == "edp" and len(planes) > 1
+        bound = min(bound, least_product(planes)[0] if is_product else planes[0].least)
+    return NetworkPlan(min(timed, key=lambda placement: placement.rank(objective)), alone, bound)
+
+
+def _remapping(schedule: Schedule, solver: WeightedSumSolver, objective: Objective) -> Remapping | None:
+    """Offers a layer the mapping that would be best if its weights were on chip."""
+    from zigzag_plus.search.solver import cost_under  # imports Numba
+
+    weights = solver.optima[-1].costs.weights
+    if weights.rough or not weights.value(0.0, 1.0):
+        return None
+
+    def other_for(problem: Problem, own: MappedSegment) -> MappedSegment | None:
+        if own.solution is None or problem.constraints.ordering or problem.constraints.cuts:
+            return None
+        found = solver.relaxations(weights).of_layer(replace(problem, top_levels=(), reserved_bits=())).solution
+        flat = with_top_levels(found.mapping.flat, problem) if found and found.notes == own.solution.notes else None
+        if flat is None or (cost := cost_under(problem, flat)) is None:
+            return None
+        mapping = LoopTree.of(flat, problem.layer.einsum.ranks, problem.accelerator.memories)
+        value = schedule.value_of(objective, cost)
+        solution = Solution.bounded(mapping, cost, value, own.solution.lower_bound, own.solution.notes)
+        return MappedSegment(cost, solution, own.network_gap)
+
+    return other_for, weights.tied_value
+
+
+def _minimise(
+    solver: WeightedSumSolver,
+    alone: Placement,
+    objective: Objective,
+    known_bound: float,
+    tried: Sequence[ObjectiveWeights] = (),
+) -> float:
+    """Leave the best placement in the solver, and return a bound on the objective. Weights that were `tried` are cheap."""
     energy, latency = alone.energy_pj, alone.latency_cycles
     if objective == "edp" and energy and latency:
-        return _minimise_product(solver, alone, known_bound)
+        return _minimise_product(solver, alone, known_bound, tried)
     if objective == "energy":
         tiebreak = 0.0, _TIEBREAK * (energy or 1.0) / (latency or 1.0)
         return solver.solve(ObjectiveWeights(1.0, 0.0, tiebreak)).bound.least
@@ -116,13 +227,19 @@ def _minimise(solver: WeightedSumSolver, alone: Placement, objective: Objective,
     return fastest.bound.least if objective == "latency" else 0.0
 
 
-def _minimise_product(solver: WeightedSumSolver, alone: Placement, bound: float) -> float:
+def _minimise_product(
+    solver: WeightedSumSolver, alone: Placement, bound: float, tried: Sequence[ObjectiveWeights]
+) -> float:
     """Solve weighted sums, until their half-planes prove the best plan good enough or the steps run out."""
     least_energy = solver.solve(ObjectiveWeights(1.0, 0.0, rough=True)).bound.least
     least_latency = solver.solve(ObjectiveWeights(0.0, 1.0, rough=True)).bound.least
     if least_energy == inf:
         return bound
     weights: ObjectiveWeights | None = _tangent(least_energy or alone.energy_pj, least_latency or alone.latency_cycles)
+    weights = next(
+        (old for old in reversed(tried) if weights and isclose(old.latency, weights.latency, rel_tol=_NEAR_ENOUGH)),
+        weights,
+    )
     segments = solver.segments
     steps_at_start = segments.search_steps
     while weights:
@@ -171,14 +288,25 @@ def _with_own_gaps(
     bounded: dict[SegmentOption, MappedSegment] = {}
     steps = zip(chosen.options, chosen.mapped, alone.options, alone.mapped, strict=True)
     for option, mapped, option_alone, mapped_alone in steps:
-        if option in bounded or mapped.solution is None or mapped_alone.solution is None:
+        if (
+            option in bounded
+            or mapped.solution is None
+            or mapped_alone.solution is None
+            or mapped.work
+            or mapped.is_held
+        ):
             continue
-        planes = [optimum.bound._replace(least=optimum.costs.estimate(option).lower_bound) for optimum in optima]
+        planes = [
+            optimum.bound._replace(least=optimum.costs.singles.estimate(option).lower_bound) for optimum in optima
+        ]
         bound = least_product(planes)[0] if len(planes) > 1 else planes[0].least
-        if option.levels == option_alone.levels and all(bits >= 0 for _, bits in option.reserved_bits):
+        is_usual = mapped.solution.mapping.leaf.links == mapped_alone.solution.mapping.leaf.links
+        if is_usual and option.levels == option_alone.levels and all(bits >= 0 for _, bits in option.reserved_bits):
             bound = max(bound, mapped_alone.solution.lower_bound)
         found = mapped.solution
         own = Solution.bounded(found.mapping, found.cost, schedule.value_of(objective, found.cost), bound, found.notes)
         bounded[option] = MappedSegment(found.cost, own, found.gap if objective == "edp" else None)
     pairs = zip(chosen.options, chosen.mapped, strict=True)
-    return replace(chosen, mapped=tuple(bounded.get(option, mapped) for option, mapped in pairs))
+    return replace(
+        chosen, mapped=tuple(mapped if mapped.is_held else bounded.get(option, mapped) for option, mapped in pairs)
+    )

@@ -1,18 +1,21 @@
 """All placements of a network's tensors, as the paths through a trellis.
 
-A state between two steps is the storage level of every tensor that is alive there. An edge is a step with the option
-that its states imply. So the best placement is a shortest path, which dynamic programming finds.
+A state between two steps is the storage level of every tensor that is alive there. An edge is a segment with the
+option that its states imply. So the best plan is a shortest path, which dynamic programming finds.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import product
-from math import fsum, inf, prod
+from itertools import chain, product
+from math import ceil, fsum, inf, prod
 from typing import NamedTuple
 
 from zigzag_plus.cost.transfers import StorageLevel
+from zigzag_plus.network.fusion.chains import FusedOption, Occurrence
+from zigzag_plus.network.fusion.loop_weights import LoopWeights
+from zigzag_plus.network.fusion.space import FusionSpace
 from zigzag_plus.network.schedule import Levels, Schedule, Step
-from zigzag_plus.network.segments import Candidates, SegmentOption
+from zigzag_plus.network.segments import Candidates, SegmentOption, Segments
 
 # The most states over all steps, and the limits of their number at one step.
 MOST_STATES = 40_000
@@ -26,14 +29,30 @@ _REWEIGHTINGS = 4
 # An arm that is off the worst path still gets its best plan.
 _LEAST_RUNS = 1e-6
 
-# The number of the weights' placement, and the levels of the activations that are alive.
-State = tuple[int, tuple[StorageLevel, ...]]
-# Each state with its number, and the most that a path to it saves.
+# The number of the weights' placement, the weights that a loop holds, and the levels of the activations that are alive.
+State = tuple[int, LoopWeights | None, tuple[StorageLevel, ...]]
+# Each state with its node, and the most that a path to it saves.
 States = dict[State, tuple[int, float]]
-# From a state before the step to one after it, by the option with that number.
+# From a node to a later one, by the option with that number.
 Edge = tuple[int, int, int]
-# The number of each step's option.
+# The number of each step's option. A segment has its option at its first step, and `COVERED` at the others.
 Path = tuple[int, ...]
+COVERED = 0
+# The most ways to place the tensors that one segment makes. Past that, they all take one level.
+_MOST_RESULT_PLACEMENTS = 16
+
+
+class HeldOption(NamedTuple):
+    """A step in a loop that holds weights."""
+
+    option: SegmentOption
+    weights: LoopWeights
+    fetched: tuple[str, ...]
+    """Those that this step is the first to read."""
+    repeats: int
+
+
+Option = SegmentOption | FusedOption | HeldOption
 
 
 class BestPath(NamedTuple):
@@ -45,34 +64,40 @@ class BestPath(NamedTuple):
 
 
 class Trellis:
-    """The placements that fit the memories.
+    """The placements that fit the memories, and with a fusion `space` its segments.
 
     Where too many tensors are alive at once, it keeps only the most promising state for each fill of the memories, as
     a beam search does. Then, or if not all placements of the weights are tried, it is not `complete`.
     """
 
-    def __init__(self, schedule: Schedule, candidates: Candidates, segment_of_step: Sequence[int]) -> None:
-        self._schedule, self._candidates = schedule, candidates
-        self._savings = _savings(schedule, candidates)
-        self.weight_placements, self.complete = _weight_placements(schedule, candidates, self._savings)
-        self._weight_bits = [schedule.bits_by_memory(placement) for placement in self.weight_placements]
+    def __init__(self, segments: Segments, candidates: Candidates, space: FusionSpace | None = None) -> None:
+        self._schedule = schedule = segments.schedule
+        self._segments, self._candidates, self._space = segments, candidates, space
         self._room = {memory.name: memory.size for memory in schedule.accelerator.memories}
-        starts = len(self.weight_placements)
-        self._width = min(max(MOST_STATES // max(len(schedule.steps) * starts, 1), LEAST_WIDTH), MOST_WIDTH)
-        self._numbers: dict[SegmentOption, int] = {}
-        self.edges: list[list[Edge]] = []
-        self._state_counts = [starts]
+        self._numbers: dict[Option | None, int] = {None: COVERED}
+        self.edges: list[list[Edge]] = [[] for _ in schedule.steps]
+        """By the step at which they start."""
+        self._nodes, self._starts, self._ends = 0, list[int](), list[int]()
         self.blocked: Step | None = None
         """The step that no placement gets past, if there is one."""
-        self._build(segment_of_step)
+        self.complete = True
+        self.weight_placements: list[Levels] = [{}]
+        self._build()
         self.options = list(self._numbers)
+        self.lengths = [len(option.chain.steps) if isinstance(option, FusedOption) else 1 for option in self.options]
 
-    def best_path(self, costs: Sequence[float]) -> BestPath:
-        """The path with the least total, given the cost of one run under each of the `options`."""
+    def best_path(self, costs: Sequence[float], at_steps: Mapping[int, Sequence[float]] | None = None) -> BestPath:
+        """The path with the least total, given the cost of one run under each of the `options`.
+
+        `at_steps` has other costs for the options that start at some steps.
+        """
         schedule = self._schedule
+        tables = (
+            [at_steps.get(step, costs) for step in range(len(self.edges))] if at_steps else [costs] * len(self.edges)
+        )
 
         def figures(path: Path) -> list[float]:
-            return [costs[number] for number in path]
+            return [table[number] for table, number in zip(tables, path, strict=True)]
 
         if schedule.branches and self._path_count <= _MOST_ENUMERATED:
             possible = [path for path in self._paths if inf not in figures(path)]
@@ -81,7 +106,7 @@ class Trellis:
             total = inf if path is None else schedule.total(figures(path))
             return BestPath(path, total, total)
         runs = [float(step.node.repeats) for step in schedule.steps]
-        best = self._shortest(costs, [count or _LEAST_RUNS for count in runs])
+        best = self._shortest(tables, [count or _LEAST_RUNS for count in runs])
         if best is None:
             return BestPath(None, inf, inf)
         path, total = best, schedule.total(figures(best))
@@ -91,76 +116,95 @@ class Trellis:
             worst = schedule.expected_runs(figures(path))
             runs = [(turn * mean + latest) / (turn + 1) for mean, latest in zip(runs, worst, strict=True)]
             # Any mix of arms costs no more than the worst of them, so the least total under it is a bound.
-            exact = self._shortest(costs, [max(count, 1e-30) for count in runs]) or path
+            exact = self._shortest(tables, [max(count, 1e-30) for count in runs]) or path
             bound = max(bound, fsum(count * cost for count, cost in zip(runs, figures(exact), strict=True)))
-            path = self._shortest(costs, [max(count, _LEAST_RUNS) for count in runs]) or path
+            path = self._shortest(tables, [max(count, _LEAST_RUNS) for count in runs]) or path
             if schedule.total(figures(path)) < total:
                 best, total = path, schedule.total(figures(path))
             if total <= bound * (1 + 1e-9):
                 break
         return BestPath(best, total, bound)
 
-    def _shortest(self, costs: Sequence[float], runs: Sequence[float]) -> Path | None:
+    def _shortest(self, tables: Sequence[Sequence[float]], runs: Sequence[float]) -> Path | None:
         """The Viterbi algorithm. Each step's cost counts as often as its `runs`, which are above 0."""
-        reach, trail = [0.0] * self._state_counts[0], []
-        for edges, states, count in zip(self.edges, self._state_counts[1:], runs, strict=True):
-            ahead, came_by = [inf] * states, [(0, 0, 0)] * states
+        reach, came_by = [inf] * self._nodes, [(0, 0, 0)] * self._nodes
+        for node in self._starts:
+            reach[node] = 0.0
+        for edges, costs, count in zip(self.edges, tables, runs, strict=True):
             for edge in edges:
                 source, target, option = edge
-                if (cost := reach[source] + count * costs[option]) < ahead[target]:
-                    ahead[target], came_by[target] = cost, edge
-            reach = ahead
-            trail.append(came_by)
-        if min(reach, default=inf) == inf:
+                if (cost := reach[source] + count * costs[option]) < reach[target]:
+                    reach[target], came_by[target] = cost, edge
+        if all(reach[node] == inf for node in self._ends):
             return None
-        state, path = reach.index(min(reach)), []
-        for came_by in reversed(trail):
-            state, _, option = came_by[state]
-            path.append(option)
+        node = min(self._ends, key=reach.__getitem__)
+        path: list[int] = []
+        while len(path) < len(self.edges):
+            node, _, option = came_by[node]
+            path += [*[COVERED] * (self.lengths[option] - 1), option]
         return tuple(reversed(path))
 
     @cached_property
     def _path_count(self) -> int:
-        counts = [1] * self._state_counts[0]
-        for edges, states in zip(self.edges, self._state_counts[1:], strict=True):
-            ahead = [0] * states
-            for source, target, _ in edges:
-                ahead[target] += counts[source]
-            counts = ahead
-        return sum(counts)
+        counts = [0] * self._nodes
+        for node in self._starts:
+            counts[node] = 1
+        for source, target, _ in chain.from_iterable(self.edges):
+            counts[target] += counts[source]
+        return sum(counts[node] for node in self._ends)
 
     @cached_property
     def _paths(self) -> list[Path]:
-        tails: list[list[Path]] = [[()] for _ in range(self._state_counts[-1])]
-        for edges, states in zip(reversed(self.edges), reversed(self._state_counts[:-1]), strict=True):
-            longer: list[list[Path]] = [[] for _ in range(states)]
-            for source, target, option in edges:
-                longer[source] += [(option, *tail) for tail in tails[target]]
-            tails = longer
-        return [path for paths in tails for path in paths]
+        tails: dict[int, list[Path]] = {node: [()] for node in self._ends}
+        for source, target, option in chain.from_iterable(reversed(self.edges)):
+            own = (option, *[COVERED] * (self.lengths[option] - 1))
+            tails.setdefault(source, []).extend(own + tail for tail in tails.get(target, ()))
+        return [path for node in self._starts for path in tails.get(node, ())]
 
-    def _build(self, segment_of_step: Sequence[int]) -> None:
-        first_needed, last_needed = self._lifetimes()
-        alive: list[str] = []
-        states: States = {(start, ()): (start, 0.0) for start in range(len(self.weight_placements))}
-        for position, step in enumerate(self._schedule.steps):
+    def _build(self) -> None:
+        schedule, space = self._schedule, self._space
+        self._savings = _savings(schedule, self._candidates)
+        self.weight_placements, self.complete = _weight_placements(schedule, self._candidates, self._savings)
+        self._weight_bits = [schedule.bits_by_memory(placement) for placement in self.weight_placements]
+        starts = len(self.weight_placements)
+        self._width = min(max(MOST_STATES // max(len(schedule.steps) * starts, 1), LEAST_WIDTH), MOST_WIDTH)
+        first_needed, self._alive = self._lifetimes()
+        self._states: list[States] = [{} for _ in self._alive]
+        self._starts = [self._node(0, (start, None, ()), 0.0) for start in range(starts)]
+        for position in range(len(schedule.steps)):
+            states, alive = self._states[position], list(self._alive[position])
+            if space:
+                states = self._entering_loop(space, position, states)
+                for occurrence in space.chains[position]:
+                    self._add_chain(position, occurrence, states)
+                if position in space.must_fuse:
+                    continue
             for name in first_needed.get(position, ()):
                 alive.append(name)
                 states = {
-                    (start, (*levels, level)): (number, saved + self._savings[name, level])
-                    for (start, levels), (number, saved) in states.items()
+                    (start, held, (*levels, level)): (number, saved + self._savings[name, level])
+                    for (start, held, levels), (number, saved) in states.items()
                     for level in self._candidates[name]
                 }
-                if len(states) > self._width * len(self.weight_placements):
+                if len(states) > self._width * starts:
                     states = self._pruned(states, alive)
-            surviving = [place for place, name in enumerate(alive) if last_needed[name] > position]
-            states = self._add_edges(step, segment_of_step[position], states, alive, surviving)
-            if not states and self.blocked is None:
-                self.blocked = step
-            alive = [alive[place] for place in surviving]
+            for variant, segment in self._segments.variants[position]:
+                self._add_step(position, variant, segment, states, alive)
+        if not self._states[-1]:
+            self.blocked = schedule.steps[max(position for position, states in enumerate(self._states) if states)]
+        self._ends = [node for node, _ in self._states[-1].values()]
+        del self._states
 
-    def _lifetimes(self) -> tuple[dict[int, list[str]], dict[str, int]]:
-        """The activations with candidates that each step needs first, and the last step that needs each."""
+    def _node(self, position: int, state: State, saved: float) -> int:
+        """The node of a state before a step."""
+        states = self._states[position]
+        node, most_saved = states.get(state, (self._nodes, saved))
+        self._nodes += node == self._nodes
+        states[state] = node, max(most_saved, saved)
+        return node
+
+    def _lifetimes(self) -> tuple[dict[int, list[str]], list[list[str]]]:
+        """The activations with candidates that each step needs first, and those that are alive before each step."""
         first_needed: dict[int, list[str]] = {}
         last_needed: dict[str, int] = {}
         for position, step in enumerate(self._schedule.steps):
@@ -169,44 +213,148 @@ class Trellis:
                     if name not in last_needed:
                         first_needed.setdefault(position, []).append(name)
                     last_needed[name] = position
-        return first_needed, last_needed
+        alive: list[list[str]] = [[]]
+        for position in range(len(self._schedule.steps)):
+            alive.append(
+                [name for name in (*alive[-1], *first_needed.get(position, ())) if last_needed[name] > position]
+            )
+        return first_needed, alive
 
-    def _add_edges(self, step: Step, segment: int, states: States, alive: list[str], surviving: list[int]) -> States:
-        """Add an edge from each state in which the step's tensors fit, and return the states after it."""
+    def _entering_loop(self, space: FusionSpace, position: int, states: States) -> States:
+        """The states with each way to hold the weights of a loop that starts here."""
+        if not (ways := [way for way in space.loop_weights if way.steps.start == position]):
+            return states
+        holding: States = {
+            (start, way, levels): (node, saved + sum(way.room.values()))
+            for (start, _, levels), (node, saved) in states.items()
+            for way in ways
+            if not any(self.weight_placements[start].get(name) for name in way.room)
+        }
+        return holding if position in space.pinned_loops else states | holding
+
+    def _add_step(self, position: int, step: Step, segment: int, states: States, alive: list[str]) -> None:
+        """Add an edge from each state in which the step's tensors fit."""
         schedule, tensors = self._schedule, [access.tensor for access in step.accesses]
         weights = [{name: start[name] for name in tensors if name in start} for start in self.weight_placements]
-        ahead: States = {}
-        edges = []
-        for (start, placed), (source, saved) in states.items():
+        surviving = [alive.index(name) for name in self._alive[position + 1]]
+        barred = {
+            (access.tensor, level)
+            for access in step.accesses
+            for level in self._candidates.get(access.tensor, ())
+            if not schedule.can_reach(access, level)
+        }
+        for (start, loop, placed), (source, saved) in states.items():
             levels = dict(zip(alive, placed, strict=True)) | weights[start]
+            if barred and any(levels.get(name) == level for name, level in barred):
+                continue
             held = schedule.held_bits(step, levels, self._weight_bits[start])
+            if loop:
+                held[loop.memory] = held.get(loop.memory, 0) + sum(loop.room.values())
             if any(bits > self._room[memory] for memory, bits in held.items()):
                 continue
-            reserved = schedule.reserved_bits(step, levels, held) if step.problem else ()
-            option = SegmentOption(segment, tuple(map(levels.get, tensors)), reserved)
-            state = start, tuple([placed[place] for place in surviving])
-            target, most_saved = ahead.get(state, (len(ahead), saved))
-            ahead[state] = target, max(most_saved, saved)
-            edges.append((source, target, self._numbers.setdefault(option, len(self._numbers))))
-        self.edges.append(edges)
-        self._state_counts.append(len(ahead))
-        return ahead
+            option: Option | None
+            if loop:
+                option = self._held_option(position, step, segment, loop, levels, held)
+            else:
+                reserved = schedule.reserved_bits(step, levels, held) if step.problem else ()
+                option = SegmentOption(segment, tuple(map(levels.get, tensors)), reserved)
+            if option:
+                state = (
+                    start,
+                    loop if loop and position + 1 in loop.steps else None,
+                    tuple([placed[at] for at in surviving]),
+                )
+                target = self._node(position + 1, state, saved)
+                self.edges[position].append((source, target, self._numbers.setdefault(option, len(self._numbers))))
+
+    def _held_option(
+        self, position: int, step: Step, segment: int, loop: LoopWeights, levels: Levels, held: dict[str, int]
+    ) -> HeldOption | None:
+        schedule = self._schedule
+        own = [access for access in step.accesses if access.tensor in loop.room]
+        if any(access.memory_operand != "I2" for access in own):
+            return None
+        for access in own:
+            size, room = schedule.sizes[access.tensor], loop.room[access.tensor]
+            share = min(size, ceil(access.elements * access.bits))
+            # The layer counts its own part, which may take no more than its share of the room.
+            held[loop.memory] += share - share * room // size
+        levels = {**levels, **dict.fromkeys(loop.room, loop.memory)}
+        reserved = schedule.reserved_bits(step, levels, held) if step.problem else ()
+        earlier = {access.tensor for each in schedule.steps[loop.steps.start : position] for access in each.accesses}
+        fetched = tuple(access.tensor for access in own if access.tensor not in earlier)
+        option = SegmentOption(segment, tuple(levels.get(access.tensor) for access in step.accesses), reserved)
+        return HeldOption(option, loop, fetched, step.node.repeats)
+
+    def _add_chain(self, position: int, occurrence: Occurrence, states: States) -> None:
+        """Add an edge from each state, for each placement of the tensors that the chain stores."""
+        schedule, (fused, stored) = self._schedule, occurrence
+        end = position + len(fused.steps)
+        alive, ahead = self._alive[position], self._alive[end]
+        is_new = (name for name in dict.fromkeys((*stored, *ahead)) if name not in alive and name in self._candidates)
+        new = [name for name in is_new if not schedule.is_weight(name)]
+        choices = list(product(*(self._candidates[name] for name in new)))
+        if len(choices) > _MOST_RESULT_PLACEMENTS:
+            self.complete, choices = False, [choices[0], choices[-1]]
+        names = [*alive, *new]
+        taking_room = {*schedule.steps[position].alive, *stored}
+        sizes = [schedule.sizes[name] if name in taking_room else 0 for name in names]
+        places = {name: at for at, name in enumerate(names)}
+        surviving, barred = [places[name] for name in ahead], fused.barred_levels
+        for (start, loop, placed), (source, saved) in states.items():
+            for choice in () if loop else choices:
+                levels, held = placed + choice, dict(self._weight_bits[start])
+                for level, size in zip(levels, sizes, strict=True):
+                    if level:
+                        held[level] = held.get(level, 0) + size
+                if any(bits > self._room[memory] for memory, bits in held.items()):
+                    continue
+                weights = self.weight_placements[start]
+                homes = tuple([levels[places[name]] if name in places else weights.get(name) for name in stored])
+                if any(homes[number] == level for number, level in barred):
+                    continue
+                option = FusedOption(fused, homes, tuple(sorted(held.items())))
+                gained = sum(self._savings[pair] for pair in zip(new, choice, strict=True))
+                target = self._node(end, (start, None, tuple([levels[at] for at in surviving])), saved + gained)
+                self.edges[position].append((source, target, self._numbers.setdefault(option, len(self._numbers))))
 
     def _pruned(self, states: States, alive: list[str]) -> States:
         """Keep the state that saves most for each rounded fill of the memories; and the emptiest, which always fits."""
         self.complete = False
-        fills = {state: self._schedule.bits_by_memory(dict(zip(alive, state[1], strict=True))) for state in states}
-        emptiest = {state[0]: state for state in sorted(states, key=lambda state: -sum(fills[state].values()))}
+        fills = {state: self._schedule.bits_by_memory(dict(zip(alive, state[2], strict=True))) for state in states}
+        emptiest = {state[:2]: state for state in sorted(states, key=lambda state: -sum(fills[state].values()))}
         by_saving = sorted(states, key=lambda state: states[state][1])
         grades = self._width
         while True:
-            best = {(state[0], *self._rounded(fills[state], grades)): state for state in by_saving}
+            best = {(*state[:2], *self._rounded(fills[state], grades)): state for state in by_saving}
             if grades == 0 or len(best) <= self._width * len(self.weight_placements) // 2:
                 return {state: states[state] for state in (*emptiest.values(), *best.values())}
             grades //= 2
 
     def _rounded(self, fill: Mapping[str, int], grades: int) -> Iterator[int]:
         return (fill.get(memory, 0) * grades // size for memory, size in self._room.items())
+
+
+class RelaxedTrellis(Trellis):
+    """One state between two steps, in which every tensor is at its innermost level and takes no room.
+
+    Its shortest path bounds those of a trellis that is not complete.
+    """
+
+    def _build(self) -> None:
+        steps, space = range(len(self._schedule.steps)), self._space
+        self._nodes, self._starts, self._ends = len(steps) + 1, [0], [len(steps)]
+        for position in steps:
+            forms = () if space and position in space.must_fuse else self._segments.variants[position]
+            options: list[tuple[Option, int]] = [
+                (SegmentOption(number, self._segments.distinct[number].innermost), 1) for _, number in forms
+            ]
+            for fused, stored in space.chains[position] if space else ():
+                homes = tuple(self._candidates.get(name, (None,))[0] for name in stored)
+                options.append((FusedOption(fused, homes, ()), len(fused.steps)))
+            for option, length in options:
+                number = self._numbers.setdefault(option, len(self._numbers))
+                self.edges[position].append((position, position + length, number))
 
 
 def _savings(schedule: Schedule, candidates: Candidates) -> dict[tuple[str, StorageLevel], float]:

@@ -1,18 +1,38 @@
 """Finds the placement with the least weighted sum of energy and latency, by lazy shortest paths."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
+from typing import NamedTuple
 
-from zigzag_plus.cost.cost import Cost
 from zigzag_plus.network.bounds import HalfPlane, least_spill_energy
-from zigzag_plus.network.placement.deepening import PLACED, RELAXED, THOROUGH, Depth
-from zigzag_plus.network.placement.option_costs import ObjectiveWeights, OptionCosts
-from zigzag_plus.network.placement.trellis import Path, Trellis
+from zigzag_plus.network.deepening import PLACED, RELAXED, ROUGH, THOROUGH, Depth
+from zigzag_plus.network.fusion.costs import Breadth, FusedCosts
+from zigzag_plus.network.fusion.estimates import Prices, Relaxations
+from zigzag_plus.network.fusion.space import FusionSpace
+from zigzag_plus.network.fusion.tiles import TileCosts
+from zigzag_plus.network.objective import ObjectiveWeights
+from zigzag_plus.network.placement.option_costs import OptionCosts
+from zigzag_plus.network.placement.plan_costs import PlanCosts
+from zigzag_plus.network.placement.prefetch_bound import prefetch_bound
+from zigzag_plus.network.placement.trellis import Path, RelaxedTrellis, Trellis
+from zigzag_plus.network.plan import Placement
+from zigzag_plus.network.prefetch import Route
 from zigzag_plus.network.schedule import Schedule, Step
-from zigzag_plus.network.segments import Candidates, MappedSegment, SegmentOption, Segments
-from zigzag_plus.network.timeline import Timeline
-from zigzag_plus.search.problem import Objective, value_of
+from zigzag_plus.network.segments import Candidates, Segments
+from zigzag_plus.search.problem import Objective
+
+
+class FusionEffort(NamedTuple):
+    """How hard the fused segments are searched."""
+
+    gap: float
+    """The gap in a weighted sum that will do."""
+    breadth: Breadth
+    tile_steps: int
+    """The budget for one search of one tile."""
+    depth: Depth
+    """When the searches are repeated on which their bounds rest."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +49,16 @@ class Effort:
     """The gap in the energy-delay product that will do."""
     depths: tuple[Depth, Depth]
     """When searches are repeated: those of relaxed problems, and those of options."""
+    fusion: FusionEffort
 
 
 SMALL_NETWORK = 12
-EXACT = Effort(8_000_000, 1_000_000, 1e-12, 1e-9, (THOROUGH, THOROUGH))
-USUAL = Effort(3_000_000, 400_000, 0.001, 0.01, (RELAXED, PLACED))
+EXACT = Effort(
+    8_000_000, 1_000_000, 1e-12, 1e-9, (THOROUGH, THOROUGH), FusionEffort(1e-3, Breadth(8, 0.05), 200_000, RELAXED)
+)
+USUAL = Effort(
+    3_000_000, 400_000, 0.001, 0.01, (RELAXED, PLACED), FusionEffort(0.005, Breadth(2, 0.01), 100_000, RELAXED)
+)
 ROUGH_GAP = 0.05
 # A first placement often leaves some layer too little room, and the next few correct that.
 LEAST_ROUNDS = 4
@@ -45,35 +70,10 @@ def effort_for(schedule: Schedule) -> Effort:
 
 
 @dataclass(frozen=True)
-class Placement:
-    """An option for each step, with what the step then costs, and the network's totals."""
-
-    options: tuple[SegmentOption, ...]
-    mapped: tuple[MappedSegment, ...]
-    energy_pj: float
-    """It includes the leakage."""
-    latency_cycles: float
-
-    @classmethod
-    def of(cls, schedule: Schedule, options: Sequence[SegmentOption], mapped: Sequence[MappedSegment]) -> "Placement":
-        energy = schedule.total([schedule.value_of("energy", each.cost) for each in mapped])
-        pairs = zip(schedule.steps, mapped, strict=True)
-        timeline = Timeline(schedule, [each.cost.latency_cycles * step.node.repeats for step, each in pairs])
-        return cls(tuple(options), tuple(mapped), energy, timeline.latency())
-
-    @property
-    def product(self) -> float:
-        return self.energy_pj * self.latency_cycles
-
-    def costs_of_all_runs(self, schedule: Schedule) -> list[Cost]:
-        return [each.cost.repeated(step.node.repeats) for step, each in zip(schedule.steps, self.mapped, strict=True)]
-
-
-@dataclass(frozen=True)
 class WeightedOptimum:
     """The best placement that was found under one set of weights, and the bound that holds for all placements."""
 
-    costs: OptionCosts
+    costs: PlanCosts
     placement: Placement | None
     bound: HalfPlane
 
@@ -103,81 +103,136 @@ class WeightedSumSolver:
     """
 
     def __init__(
-        self, segments: Segments, candidates: Candidates, alone: Placement, objective: Objective, *, deepens: bool
+        self,
+        segments: Segments,
+        candidates: Candidates,
+        alone: Placement,
+        objective: Objective,
+        *,
+        deepens: bool,
+        space: FusionSpace | None = None,
     ) -> None:
-        self._deepens = deepens
+        self.deepens, self._space = deepens, space
         self.segments, self._candidates, self._objective = segments, candidates, objective
         self._schedule = schedule = segments.schedule
         self.effort = effort_for(schedule)
-        pairs = zip(segments.of_step, alone.mapped, strict=True)
-        self._alone = {segment: mapped.solution for segment, mapped in pairs if mapped.solution}
+        pairs = list(zip(segments.variants, alone.mapped, strict=True))
+        self._alone = {segment: mapped.solution for forms, mapped in pairs for _, segment in forms if mapped.solution}
         for segment, solution in self._alone.items():
-            segments.add_warm_start(segment, solution)
-        searches = {segments.distinct[segment].problem: solution.steps for segment, solution in self._alone.items()}
+            if segment in segments.usual:
+                segments.add_warm_start(segment, solution)
+        searches = {
+            segments.distinct[segment].problem: self._alone[segment].steps
+            for segment in self._alone.keys() & segments.usual
+        }
         self.step_budget = max(self.effort.steps, sum(searches.values()))
         """The search steps for one weighted sum."""
         self.optima: list[WeightedOptimum] = []
-        self.best = alone if all(None in levels for levels in candidates.values()) else None
-        self._trellis = Trellis(schedule, candidates, segments.of_step)
+        is_allowed = all(None in levels for levels in candidates.values()) and space is None
+        self.best = alone if is_allowed else None
+        self.placements: list[Placement] = []
+        """The best under each set of weights."""
+        self._trellis = Trellis(segments, candidates, space)
         if self._trellis.blocked:
             raise NoPlacementError(self._trellis.blocked)
+        self._prices = Prices(schedule.accelerator)
+        self._relaxations: dict[ObjectiveWeights, Relaxations] = {}
 
     def solve(self, weights: ObjectiveWeights) -> WeightedOptimum:
         tolerance = ROUGH_GAP if weights.rough else self.effort.placement_gap
-        depths = self.effort.depths if self._deepens else None
-        costs = OptionCosts(self.segments, self._alone, weights, tolerance, self.effort.layer_steps, depths)
+        depths = self.effort.depths if self.deepens else None
+        singles = OptionCosts(self.segments, self._alone, weights, tolerance, self.effort.layer_steps, depths)
+        costs = PlanCosts(self._trellis.options, self.segments, singles, self._fused_costs(singles.weights))
         placement = None
         # Rough searches of single options hardly raise the bound. Only a small network has a use for their placement.
-        is_bound_enough = weights.rough and self._deepens and self.effort is not EXACT
-        if not is_bound_enough and (path := self._lazy_shortest_path(costs, tolerance)) is not None:
-            options = [self._trellis.options[number] for number in path]
-            mapped = [each for option in options if (each := costs.evaluated[option])]
-            placement = Placement.of(self._schedule, options, mapped)
-            if self.best is None or self._sort_key(placement) < self._sort_key(self.best):
+        is_bound_enough = weights.rough and (self._space is not None or (self.deepens and self.effort is not EXACT))
+        if not is_bound_enough and (path := self._best_path(costs, tolerance)) is not None:
+            self.placements.append(placement := costs.placement(path, self._space))
+            if self.best is None or placement.rank(self._objective) < self.best.rank(self._objective):
                 self.best = placement
         bound = HalfPlane(weights.energy, weights.latency, self._lower_bound(costs))
         self.optima.append(WeightedOptimum(costs, placement, bound))
         return self.optima[-1]
 
+    def relaxations(self, weights: ObjectiveWeights) -> Relaxations:
+        if weights not in self._relaxations:
+            self._relaxations[weights] = Relaxations(self.segments, self._prices, weights, self.effort.layer_steps)
+        return self._relaxations[weights]
+
+    def bounds_with_prefetches(self, route: Route) -> list[HalfPlane]:
+        """The half-planes of the `optima`, lowered so that they hold whatever is prefetched."""
+        trellis = self._trellis if self._trellis.complete else self._relaxed_trellis
+        planes = []
+        for optimum in self.optima:
+            least, weights = optimum.bound.least, optimum.costs.weights
+            if weights.value(0.0, 1.0):
+                least = prefetch_bound(trellis, optimum.costs, self.relaxations(weights), route) + self._spilled(
+                    optimum.costs
+                )
+            planes.append(optimum.bound._replace(least=min(least, optimum.bound.least)))
+        return planes
+
     def infeasible_step(self) -> Step:
         """Where no placement was found: the first step that has no mapping under any of its options."""
-        scores = [self.optima[-1].costs.estimate(option).score for option in self._trellis.options]
+        hopes = self.optima[-1].costs.hopes
         steps = zip(self._schedule.steps, self._trellis.edges, strict=True)
-        infeasible = (step for step, edges in steps if all(scores[option] == inf for _, _, option in edges))
+        infeasible = (step for step, edges in steps if edges and all(hopes[option] == inf for _, _, option in edges))
         return next(infeasible, self._schedule.steps[0])
 
-    def _lazy_shortest_path(self, costs: OptionCosts, tolerance: float) -> Path | None:
-        """The best evaluated path. The search goes past its budget until some placement is known to fit."""
-        trellis, rough = self._trellis, costs.weights.rough
-        step_limit = self.segments.search_steps + (0 if rough else self.step_budget)
-        least_rounds = 1 if rough else LEAST_ROUNDS + len(trellis.weight_placements) - 1
+    def _fused_costs(self, weights: ObjectiveWeights) -> FusedCosts | None:
+        if self._space is None:
+            return None
+        effort, relaxations = self.effort, self.relaxations(weights)
+        chains = dict.fromkeys(occurrence.chain for starting in self._space.chains for occurrence in starting)
+        problems = {step.problem for chain in chains for step in chain.steps}
+        steps = (step for step in self._space.in_segments if step.problem in problems)
+        relaxations.prepare(steps, ROUGH if weights.rough else effort.fusion.depth)
+        tiles = TileCosts(self.segments, weights, effort.fusion.tile_steps, effort.fusion.gap)
+        return FusedCosts(relaxations, tiles, effort.fusion.breadth, effort.fusion.gap)
+
+    def _best_path(self, costs: PlanCosts, tolerance: float) -> Path | None:
+        """With fusion, it first follows what is likely, and then what may be."""
+        steps = self.segments.search_steps
+        if self._space is None:
+            return self._lazy_shortest_path(costs, tolerance, steps + (0 if costs.weights.rough else self.step_budget))
+        fusion = self.effort.fusion
+        self._lazy_shortest_path(costs, min(tolerance, fusion.gap), steps + 2 * self.step_budget)
+        costs.stop_guiding()
+        return self._lazy_shortest_path(
+            costs, fusion.gap, max(steps + 2 * self.step_budget, self.segments.search_steps + self.step_budget // 2)
+        )
+
+    def _lazy_shortest_path(self, costs: PlanCosts, tolerance: float, step_limit: int) -> Path | None:
+        """The best evaluated path. The search goes past its limit until some placement is known to fit."""
+        trellis = self._trellis
+        least_rounds = 1 if costs.weights.rough else LEAST_ROUNDS + len(trellis.weight_placements) - 1
         best, best_total = None, inf
         for rounds in range(MOST_ROUNDS):
-            scores = [costs.estimate(option).score for option in trellis.options]
-            optimistic, optimistic_total, _ = trellis.best_path(scores)
-            if rounds:
-                pairs = zip(trellis.options, scores, strict=True)
-                best, best_total, _ = trellis.best_path([s if each in costs.evaluated else inf for each, s in pairs])
+            optimistic, optimistic_total, _ = trellis.best_path(costs.hopes)
+            if rounds or self._space:
+                best, best_total, _ = trellis.best_path(costs.scores)
             if optimistic is None or best_total <= optimistic_total * (1 + tolerance):
                 break
             if best is not None and rounds >= least_rounds and self.segments.search_steps >= step_limit:
                 break
-            wanted = [trellis.options[number] for number in optimistic]
-            if rounds and all(option in costs.evaluated for option in wanted):
+            if all(map(costs.is_settled, optimistic)):
                 return optimistic if optimistic_total < best_total else best
-            costs.evaluate(wanted)
+            costs.evaluate(optimistic)
         return best
 
-    def _sort_key(self, placement: Placement) -> tuple[float, float, float]:
-        """Ranks by the objective. Ties go to the other figure, and then to the arms that the totals leave out."""
-        objective, energy, latency = self._objective, placement.energy_pj, placement.latency_cycles
-        own = sum(value_of(objective, each.cost.energy_pj, each.cost.latency_cycles) for each in placement.mapped)
-        return value_of(objective, energy, latency), latency if objective == "energy" else energy, own
+    @cached_property
+    def _relaxed_trellis(self) -> Trellis:
+        return RelaxedTrellis(self.segments, self._candidates, self._space)
 
-    def _lower_bound(self, costs: OptionCosts) -> float:
-        schedule, trellis = self._schedule, self._trellis
-        if trellis.complete:
-            return trellis.best_path([costs.estimate(option).lower_bound for option in trellis.options]).lower_bound
-        least = [costs.segment_bound(segment) for segment in self.segments.of_step]
-        spilled = least_spill_energy(schedule, self._candidates, schedule.expected_runs(least))
-        return schedule.total(least) + costs.weights.energy * spilled
+    def _lower_bound(self, costs: PlanCosts) -> float:
+        trellis = self._trellis if self._trellis.complete else self._relaxed_trellis
+        least = trellis.best_path([costs.estimate(option).lower_bound for option in trellis.options])
+        return least.lower_bound + self._spilled(costs)
+
+    def _spilled(self, costs: PlanCosts) -> float:
+        """What the relaxed trellis of single steps leaves out: that not all tensors fit at their innermost levels."""
+        if self._trellis.complete or self._space:
+            return 0.0
+        schedule = self._schedule
+        least = [costs.singles.segment_bound(segment) for segment in self.segments.of_step]
+        return costs.weights.energy * least_spill_energy(schedule, self._candidates, schedule.expected_runs(least))

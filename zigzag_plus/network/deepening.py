@@ -34,9 +34,10 @@ NEVER = Depth(0.0, 0.0, 0, 0)
 
 @dataclass
 class Attempt:
-    """A segment's problem with its best answer so far. `known` is the objective of a mapping found by other means."""
+    """A problem with its best answer so far. `known` is the objective of a mapping found by other means."""
 
-    segment: int
+    runs: int
+    """How often its layer runs in the network."""
     problem: Problem
     answer: Answer
     known: float = inf
@@ -75,13 +76,13 @@ class Deepener:
 
     def _next(self, attempts: Sequence[Attempt]) -> list[Attempt]:
         """Those worth repeating that the allowance has room for. Twins go together, as they share a search."""
-        depth, runs = self._depth, self._segments.runs
+        depth = self._depth
         groups: dict[Problem, list[Attempt]] = {}
         for each in attempts:
             is_open = each.doubt > depth.gap * each.answer.lower_bound
-            if is_open and runs[each.segment] and _next_budget(each) <= depth.most_steps:
+            if is_open and each.runs and _next_budget(each) <= depth.most_steps:
                 groups.setdefault(without_untimed_ops(each.problem), []).append(each)
-        doubts = [(sum(each.doubt * runs[each.segment] for each in twins), twins) for twins in groups.values()]
+        doubts = [(sum(each.doubt * each.runs for each in twins), twins) for twins in groups.values()]
         chosen, left = [], self._steps_left
         for doubt, twins in sorted(doubts, key=lambda pair: -pair[0] / _next_budget(pair[1][0])):
             if doubt > depth.share * self._total and _next_budget(twins[0]) <= left:

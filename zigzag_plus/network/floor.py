@@ -1,0 +1,79 @@
+"""The floor under every schedule of a network: its operations at the peak rate, and its compulsory traffic."""
+
+from collections.abc import Collection
+
+from zigzag_plus.cost.array import cycles_per_mac, input_bits
+from zigzag_plus.hardware.accelerator import Accelerator, Direction
+from zigzag_plus.network.fusion.estimates import visible_share
+from zigzag_plus.network.fusion.variants import may_swap, swapped
+from zigzag_plus.network.schedule import Schedule, SizedAccess, Step
+from zigzag_plus.results.segments import Floor
+
+
+def floor_of(schedule: Schedule, kept: Collection[str]) -> Floor:
+    """The weights that are `kept` on chip for good need not move."""
+    accelerator, steps = schedule.accelerator, schedule.steps
+    unit, shares = accelerator.operation_unit, _visible_shares(steps)
+    energy, array, vector, traffic = ([0.0] * len(steps) for _ in range(4))
+    for position, (step, share) in enumerate(zip(steps, shares, strict=True)):
+        energy[position] = share * step.node.ops * unit.unit_energy
+        timed = step.node.timed_ops if step.problem else 0 if step.node.is_epilogue else step.node.ops
+        (vector if accelerator.vector_unit else array)[position] = share * timed / unit.lanes
+        if step.problem:
+            costs = [_mac_cost(form) for form in ((step, swapped(step)) if may_swap(step) else (step,))]
+            energy[position] += share * min(pj for pj, _ in costs)
+            array[position] += share * min(cycles for _, cycles in costs)
+    ports: dict[tuple[str, str], list[float]] = {}
+    positions = {id(step): position for position, step in enumerate(steps)}
+    for name, uses in schedule.accesses_by_tensor.items():
+        role = schedule.tensors[name].role
+        needed = [
+            (step, each) for step, each in uses if (each.operand == "O") == (role == "output") and step.node.repeats
+        ]
+        if role == "activation" or name in kept or not needed:
+            continue
+        # Steps in the arms of an `If` may not run, so each tensor counts at its largest access alone.
+        step, access = max(needed, key=lambda use: use[1].elements * use[1].bits)
+        position = positions[id(step)]
+        bits = access.elements * access.bits * (1.0 if step.problem else shares[position]) / step.node.repeats
+        pj, port, cycles = _at_top(accelerator, step, access)
+        energy[position], traffic[position] = energy[position] + pj * bits, traffic[position] + bits
+        if port:
+            ports.setdefault(port, [0.0] * len(steps))[position] += cycles * bits
+    latency = max(schedule.total(figures) for figures in (array, vector, *ports.values()))
+    return Floor(schedule.total(energy), latency, schedule.total(traffic) / 8)
+
+
+def _visible_shares(steps: Collection[Step]) -> list[float]:
+    """A mask hides a share of its softmax, and of the steps that make and use the softmax's row."""
+    hidden: dict[str, float] = {}
+    for step in steps:
+        if step.node.mask and step.node.einsum:
+            hidden |= {
+                each.tensor: visible_share(step) for each in step.accesses if each.elements == step.node.einsum.macs
+            }
+    return [min((hidden.get(access.tensor, 1.0) for access in step.accesses), default=1.0) for step in steps]
+
+
+def _mac_cost(step: Step) -> tuple[float, float]:
+    """The pJ and the cycles of a layer's MACs on the full array. A macro's energy depends on the mapping."""
+    assert step.problem is not None
+    layer, links, array = step.problem.layer, step.problem.constraints.links, step.problem.accelerator.array
+    each = 0.0 if array.macro else array.mac_cost(*input_bits(layer, links)).energy_pj
+    return each * layer.einsum.macs, cycles_per_mac(layer, array, links) * layer.einsum.macs / array.multipliers
+
+
+def _at_top(accelerator: Accelerator, step: Step, access: SizedAccess) -> tuple[float, tuple[str, str] | None, float]:
+    """The least pJ for a bit of an access at its top memory; and the port with its cycles, if it has no other way."""
+    is_written = access.operand == "O"
+    operands = ("I1", "I2") if may_swap(step) and not is_written else (access.memory_operand,)
+    direction: Direction = "fl" if is_written else "tl"
+    ways = []
+    for operand in operands:
+        top = accelerator.levels(operand)[-1]
+        port = top.port_for(operand, direction)
+        copies = accelerator.copies(top)
+        ways.append(
+            (top.word_energy(direction) / port.bandwidth_max, (top.name, port.name), 1 / (port.bandwidth_max * copies))
+        )
+    return min(ways)[0], ways[0][1] if len({way[1] for way in ways}) == 1 else None, ways[0][2]

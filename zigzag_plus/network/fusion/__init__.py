@@ -1,0 +1,1 @@
+"""Fused segments: consecutive steps that run tile by tile under shared loops."""

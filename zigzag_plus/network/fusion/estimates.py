@@ -1,0 +1,164 @@
+"""What a step costs with all its operands near the array, from which the bounds on its segments follow."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from zigzag_plus.cost.cost import Cost
+from zigzag_plus.cost.streaming import stream_cost
+from zigzag_plus.cost.transfers import StorageLevel, least_transfer, tile_memories, weight_memories
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator
+from zigzag_plus.mapping.constraints import Constraints
+from zigzag_plus.network.deepening import Attempt, Deepener, Depth
+from zigzag_plus.network.objective import ObjectiveWeights
+from zigzag_plus.network.schedule import Step, streams_of
+from zigzag_plus.network.segments import UNLIMITED, Segments, without_untimed_ops
+from zigzag_plus.search.problem import Answer, Problem, Solution
+
+# Whole words of any port, so that a price for each bit has no rounding in it.
+_MANY_BITS = 2**32
+
+
+class OnChip(NamedTuple):
+    """A step whose operands are at their `nearest` levels, with unlimited room there."""
+
+    bound: float
+    """No way to run it has a lower weighted sum."""
+    cost: Cost | None
+    """That of the best mapping that was found."""
+    solution: Solution | None = None
+
+
+class Prices:
+    """The least that moving a bit costs on an accelerator."""
+
+    def __init__(self, accelerator: Accelerator) -> None:
+        self._accelerator = accelerator
+        tiles = [memory.name for memory in tile_memories(accelerator)]
+        weights = [memory.name for memory in weight_memories(accelerator) or accelerator.levels("I2")[:-1]]
+        firsts = {"I1": tiles, "O": tiles, "I2": weights}
+        self.nearest: dict[str, StorageLevel] = {
+            operand: next(iter(firsts[operand]), None) for operand in MEMORY_OPERANDS
+        }
+        """For each memory operand, the innermost level at which a segment can find its tiles."""
+        top = accelerator.levels("I2")[-1]
+        self._port = top.name, top.port_for("I2", "tl").name
+        self._known: dict[tuple[str, StorageLevel, StorageLevel], tuple[float, float, float]] = {}
+
+    def per_bit(self, memory_operand: str, low: StorageLevel, high: StorageLevel) -> tuple[float, float, float]:
+        """The pJ, the cycles of the slowest port, and those of the port through which weights leave the top memory."""
+        if (key := (memory_operand, low, high)) not in self._known:
+            energy, cycles = least_transfer(self._accelerator, memory_operand, _MANY_BITS, low, high)
+            figures = energy, max(cycles.values(), default=0.0), cycles.get(self._port, 0.0)
+            self._known[key] = figures[0] / _MANY_BITS, figures[1] / _MANY_BITS, figures[2] / _MANY_BITS
+        return self._known[key]
+
+
+class Relaxations:
+    """The `OnChip` figures of steps under one set of weights. A layer is searched when it is first asked for."""
+
+    def __init__(self, segments: Segments, prices: Prices, weights: ObjectiveWeights, budget: int) -> None:
+        self.segments, self.prices, self.weights, self._budget = segments, prices, weights, budget
+        self._answers: dict[Problem, Answer] = {}
+        self._layers: dict[Problem, OnChip] = {}
+        self._streamed_steps: dict[tuple[int, bool], tuple[Step, OnChip]] = {}
+
+    @cached_property
+    def _energy_alone(self) -> "Relaxations":
+        weights = ObjectiveWeights(1.0, 0.0, rough=True, static_pj=self.weights.static_pj)
+        return Relaxations(self.segments, self.prices, weights, self._budget)
+
+    def prepare(self, steps: Iterable[Step], depth: Depth) -> None:
+        """Searches the layers of these steps together, and again where much is in doubt."""
+        runs: dict[Problem, int] = {}
+        for step in steps:
+            if step.problem and (problem := self._relaxed(step.problem)) not in self._answers:
+                runs[problem] = runs.get(problem, 0) + step.node.repeats
+        answers = self.segments.solve(list(runs))
+        attempts = [Attempt(runs[problem], problem, answer) for problem, answer in zip(runs, answers, strict=True)]
+        total = sum(each.runs * each.answer.lower_bound for each in attempts if each.answer.lower_bound < inf)
+        Deepener(self.segments, depth, total).deepen(attempts)
+        self._answers |= {problem: attempt.answer for problem, attempt in zip(runs, attempts, strict=True)}
+
+    def of(self, step: Step, *, is_epilogue: bool = False) -> OnChip:
+        if step.problem:
+            return self.of_layer(step.problem)
+        if (key := (id(step), is_epilogue)) not in self._streamed_steps:
+            self._streamed_steps[key] = step, self._streamed(step, is_epilogue)
+        return self._streamed_steps[key][1]
+
+    def of_layer(self, problem: Problem) -> OnChip:
+        if problem not in self._layers:
+            self._layers[problem] = self._layer(problem)
+        return self._layers[problem]
+
+    def least_energy(self, step: Step, *, is_epilogue: bool = False) -> float:
+        """A bound on the dynamic energy alone, times its weight."""
+        if step.problem:
+            return self.least_layer_energy(step.problem)
+        cost = self.of(step, is_epilogue=is_epilogue).cost
+        return self.weights.energy * cost.energy_pj if cost else 0.0
+
+    def least_layer_energy(self, problem: Problem) -> float:
+        weights = self.weights
+        if not weights.energy or not weights.value(0.0, 1.0):
+            return weights.energy and self.of_layer(problem).bound
+        if weights.static_pj:
+            # Every search counts the leakage in, so only the energy that no mapping changes is known.
+            cost = self.of_layer(problem).cost
+            return (
+                weights.energy * (cost.mac_energy_pj + cost.op_energy_pj)
+                if cost and not problem.accelerator.array.macro
+                else 0.0
+            )
+        return weights.energy * self._energy_alone.of_layer(problem).bound
+
+    def _relaxed(self, problem: Problem) -> Problem:
+        given = problem.constraints
+        tops = tuple((operand, level) for operand, held in given.links if (level := self.prices.nearest[held]))
+        room = tuple((level, UNLIMITED) for level in sorted({level for _, level in tops}))
+        relaxed = replace(
+            without_untimed_ops(problem), constraints=for_any_tile(given), top_levels=tops, reserved_bits=room
+        )
+        return self.weights.applied_to(relaxed, self._budget)
+
+    def _layer(self, problem: Problem) -> OnChip:
+        relaxed = self._relaxed(problem)
+        if relaxed not in self._answers:
+            (self._answers[relaxed],) = self.segments.solve([relaxed])
+        answer, fused = self._answers[relaxed], problem.layer.fused
+        if not isinstance(answer, Solution):
+            return OnChip(0.0, None)
+        untimed_pj = (fused.ops - fused.timed_ops) * problem.accelerator.operation_unit.unit_energy
+        bound = (self.weights.energy or 1.0) * answer.lower_bound + self.weights.energy * untimed_pj
+        return OnChip(bound, answer.cost.with_energy((), untimed_pj), answer)
+
+    def _streamed(self, step: Step, is_epilogue: bool) -> OnChip:
+        """Its constants are left out, and so is its time if that can be hidden."""
+        accelerator, nearest = self.segments.schedule.accelerator, self.prices.nearest
+        levels = [nearest[access.memory_operand] for access in step.accesses]
+        elements = [0 if access.operand == "W" else access.elements for access in step.accesses]
+        streams = streams_of(step.accesses, step.slices, elements, levels)
+        cost = stream_cost(accelerator, step.node.ops, streams).with_overhead(0.0)
+        is_hidden = is_epilogue or accelerator.vector_unit is not None
+        return OnChip(self.weights.value(cost.energy_pj, 0.0 if is_hidden else cost.latency_cycles), cost)
+
+
+def for_any_tile(constraints: Constraints) -> Constraints:
+    """The constraints without those that hold only for loops of certain sizes."""
+    return replace(constraints, ordering=(), cuts=()) if constraints.ordering or constraints.cuts else constraints
+
+
+def visible_share(softmax: Step) -> float:
+    """The share of a softmax's elements that its mask does not hide."""
+    mask, einsum = softmax.node.mask, softmax.node.einsum
+    if mask is None or einsum is None:
+        return 1.0
+    queries, keys = np.arange(einsum.sizes[mask.queries]), einsum.sizes[mask.keys]
+    first = np.zeros_like(queries) if mask.first is None else np.clip(queries + mask.first, 0, keys)
+    end = np.full_like(queries, keys) if mask.last is None else np.clip(queries + mask.last + 1, 0, keys)
+    return float((end - first).mean() / keys)

@@ -1,0 +1,235 @@
+"""Closed forms for the room that a segment's buffers take, and for the traffic that fills and empties them.
+
+They are computed for many tile sizes at once: an array has a row for each tensor or step, and a column for each choice.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import accumulate, groupby, pairwise
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zigzag_plus.network.fusion.chains import Chain, ChainTensor, SharedLoop
+from zigzag_plus.network.fusion.tiling import Hold, units_of
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+# An online softmax keeps the maximum and the sum of each row.
+STATISTICS_PER_ROW = 2
+
+
+class Buffers(NamedTuple):
+    """Each tensor's buffer under one kind of hold, in bits."""
+
+    tile: Floats
+    """What one iteration adds."""
+    halo: Floats
+    """What stays from one iteration of the innermost loop to the next."""
+    lines: Floats
+    """What stays from one iteration of an outer loop to the next."""
+    borrowed: Floats
+    """The part of the `lines` that one tile needs."""
+    lasts: Flags
+    """Whether the tile stays while all steps run."""
+    moved: Floats
+    """What moves between the buffer and the whole tensor, over the whole segment."""
+    transfers: Floats
+    lines_moved: Floats
+    """What moves each way if the `lines` are in another memory."""
+
+
+class _Cuts(NamedTuple):
+    """What one loop does to each tensor. Lengths are shares of the whole tensor."""
+
+    tiled: Flags
+    repeats: Flags
+    """Whether it runs around the tensor's users, and does not index it."""
+    tile: Floats
+    halo: Floats
+    iterations: Floats
+    covered: Floats
+    """The sum of its tiles."""
+    is_outer: bool
+
+
+class Footprints:
+    """The buffers of a chain under the loops with these `numbers`, outermost first. `tiles` has a row for each."""
+
+    def __init__(self, chain: Chain, numbers: Sequence[int], tiles: Floats, *, recomputes: bool) -> None:
+        self.chain, self.numbers, self.tiles, self.recomputes = chain, tuple(numbers), tiles, recomputes
+        self.loops = [chain.loops[number] for number in numbers]
+        self.sums = {
+            chain.numbers[access.tensor]: max(step.problem.layer.precision.O, access.bits) / access.bits
+            for step in (chain.costed_steps[loop.last] for loop in self.loops if loop.is_nested)
+            for access in step.accesses
+            if step.problem and access.operand == "O"
+        }
+        """For each tensor that is summed over a nested loop, how much wider it is meanwhile."""
+        self.bits = np.array([[chain.schedule.sizes[tensor.name]] for tensor in chain.tensors], float)
+        rows = groupby(range(len(self.loops)), key=lambda row: -1 if self.loops[row].is_nested else row)
+        self._cuts = [self._cut(list(together)) for _, together in rows]
+        self._buffers: dict[Hold, Buffers] = {}
+        self._rooms: dict[tuple[object, ...], Floats] = {}
+
+    def buffers(self, hold: Hold) -> Buffers:
+        if hold not in self._buffers:
+            self._buffers[hold] = self._held(hold)
+        return self._buffers[hold]
+
+    @cached_property
+    def streamed_passes(self) -> Floats:
+        """How often each tensor is read or written at least, by one step that takes its tiles one by one."""
+        passes = np.ones((len(self.bits), self.tiles.shape[1]))
+        for cut in self._cuts:
+            tiled = np.where(cut.tiled, cut.covered + cut.halo * (cut.iterations - 1), 1.0)
+            passes *= np.where(cut.repeats, cut.iterations, tiled)
+        return passes
+
+    @cached_property
+    def stages(self) -> list[int]:
+        """By how many tiles each step lags behind the first, when the array and the vector unit work side by side."""
+        chain = self.chain
+        if not chain.schedule.accelerator.vector_unit or not all(map(chain.is_whole, self.loops)):
+            return [0] * len(chain.steps)
+        return [0, *accumulate(int(one != other) for one, other in pairwise(self._on_array))]
+
+    @cached_property
+    def _on_array(self) -> list[bool]:
+        return [bool(step.problem) or number in self.chain.epilogues for number, step in enumerate(self.chain.steps)]
+
+    def slots(self, number: int, hold: Hold, *, overlaps: bool, forces_double: bool) -> tuple[Floats, Flags]:
+        """How many tiles a tensor's buffer has room for, and whether it has them while all steps run."""
+        tensor, buffers = self.chain.tensors[number], self.buffers(hold)
+        has_many, least = buffers.transfers[number] > 1, 2 if forces_double else 1
+        stages = [self.stages[user] for user in tensor.users]
+        lag = max(stages) - min(stages) if overlaps else 0
+        is_beside = overlaps and any(self.stages) and not all(self._on_array[user] for user in tensor.users)
+        if overlaps and (tensor.is_stored or lag or is_beside):
+            return np.where(has_many, max(1.0 + lag + tensor.is_stored, least), 1.0), has_many | buffers.lasts[number]
+        return np.where(has_many, float(least), 1.0), buffers.lasts[number]
+
+    def lifetime(self, number: int) -> range:
+        """The steps during which a tile that does not last takes room. It stays while a nested loop reuses it."""
+        tensor = self.chain.tensors[number]
+        first, last = min(tensor.users), max(tensor.users)
+        for loop in self.loops:
+            is_used = any(loop.first <= user <= loop.last for user in tensor.users)
+            if loop.is_nested and is_used and not (_encloses(loop, tensor) and loop.rank.needs.get(tensor.name)):
+                first, last = min(first, loop.first), max(last, loop.last)
+        return range(first, last + 1)
+
+    def room(
+        self, numbers: tuple[int, ...], hold: Hold, *, overlaps: bool, forces_double: bool, with_lines: bool
+    ) -> Floats:
+        """The bits that the buffers of these tensors take of their memory, during each step."""
+        key = numbers, hold, overlaps, forces_double, with_lines
+        if key not in self._rooms:
+            buffers, room = self.buffers(hold), np.zeros((len(self.chain.steps), self.tiles.shape[1]))
+            rows = list(numbers)
+            lasting = buffers.halo[rows].sum(0) + (buffers.lines[rows].sum(0) if with_lines else 0.0)
+            for number in numbers:
+                slots, lasts = self.slots(number, hold, overlaps=overlaps, forces_double=forces_double)
+                bits = slots * (buffers.tile[number] if with_lines else buffers.tile[number] + buffers.borrowed[number])
+                kept, steps = bits * lasts, self.lifetime(number)
+                lasting += kept
+                room[steps.start : steps.stop] += bits - kept
+            self._rooms[key] = room + lasting
+        return self._rooms[key]
+
+    @cached_property
+    def statistics(self) -> Floats:
+        """The bits that online softmaxes keep during each step."""
+        room = np.zeros((len(self.chain.steps), self.tiles.shape[1]))
+        for loop in self.loops:
+            if is_online(self.chain, loop):
+                result = self.chain.numbers[self.chain.costed_steps[loop.last].accesses[0].tensor]
+                rows = self.buffers(Hold.ONCE).tile[result] / rescaled_width(self.chain, loop)
+                room[loop.first : loop.last + 1] += STATISTICS_PER_ROW * rows
+        return room
+
+    def _held(self, hold: Hold) -> Buffers:
+        shape = len(self.bits), self.tiles.shape[1]
+        tile, window, passes, transfers, pending = (np.ones(shape) for _ in range(5))
+        halo, lines, halo_moved, lines_moved = (np.zeros(shape) for _ in range(4))
+        lasts = np.zeros(shape, bool)
+        for cut in self._cuts:
+            tiled = cut.tiled & (pending == 1) if hold == Hold.ONCE else cut.tiled
+            lines += halo * tiled
+            lines_moved += halo_moved * tiled
+            halo = np.where(tiled, cut.halo * window, halo)
+            halo_moved = np.where(tiled, cut.halo * (cut.iterations - 1) * passes * pending, halo_moved)
+            tile *= np.where(tiled, cut.tile, 1.0)
+            window *= np.where(tiled, cut.tile + cut.halo, 1.0)
+            passes *= np.where(tiled, pending * cut.covered, 1.0)
+            transfers *= np.where(tiled, pending * cut.iterations, 1.0)
+            pending = np.where(tiled, 1.0, np.where(cut.repeats, pending * cut.iterations, pending))
+            lasts = (lasts & ~tiled) | (cut.repeats & cut.is_outer)
+        wide = self.bits.copy()
+        for number, factor in self.sums.items():
+            wide[number] *= factor
+        borrowed = np.maximum(window - tile - halo, 0.0)
+        moved, lines_moved = passes * self.bits, lines_moved * self.bits
+        return Buffers(tile * wide, halo * wide, lines * wide, borrowed * wide, lasts, moved, transfers, lines_moved)
+
+    def _cut(self, rows: Sequence[int]) -> _Cuts:
+        """Nested loops that stand side by side are taken together, as no tensor is inside two of them."""
+        table = np.array(
+            [self._facts(tensor, ((row, self.loops[row]) for row in rows)) for tensor in self.chain.tensors]
+        )
+        row, units, size, pace, start, indexed, period, rate, lead, trail = table.T[:, :, None]
+        tiles = self.tiles[row[:, 0].astype(int)]
+        runs, step = tiles < units, tiles * rate
+        tile = np.minimum(step / period, 1.0)
+        window = np.minimum((step + lead - trail) / period, 1.0)
+        if self.recomputes:
+            count = np.ceil(units / tiles)
+            covered = (
+                _clipped_sum(step + lead, step, count, period) - _clipped_sum(trail, step, count, period)
+            ) / period
+            tile = window
+        else:
+            count = np.ceil((size - start) / (tiles * pace)) - np.floor(-start / (tiles * pace))
+            covered = np.ones_like(tile)
+        is_outer = all(self.chain.is_whole(self.loops[at]) for at in rows)
+        return _Cuts(runs & (indexed > 0), runs & (indexed == 0), tile, window - tile, count, covered, is_outer)
+
+    def _facts(self, tensor: ChainTensor, loops: Iterable[tuple[int, SharedLoop]]) -> tuple[float, ...]:
+        """What `_cut` unpacks. A loop that does not run around the tensor gets no units."""
+        for row, loop in loops:
+            if _encloses(loop, tensor):
+                span, need = loop.rank.spans[tensor.users[0] - loop.first], loop.rank.needs.get(tensor.name)
+                units = units_of(loop, recomputes=self.recomputes)
+                own = row, units, span.size, span.rate, span.lead - loop.rank.phase * span.rate
+                if need is None:
+                    return (*own, 0, 1, 1, 0, 0)
+                return (*own, 1, need.period, need.rate, need.lead, need.trail if self.recomputes else need.kept_trail)
+        return 0, 0, 1, 1, 0, 0, 1, 1, 0, 0
+
+
+def is_online(chain: Chain, loop: SharedLoop) -> bool:
+    """Whether a nested loop runs along the row of a softmax."""
+    einsum = chain.steps[loop.last - 1].node.einsum
+    return loop.is_nested and einsum is not None and loop.rank.spans[-2].rank in einsum.row
+
+
+def rescaled_width(chain: Chain, loop: SharedLoop) -> int:
+    """The sums that depend on each row of an online softmax."""
+    softmax, layer = chain.steps[loop.last - 1 : loop.last + 1]
+    assert layer.problem is not None
+    einsum = layer.problem.layer.einsum
+    rows = next(einsum.operand(each.operand) for each in layer.accesses if each.tensor == softmax.accesses[-1].tensor)
+    return prod(einsum.sizes[rank] for rank in einsum.operands[0].ranks if rank not in rows.ranks)
+
+
+def _encloses(loop: SharedLoop, tensor: ChainTensor) -> bool:
+    return loop.first <= min(tensor.users) and max(tensor.users) <= loop.last
+
+
+def _clipped_sum(first: Floats, step: Floats, count: Floats, most: Floats) -> Floats:
+    """The sum of `first + i * step` over `count` terms, each clipped to the range from 0 to `most`."""
+    below, inside = (np.clip(np.ceil((edge - first) / step), 0, count) for edge in (0.0, most))
+    total: Floats = (inside - below) * (first + step * (below + inside - 1) / 2) + (count - inside) * most
+    return total

@@ -1,0 +1,228 @@
+"""Where a tiling puts each tensor of its chain, and which buffers and transfers follow from that."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from zigzag_plus.cost.transfers import Move, StorageLevel, shared_levels, tile_memories, weight_memories
+from zigzag_plus.hardware.accelerator import Accelerator, Memory
+from zigzag_plus.network.fusion.chains import Chain, ChainTensor
+from zigzag_plus.network.fusion.footprints import Floats, Footprints, is_online
+from zigzag_plus.network.fusion.tiling import Hold, Tiling
+
+# The level of each of a chain's stored tensors.
+Homes = Mapping[str, StorageLevel]
+Content = Literal["tiles", "halo", "statistics"]
+# Shares of a tensor are floats, whose rounding must not add a bit.
+_ROUNDING = 1e-6
+
+
+class Buffer(NamedTuple):
+    """Room that a segment takes for a part of a tensor."""
+
+    tensor: int
+    memory: str
+    content: Content
+    bits: int
+    steps: range
+    """Those during which it takes its room."""
+    slots: int = 1
+
+
+class Transfer(NamedTuple):
+    """A move that a `step` waits for if it `loads`, and that else follows it."""
+
+    step: int
+    tensor: int
+    move: Move
+    loads: bool
+    content: Content = "tiles"
+
+
+def is_weight_side(chain: Chain, tensor: ChainTensor) -> bool:
+    """Whether it only passes through the memories of the array's weights."""
+    return all(access.memory_operand == "I2" for _, access in chain.accesses_to(tensor))
+
+
+def possible_holders(chain: Chain, tensor: ChainTensor) -> tuple[str, ...]:
+    """The memories in which a tensor can have a buffer."""
+    accelerator, uses = chain.schedule.accelerator, chain.accesses_to(tensor)
+    shared = shared_levels(accelerator, "I2")
+    elements = chain.schedule.tensors[tensor.name].elements
+    # A buffer moves whole slabs of a tensor, of which these steps touch only some elements.
+    if not tensor.is_inner and (len(tensor.writers) > 1 or sum(access.elements for _, access in uses) < elements):
+        return ()
+    if is_weight_side(chain, tensor):
+        on_array = all(step.problem for step, _ in uses)
+        return tuple(memory.name for memory in weight_memories(accelerator) if on_array or memory in shared)
+    as_weights = any(access.memory_operand == "I2" for _, access in uses)
+    return tuple(memory.name for memory in tile_memories(accelerator) if not as_weights or memory in shared)
+
+
+def may_be_held(prints: Footprints, number: int, hold: Hold) -> bool:
+    """What a mask hides is not loaded. So a buffer along the keys must serve all queries, or there is none."""
+    chain = prints.chain
+    name = chain.tensors[number].name
+    for loop in prints.loops:
+        if is_online(chain, loop) and chain.steps[loop.last - 1].node.mask and loop.rank.needs.get(name):
+            is_read_by_layer = all(step.problem for step, _ in chain.accesses_to(chain.tensors[number]))
+            return hold == Hold.ONCE and is_read_by_layer
+    return hold != Hold.PER_TILE or number not in prints.sums
+
+
+def holder(accelerator: Accelerator, wanted: str, home: StorageLevel, *, sums: bool) -> str | None:
+    """The memory of a tensor's buffer. It needs none if it is whole at least as near, unless its sums are partial."""
+    names = [memory.name for memory in accelerator.memories]
+    if home is None or names.index(home) > names.index(wanted):
+        return wanted
+    return home if sums else None
+
+
+def memory_named(accelerator: Accelerator, name: str) -> Memory:
+    return next(memory for memory in accelerator.memories if memory.name == name)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One tiling of a chain whose stored tensors have these `homes`."""
+
+    chain: Chain
+    tiling: Tiling
+    homes: Homes
+
+    @cached_property
+    def footprints(self) -> Footprints:
+        tiles = np.array([tile for _, tile in self.tiling.loops], float).reshape(-1, 1)
+        numbers = [number for number, _ in self.tiling.loops]
+        return Footprints(self.chain, numbers, tiles, recomputes=self.tiling.recomputes)
+
+    @cached_property
+    def holders(self) -> tuple[str | None, ...]:
+        """The memory of each tensor's buffer, if it has one."""
+        chain, tiling, found = self.chain, self.tiling, list[str | None]()
+        for number, (tensor, hold) in enumerate(zip(chain.tensors, tiling.holds, strict=True)):
+            wanted = tiling.weight_memory if is_weight_side(chain, tensor) else tiling.memory
+            sums, home = number in self.footprints.sums, self.homes.get(tensor.name)
+            is_held = wanted is not None and hold != Hold.STREAMED
+            found.append(holder(self._accelerator, wanted, home, sums=sums) if wanted and is_held else None)
+        return tuple(found)
+
+    @cached_property
+    def levels(self) -> dict[str, StorageLevel]:
+        """Where the steps find each tensor."""
+        pairs = zip(self.chain.tensors, self.holders, strict=True)
+        return {tensor.name: memory or self.homes.get(tensor.name) for tensor, memory in pairs}
+
+    @cached_property
+    def room(self) -> list[dict[str, int]]:
+        """For each step, the bits that the buffers take of each memory."""
+        prints, tiling, rooms = self.footprints, self.tiling, dict[str, Floats]()
+        for (memory, hold), numbers in self._groups.items():
+            apart, forced = self._line_memory(memory), memory_named(self._accelerator, memory).force_double_buffering
+            own = prints.room(numbers, hold, overlaps=tiling.overlaps, forces_double=forced, with_lines=not apart)
+            rooms[memory] = rooms.get(memory, 0.0) + own
+            if apart:
+                lines = prints.buffers(hold).lines[list(numbers)].sum(0)
+                rooms[apart] = rooms.get(apart, np.zeros_like(own)) + lines
+        if tiling.memory and prints.statistics.any():
+            rooms[tiling.memory] = rooms.get(tiling.memory, 0.0) + prints.statistics
+        steps = range(len(self.chain.steps))
+        return [{memory: _whole(bits[step, 0]) for memory, bits in rooms.items()} for step in steps]
+
+    @cached_property
+    def buffers(self) -> tuple[Buffer, ...]:
+        prints, found, always = self.footprints, [], range(len(self.chain.steps))
+        for number, memory in enumerate(self.holders):
+            if memory:
+                hold, apart = self.tiling.holds[number], self._line_memory(memory)
+                own, forced = prints.buffers(hold), memory_named(self._accelerator, memory).force_double_buffering
+                slots, lasts = prints.slots(number, hold, overlaps=self.tiling.overlaps, forces_double=forced)
+                tile = own.tile[number, 0] + (own.borrowed[number, 0] if apart else 0.0)
+                halos = {memory: own.halo[number, 0]}
+                halos[apart or memory] = halos.get(apart or memory, 0.0) + own.lines[number, 0]
+                found.append(
+                    Buffer(
+                        number,
+                        memory,
+                        "tiles",
+                        _whole(slots[0] * tile),
+                        always if lasts[0] else prints.lifetime(number),
+                        int(slots[0]),
+                    )
+                )
+                found += [
+                    Buffer(number, where, "halo", _whole(bits), always) for where, bits in halos.items() if _whole(bits)
+                ]
+        for loop in prints.loops:
+            if self.tiling.memory and loop.is_nested and (bits := _whole(prints.statistics[loop.last, 0])):
+                softmax = self.chain.costed_steps[loop.last - 1].accesses[-1].tensor
+                found.append(
+                    Buffer(
+                        self.chain.numbers[softmax],
+                        self.tiling.memory,
+                        "statistics",
+                        bits,
+                        range(loop.first, loop.last + 1),
+                    )
+                )
+        return tuple(found)
+
+    def transfers(self) -> Iterator[Transfer]:
+        """The moves between the buffers and the whole tensors, and those of halos that wait in another memory."""
+        accelerator, schedule = self._accelerator, self.chain.schedule
+        for number, (tensor, memory) in enumerate(zip(self.chain.tensors, self.holders, strict=True)):
+            if memory is None:
+                continue
+            own, (_, first) = self.footprints.buffers(self.tiling.holds[number]), self.chain.accesses_to(tensor)[0]
+            elements = schedule.tensors[tensor.name].elements / max(schedule.sizes[tensor.name], 1)
+            count, home = float(own.transfers[number, 0]), self.homes.get(tensor.name)
+            if tensor.is_stored and home != memory:
+                bits, copies = float(own.moved[number, 0]), accelerator.copies(memory_named(accelerator, memory))
+                move = Move(
+                    first.operand, first.memory_operand, memory, home, bits * elements, bits, count, copies=copies
+                )
+                yield Transfer(tensor.users[0], number, move, not tensor.writers)
+            apart = self._line_memory(memory)
+            if apart and (bits := float(own.lines_moved[number, 0])) > _ROUNDING:
+                # What comes from there is there still.
+                if tensor.writers or (home or accelerator.levels("I1")[-1].name) != apart:
+                    yield Transfer(
+                        tensor.users[0],
+                        number,
+                        Move("O", "O", memory, apart, bits * elements, bits, count),
+                        False,
+                        "halo",
+                    )
+                yield Transfer(
+                    tensor.readers[0],
+                    number,
+                    Move("I", "I1", memory, apart, bits * elements, bits, count),
+                    True,
+                    "halo",
+                )
+
+    @property
+    def _accelerator(self) -> Accelerator:
+        return self.chain.schedule.accelerator
+
+    @cached_property
+    def _groups(self) -> dict[tuple[str, Hold], tuple[int, ...]]:
+        groups: dict[tuple[str, Hold], tuple[int, ...]] = {}
+        for number, memory in enumerate(self.holders):
+            if memory:
+                key = memory, self.tiling.holds[number]
+                groups[key] = (*groups.get(key, ()), number)
+        return groups
+
+    def _line_memory(self, memory: str) -> str | None:
+        """Where the lines of a buffer in this memory are, if that is elsewhere."""
+        tiling = self.tiling
+        return tiling.halo_memory if memory == tiling.memory and tiling.halo_memory not in (None, memory) else None
+
+
+def _whole(bits: float) -> int:
+    return ceil(bits * (1 - 1e-12) - _ROUNDING)

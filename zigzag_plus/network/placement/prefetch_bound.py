@@ -1,0 +1,94 @@
+"""A bound on a weighted sum that holds whatever is prefetched, by Lagrangian relaxation of the prefetches.
+
+Each cycle of the top memory's port gets a price, of either nothing or a whole cycle. Where it is free, a layer may find
+all its weights loaded. Where it is not, a step pays for all its time on that port, whenever that is spent. Each change
+from free to paid lets one memory's worth of weights through unpaid.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from math import inf
+
+from zigzag_plus.cost.cost import port_cycles
+from zigzag_plus.network.fusion.chains import FusedOption
+from zigzag_plus.network.fusion.estimates import Relaxations
+from zigzag_plus.network.placement.plan_costs import PlanCosts
+from zigzag_plus.network.placement.trellis import COVERED, Option, Path, Trellis
+from zigzag_plus.network.prefetch import Route
+from zigzag_plus.network.segments import SegmentOption
+
+# A layer of which prefetching can save less than this share is not searched for a better bound.
+_SLIGHT_GAIN = 0.004
+
+
+def prefetch_bound(trellis: Trellis, costs: PlanCosts, relaxations: Relaxations, route: Route) -> float:
+    schedule, per_cycle = costs.segments.schedule, costs.weights.value(0.0, 1.0)
+    plain = [costs.estimate(option).lower_bound for option in trellis.options]
+    if not per_cycle:
+        return trellis.best_path(plain).lower_bound
+    most = per_cycle * route.memory.size * max(route.cycles_per_bit.values())
+    pairs = [
+        _priced(option, bound, most, costs, relaxations, route)
+        for option, bound in zip(trellis.options, plain, strict=True)
+    ]
+    free, paid = ([pair[price] for pair in pairs] for price in (0, 1))
+    apart = {position: plain for position, step in enumerate(schedule.steps) if step.node.repeats != 1}
+    best = trellis.best_path(free, apart)
+    bound = max(best.lower_bound, trellis.best_path(paid, apart).lower_bound)
+    if best.path and not schedule.branches:
+        is_paid = _best_prices(best.path, free, paid, most)
+        changes = sum(after > before for before, after in pairwise(is_paid))
+        tables = {position: paid for position, own in enumerate(is_paid) if own} | apart
+        bound = max(bound, trellis.best_path(free, tables).lower_bound - changes * most)
+    return bound
+
+
+def _priced(
+    option: Option | None, bound: float, most: float, costs: PlanCosts, relaxations: Relaxations, route: Route
+) -> tuple[float, float]:
+    """An option's bound where the port's time is free, and where it is paid for. `most` is what a full memory saves."""
+    weights, prices = costs.weights, relaxations.prices
+    if bound == inf or not isinstance(option, FusedOption | SegmentOption):
+        return bound, bound
+    if isinstance(option, FusedOption):
+        assert costs.fused is not None
+        on_chip, on_port, bits = costs.fused.resource_bounds(option)
+        gain = min(most, weights.value(0.0, bits * route.gain_per_bit))
+        return min(max(bound - gain, on_chip), bound), min(max(bound - most, on_port), bound)
+    segment = costs.segments.distinct[option.segment]
+    if segment.problem is None:
+        cost = costs.segments.streamed_cost(option)
+        on_port = weights.value(cost.energy_pj, port_cycles(cost.traffic).get(next(iter(route.cycles_per_bit)), 0.0))
+        return bound, max(bound - most, on_port)
+    energy = cycles = gain = 0.0
+    for access, level in zip(segment.accesses, option.levels, strict=True):
+        each, _, at_top = prices.per_bit(access.memory_operand, prices.nearest[access.memory_operand], level)
+        bits = access.elements * access.bits
+        energy, cycles = energy + each * bits, cycles + at_top * bits
+        if access.memory_operand == "I2" and level is None:
+            gain = min(most, weights.value(0.0, bits * route.gain_per_bit))
+    if most <= _SLIGHT_GAIN * bound:
+        return bound - gain, bound - most
+    on_chip = (
+        relaxations.of_layer(segment.problem).bound + weights.energy * energy if gain > _SLIGHT_GAIN * bound else 0.0
+    )
+    on_port = relaxations.least_layer_energy(segment.problem) + weights.value(energy, cycles)
+    return min(max(bound - gain, on_chip), bound), min(max(bound - most, on_port), bound)
+
+
+def _best_prices(path: Path, free: Sequence[float], paid: Sequence[float], most: float) -> list[bool]:
+    """For each step, whether to charge for the port there, so that this path's bound is highest."""
+    to_free = to_paid = 0.0
+    came_from = []
+    for option in path:
+        # A price changes only between two segments.
+        from_paid = (to_paid > to_free, to_paid >= to_free - most) if option != COVERED else (False, True)
+        to_free, to_paid = (
+            (to_paid if from_paid[0] else to_free) + free[option],
+            (to_paid if from_paid[1] else to_free - most) + paid[option],
+        )
+        came_from.append(from_paid)
+    is_paid = [to_paid > to_free]
+    for from_paid in reversed(came_from[1:]):
+        is_paid.append(from_paid[is_paid[-1]])
+    return is_paid[::-1]
