@@ -1,10 +1,8 @@
 """What a step costs with all its operands near the array, from which the bounds on its segments follow."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from functools import cached_property
-from math import inf
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -18,12 +16,15 @@ from zigzag_plus.network.objective import ObjectiveWeights
 from zigzag_plus.network.schedule import Step, streams_of
 from zigzag_plus.network.segments import UNLIMITED, Segments, without_untimed_ops
 from zigzag_plus.search.problem import Answer, Problem, Solution
+from zigzag_plus.workload.layer import Layer
+from zigzag_plus.workload.node import Mask
 
 # Whole words of any port, so that a price for each bit has no rounding in it.
 _MANY_BITS = 2**32
 
 
-class OnChip(NamedTuple):
+@dataclass(frozen=True)
+class OnChip:
     """A step whose operands are at their `nearest` levels, with unlimited room there."""
 
     bound: float
@@ -31,6 +32,37 @@ class OnChip(NamedTuple):
     cost: Cost | None
     """That of the best mapping that was found."""
     solution: Solution | None = None
+    layer: Layer | None = None
+    takes_time: bool = True
+
+    @cached_property
+    def unrolling(self) -> dict[str, int]:
+        ways: dict[str, int] = {}
+        for _, factors in self.solution.mapping.flat.spatial if self.solution else ():
+            ways |= {rank: ways.get(rank, 1) * factor for rank, factor in factors}
+        return ways
+
+    @property
+    def operand_ranks(self) -> list[tuple[str, ...]]:
+        """Those of a layer's three operands, the output first."""
+        return [operand.ranks for operand in self.layer.einsum.operands] if self.layer else [()] * 3
+
+    @cached_property
+    def figures(self) -> tuple[float, ...]:
+        """Its pJ, its cycles and its pauses; for each operand, its passes over its top level; and the pJ of each."""
+        cost, layer, passes, each = self.cost, self.layer, [1.0] * 3, [0.0] * 3
+        if cost is None:
+            return 0.0, 0.0, 0.0, *passes, *each
+        for number, operand in enumerate(layer.einsum.operands if layer else ()):
+            assert layer is not None
+            top = [tile.memory for tile in cost.tiles if tile.operand == operand.name][-1]
+            flows = [flow for flow in cost.traffic if (flow.operand, flow.memory) == (operand.name, top)]
+            passes[number] = max(sum(flow.elements for flow in flows) / layer.einsum.elements(operand), 1.0)
+            # Outputs that go up only once are narrower than the sums that would go up and down.
+            widening = layer.precision.O / max(layer.precision.O_final, 1) if not number and passes[number] < 2 else 1.0
+            each[number] = widening * sum(flow.energy_pj for flow in flows) / passes[number]
+        pauses = cost.latency.first_load_cycles + cost.latency.last_store_cycles + cost.latency.drain_cycles + 1
+        return cost.energy_pj, cost.latency_cycles * self.takes_time, pauses * self.takes_time, *passes, *each
 
 
 class Prices:
@@ -72,15 +104,14 @@ class Relaxations:
         weights = ObjectiveWeights(1.0, 0.0, rough=True, static_pj=self.weights.static_pj)
         return Relaxations(self.segments, self.prices, weights, self._budget)
 
-    def prepare(self, steps: Iterable[Step], depth: Depth) -> None:
-        """Searches the layers of these steps together, and again where much is in doubt."""
+    def prepare(self, steps: Iterable[Step], depth: Depth, total: float) -> None:
+        """Searches the layers of these steps together, and again where much of the network's `total` is in doubt."""
         runs: dict[Problem, int] = {}
         for step in steps:
             if step.problem and (problem := self._relaxed(step.problem)) not in self._answers:
                 runs[problem] = runs.get(problem, 0) + step.node.repeats
         answers = self.segments.solve(list(runs))
         attempts = [Attempt(runs[problem], problem, answer) for problem, answer in zip(runs, answers, strict=True)]
-        total = sum(each.runs * each.answer.lower_bound for each in attempts if each.answer.lower_bound < inf)
         Deepener(self.segments, depth, total).deepen(attempts)
         self._answers |= {problem: attempt.answer for problem, attempt in zip(runs, attempts, strict=True)}
 
@@ -135,7 +166,7 @@ class Relaxations:
             return OnChip(0.0, None)
         untimed_pj = (fused.ops - fused.timed_ops) * problem.accelerator.operation_unit.unit_energy
         bound = (self.weights.energy or 1.0) * answer.lower_bound + self.weights.energy * untimed_pj
-        return OnChip(bound, answer.cost.with_energy((), untimed_pj), answer)
+        return OnChip(bound, answer.cost.with_energy((), untimed_pj), answer, problem.layer)
 
     def _streamed(self, step: Step, is_epilogue: bool) -> OnChip:
         """Its constants are left out, and so is its time if that can be hidden."""
@@ -145,7 +176,11 @@ class Relaxations:
         streams = streams_of(step.accesses, step.slices, elements, levels)
         cost = stream_cost(accelerator, step.node.ops, streams).with_overhead(0.0)
         is_hidden = is_epilogue or accelerator.vector_unit is not None
-        return OnChip(self.weights.value(cost.energy_pj, 0.0 if is_hidden else cost.latency_cycles), cost)
+        return OnChip(
+            self.weights.value(cost.energy_pj, 0.0 if is_hidden else cost.latency_cycles),
+            cost,
+            takes_time=not is_epilogue,
+        )
 
 
 def for_any_tile(constraints: Constraints) -> Constraints:
@@ -156,9 +191,12 @@ def for_any_tile(constraints: Constraints) -> Constraints:
 def visible_share(softmax: Step) -> float:
     """The share of a softmax's elements that its mask does not hide."""
     mask, einsum = softmax.node.mask, softmax.node.einsum
-    if mask is None or einsum is None:
-        return 1.0
-    queries, keys = np.arange(einsum.sizes[mask.queries]), einsum.sizes[mask.keys]
+    return _visible(mask, einsum.sizes[mask.queries], einsum.sizes[mask.keys]) if mask and einsum else 1.0
+
+
+@lru_cache(256)
+def _visible(mask: Mask, rows: int, keys: int) -> float:
+    queries = np.arange(rows)
     first = np.zeros_like(queries) if mask.first is None else np.clip(queries + mask.first, 0, keys)
     end = np.full_like(queries, keys) if mask.last is None else np.clip(queries + mask.last + 1, 0, keys)
     return float((end - first).mean() / keys)

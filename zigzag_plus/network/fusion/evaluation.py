@@ -109,7 +109,7 @@ def _assembled(layout: Layout, tiled: Sequence[TiledStep], held: Sequence[Mappin
 def _step_cost(accelerator: Accelerator, tiled: TiledStep) -> Cost:
     """All tiles of a step, one after another. The fixed overhead of a layer is not paid for each."""
     cost = summed(tiled.costs).with_overhead(0.0)
-    returned = [access for move in tiled.read_back for access in count_move(accelerator, move)]
+    returned = tiled.read_back
     cost = _with_transfers(accelerator, cost, returned, tiled.untimed_ops)
     if returned:
         cycles = cost.latency_cycles + _blocking(returned)

@@ -72,7 +72,8 @@ class Footprints:
         rows = groupby(range(len(self.loops)), key=lambda row: -1 if self.loops[row].is_nested else row)
         self._cuts = [self._cut(list(together)) for _, together in rows]
         self._buffers: dict[Hold, Buffers] = {}
-        self._rooms: dict[tuple[object, ...], Floats] = {}
+        self._slots: dict[tuple[object, ...], tuple[Floats, Flags]] = {}
+        self._rooms: dict[tuple[object, ...], tuple[Floats, Floats]] = {}
 
     def buffers(self, hold: Hold) -> Buffers:
         if hold not in self._buffers:
@@ -100,24 +101,35 @@ class Footprints:
     def _on_array(self) -> list[bool]:
         return [bool(step.problem) or number in self.chain.epilogues for number, step in enumerate(self.chain.steps)]
 
-    def slots(self, number: int, hold: Hold, *, overlaps: bool, forces_double: bool) -> tuple[Floats, Flags]:
-        """How many tiles a tensor's buffer has room for, and whether it has them while all steps run."""
-        tensor, buffers = self.chain.tensors[number], self.buffers(hold)
-        has_many, least = buffers.transfers[number] > 1, 2 if forces_double else 1
-        stages = [self.stages[user] for user in tensor.users]
-        lag = max(stages) - min(stages) if overlaps else 0
-        is_beside = overlaps and any(self.stages) and not all(self._on_array[user] for user in tensor.users)
-        if overlaps and (tensor.is_stored or lag or is_beside):
-            return np.where(has_many, max(1.0 + lag + tensor.is_stored, least), 1.0), has_many | buffers.lasts[number]
-        return np.where(has_many, float(least), 1.0), buffers.lasts[number]
+    def slots(self, hold: Hold, *, overlaps: bool, forces_double: bool) -> tuple[Floats, Flags]:
+        """How many tiles each tensor's buffer has room for, and whether it has them while all steps run."""
+        if (key := (hold, overlaps, forces_double)) not in self._slots:
+            buffers, most = self.buffers(hold), np.full((len(self.bits), 1), 2.0 if forces_double else 1.0)
+            has_many, lasts = buffers.transfers > 1, buffers.lasts
+            if overlaps:
+                in_flight, is_shared = self._pipelined
+                most, lasts = np.maximum(most, in_flight), lasts | (has_many & is_shared)
+            self._slots[key] = np.where(has_many, most, 1.0), lasts
+        return self._slots[key]
+
+    @cached_property
+    def _pipelined(self) -> tuple[Floats, Flags]:
+        """For each tensor, its tiles that are in use at once, and whether a port or the vector unit uses any."""
+        in_flight, is_shared, has_stages = [], [], any(self.stages)
+        for tensor in self.chain.tensors:
+            stages = [self.stages[user] for user in tensor.users] if has_stages else [0]
+            in_flight.append([1.0 + max(stages) - min(stages) + tensor.is_stored])
+            is_beside = has_stages and not all(self._on_array[user] for user in tensor.users)
+            is_shared.append([in_flight[-1][0] > 1 or is_beside])
+        return np.array(in_flight), np.array(is_shared)
 
     def lifetime(self, number: int) -> range:
         """The steps during which a tile that does not last takes room. It stays while a nested loop reuses it."""
         tensor = self.chain.tensors[number]
-        first, last = min(tensor.users), max(tensor.users)
+        first, last = tensor.first, tensor.last
         for loop in self.loops:
-            is_used = any(loop.first <= user <= loop.last for user in tensor.users)
-            if loop.is_nested and is_used and not (_encloses(loop, tensor) and loop.rank.needs.get(tensor.name)):
+            is_used = loop.is_nested and any(loop.first <= user <= loop.last for user in tensor.users)
+            if is_used and not (_encloses(loop, tensor) and loop.rank.needs.get(tensor.name)):
                 first, last = min(first, loop.first), max(last, loop.last)
         return range(first, last + 1)
 
@@ -125,19 +137,22 @@ class Footprints:
         self, numbers: tuple[int, ...], hold: Hold, *, overlaps: bool, forces_double: bool, with_lines: bool
     ) -> Floats:
         """The bits that the buffers of these tensors take of their memory, during each step."""
-        key = numbers, hold, overlaps, forces_double, with_lines
-        if key not in self._rooms:
-            buffers, room = self.buffers(hold), np.zeros((len(self.chain.steps), self.tiles.shape[1]))
-            rows = list(numbers)
-            lasting = buffers.halo[rows].sum(0) + (buffers.lines[rows].sum(0) if with_lines else 0.0)
-            for number in numbers:
-                slots, lasts = self.slots(number, hold, overlaps=overlaps, forces_double=forces_double)
-                bits = slots * (buffers.tile[number] if with_lines else buffers.tile[number] + buffers.borrowed[number])
-                kept, steps = bits * lasts, self.lifetime(number)
-                lasting += kept
-                room[steps.start : steps.stop] += bits - kept
-            self._rooms[key] = room + lasting
-        return self._rooms[key]
+        if (key := (hold, overlaps, forces_double, with_lines)) not in self._rooms:
+            own, (slots, lasts) = self.buffers(hold), self.slots(hold, overlaps=overlaps, forces_double=forces_double)
+            bits = slots * (own.tile if with_lines else own.tile + own.borrowed)
+            kept = bits * lasts
+            self._rooms[key] = kept + (own.halo + own.lines if with_lines else own.halo), bits - kept
+        (lasting, passing), rows = self._rooms[key], list(numbers)
+        room: Floats = np.einsum("ns,nk->sk", self._alive[rows], passing[rows]) + lasting[rows].sum(0)
+        return room
+
+    @cached_property
+    def _alive(self) -> Floats:
+        alive = np.zeros((len(self.bits), len(self.chain.steps)))
+        for number, row in enumerate(alive):
+            steps = self.lifetime(number)
+            row[steps.start : steps.stop] = 1.0
+        return alive
 
     @cached_property
     def statistics(self) -> Floats:
@@ -225,7 +240,7 @@ def rescaled_width(chain: Chain, loop: SharedLoop) -> int:
 
 
 def _encloses(loop: SharedLoop, tensor: ChainTensor) -> bool:
-    return loop.first <= min(tensor.users) and max(tensor.users) <= loop.last
+    return loop.first <= tensor.first and tensor.last <= loop.last
 
 
 def _clipped_sum(first: Floats, step: Floats, count: Floats, most: Floats) -> Floats:

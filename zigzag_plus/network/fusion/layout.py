@@ -140,7 +140,7 @@ class Layout:
             if memory:
                 hold, apart = self.tiling.holds[number], self._line_memory(memory)
                 own, forced = prints.buffers(hold), memory_named(self._accelerator, memory).force_double_buffering
-                slots, lasts = prints.slots(number, hold, overlaps=self.tiling.overlaps, forces_double=forced)
+                slots, lasts = prints.slots(hold, overlaps=self.tiling.overlaps, forces_double=forced)
                 tile = own.tile[number, 0] + (own.borrowed[number, 0] if apart else 0.0)
                 halos = {memory: own.halo[number, 0]}
                 halos[apart or memory] = halos.get(apart or memory, 0.0) + own.lines[number, 0]
@@ -149,9 +149,9 @@ class Layout:
                         number,
                         memory,
                         "tiles",
-                        _whole(slots[0] * tile),
-                        always if lasts[0] else prints.lifetime(number),
-                        int(slots[0]),
+                        _whole(slots[number, 0] * tile),
+                        always if lasts[number, 0] else prints.lifetime(number),
+                        int(slots[number, 0]),
                     )
                 )
                 found += [

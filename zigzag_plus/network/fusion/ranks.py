@@ -15,7 +15,7 @@ from zigzag_plus.workload.einsum import Einsum
 from zigzag_plus.workload.tensors import View
 
 # A nested loop encloses at most so many steps.
-_MOST_NESTED = 8
+MOST_NESTED = 8
 
 
 class Index(NamedTuple):
@@ -249,7 +249,7 @@ def middle_rank(steps: Sequence[Step]) -> SharedRank | None:
     summed = [rank for rank in einsum.reduced_ranks if factor and rank in einsum.operand(factor.operand).direct_ranks]
     shared = start_at(last, summed[0]) if summed else None
     found, waiting = None, set(made)
-    for step in reversed(steps[-_MOST_NESTED:-1]):
+    for step in reversed(steps[-MOST_NESTED:-1]):
         if shared is None or step.node.einsum is None or waiting.isdisjoint(_written(step)):
             break
         row = step.node.einsum.row if step.node.is_softmax and step is steps[-2] else ()

@@ -9,7 +9,8 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.text import suggest
 from zigzag_plus.cost.transfers import tile_memories
 from zigzag_plus.mapping.segments import PinnedSegment
-from zigzag_plus.network.fusion.chains import ChainFinder, Occurrence
+from zigzag_plus.network.fusion.chain_finder import ChainFinder
+from zigzag_plus.network.fusion.chains import Occurrence
 from zigzag_plus.network.fusion.estimates import for_any_tile
 from zigzag_plus.network.fusion.loop_weights import LoopWeights, loop_weights
 from zigzag_plus.network.fusion.pins import pinned_chain, pinned_ranges, refuse

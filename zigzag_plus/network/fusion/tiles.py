@@ -1,13 +1,16 @@
 """What the tiles of one step cost. A layer has one mapping, for its full tile; shorter tiles run it cut short."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod
 from typing import NamedTuple
 
+from zigzag_plus.cost.actions import PortAccess
 from zigzag_plus.cost.cost import Cost
 from zigzag_plus.cost.streaming import stream_cost
-from zigzag_plus.cost.transfers import Move, StorageLevel
+from zigzag_plus.cost.transfers import Move, StorageLevel, count_move
+from zigzag_plus.network.deepening import Attempt, Deepener
 from zigzag_plus.network.fusion.ranks import OPAQUE, index_of
 from zigzag_plus.network.fusion.tiling import TileShape
 from zigzag_plus.network.objective import ObjectiveWeights
@@ -38,7 +41,7 @@ class TiledStep:
     solution: Solution | None = None
     problem: Problem | None = None
     """Those of the full tile."""
-    read_back: tuple[Move, ...] = ()
+    read_back: tuple[PortAccess, ...] = ()
     """The partial sums that come back from the tiles before."""
     doubt: float = 0.0
     """By how much a better mapping could lower the weighted sum."""
@@ -52,10 +55,16 @@ class _Roomy(NamedTuple):
 
 
 class TileCosts:
-    """Maps the tiles of layers for one weighted sum. Each search gets `budget` steps."""
+    """Maps the tiles of layers for one weighted sum. Each search gets `budget` steps, unless it is deepened."""
 
-    def __init__(self, segments: Segments, weights: ObjectiveWeights, budget: int, tolerance: float) -> None:
+    def __init__(
+        self, segments: Segments, weights: ObjectiveWeights, budget: int, tolerance: float, deepener: Deepener
+    ) -> None:
         self._segments, self._weights, self._budget, self._tolerance = segments, weights, budget, tolerance
+        self._deepener, self._runs = deepener, Counter[Layer]()
+        for step in segments.schedule.steps:
+            if step.problem:
+                self._runs[step.problem.layer] += step.node.repeats
         self._roomy: dict[tuple[object, ...], _Roomy] = {}
         self._cramped: dict[tuple[object, ...], TiledStep | None] = {}
         self._shortened: dict[tuple[object, ...], Cost | None] = {}
@@ -98,7 +107,11 @@ class TileCosts:
         if known and (cost := cost_under(problem, known.mapping.flat)):
             solution = Solution.bounded(known.mapping, cost, problem.value_of(cost), known.lower_bound, known.notes)
         if not (known and solution and solution.gap <= known.gap + self._tolerance):
-            (answer,) = self._segments.solve([problem])
+            assert step.problem is not None
+            runs = self._runs[step.problem.layer] * -(-step.problem.layer.einsum.macs // problem.layer.einsum.macs)
+            attempt = Attempt(runs, problem, self._segments.solve([problem])[0])
+            self._deepener.deepen([attempt])
+            answer = attempt.answer
             if isinstance(answer, Solution) and LOWERED not in answer.notes:
                 best = min(filter(None, (answer, solution)), key=lambda each: self._weights.score(each.cost))
                 value = problem.value_of(best.cost)
@@ -108,7 +121,7 @@ class TileCosts:
     def _all_tiles(self, step: Step, shapes: Shapes, problem: Problem, solution: Solution) -> TiledStep | None:
         from zigzag_plus.search.solver import cost_under  # imports Numba
 
-        costs, read_back, unit = [], list[Move](), problem.accelerator.operation_unit
+        costs, read_back, unit = [], list[PortAccess](), problem.accelerator.operation_unit
         ops = untimed_ops = macs = vector_cycles = 0
         for shape, count in shapes:
             (layer, own_ops), cost = self._layer(step, shape), None
@@ -252,16 +265,19 @@ def _count(operations: Iterable[Operations], whole: Einsum, sizes: Mapping[str, 
     )
 
 
-def _read_back(problem: Problem, layer: Layer, cost: Cost, count: int) -> list[Move]:
+def _read_back(problem: Problem, layer: Layer, cost: Cost, count: int) -> list[PortAccess]:
     """Brings the sums of the tiles before down to the array, over each link on which the mapping does not."""
     returning = {flow.memory for flow in cost.traffic if (flow.operand, flow.direction) == ("O", "tl")}
-    used = {tile.memory for tile in cost.tiles if tile.operand == "O"}
+    copies = {tile.memory: tile.copies for tile in cost.tiles if tile.operand == "O"}
     elements = count * layer.einsum.elements(layer.einsum.operands[0])
-    return [
+    moves = (
         Move("O", "O", link.low.name, link.high.name, elements, elements * layer.precision.O, count, returns=True)
         for link in problem.accelerator.links("O")
-        if link.high.name in used - returning
-    ]
+        if link.high.name in copies.keys() - returning
+    )
+    accesses = (access for move in moves for access in count_move(problem.accelerator, move))
+    # The copies of a memory take their sums side by side.
+    return [access._replace(busy_cycles=access.busy_cycles / copies[access.memory.name]) for access in accesses]
 
 
 def _needs(tiled: TiledStep, tops: Sequence[tuple[str, str]]) -> dict[str, int]:

@@ -56,6 +56,8 @@ class OptionCosts:
             for number, each in zip(alone, attempts, strict=True)
             if number in segments.usual
         )
+        self.total = total
+        """About the weighted sum of the whole network."""
         depths = (ROUGH, NEVER) if depths and weights.rough else depths or (NEVER, NEVER)
         Deepener(segments, depths[0], total).deepen(attempts)
         self._deepener = Deepener(segments, depths[1], total)

@@ -128,7 +128,7 @@ class PlanCosts:
     def _family(self, option: Option) -> object:
         """What the options have in common whose estimates change together."""
         if isinstance(option, FusedOption):
-            return option[:2]
+            return option.chain
         return self.segments.first_twin[_single(option).segment], _single(option).levels
 
     def _update(self, families: Iterable[object]) -> None:

@@ -52,7 +52,7 @@ def _priced(
         return bound, bound
     if isinstance(option, FusedOption):
         assert costs.fused is not None
-        on_chip, on_port, bits = costs.fused.resource_bounds(option)
+        on_chip, on_port, bits = costs.fused.first_bounds.of(option)
         gain = min(most, weights.value(0.0, bits * route.gain_per_bit))
         return min(max(bound - gain, on_chip), bound), min(max(bound - most, on_port), bound)
     segment = costs.segments.distinct[option.segment]

@@ -6,7 +6,7 @@ from math import inf
 from typing import NamedTuple
 
 from zigzag_plus.network.bounds import HalfPlane, least_spill_energy
-from zigzag_plus.network.deepening import PLACED, RELAXED, ROUGH, THOROUGH, Depth
+from zigzag_plus.network.deepening import PLACED, RELAXED, ROUGH, THOROUGH, TILED, Deepener, Depth
 from zigzag_plus.network.fusion.costs import Breadth, FusedCosts
 from zigzag_plus.network.fusion.estimates import Prices, Relaxations
 from zigzag_plus.network.fusion.space import FusionSpace
@@ -142,7 +142,9 @@ class WeightedSumSolver:
         tolerance = ROUGH_GAP if weights.rough else self.effort.placement_gap
         depths = self.effort.depths if self.deepens else None
         singles = OptionCosts(self.segments, self._alone, weights, tolerance, self.effort.layer_steps, depths)
-        costs = PlanCosts(self._trellis.options, self.segments, singles, self._fused_costs(singles.weights))
+        costs = PlanCosts(
+            self._trellis.options, self.segments, singles, self._fused_costs(singles.weights, singles.total)
+        )
         placement = None
         # Rough searches of single options hardly raise the bound. Only a small network has a use for their placement.
         is_bound_enough = weights.rough and (self._space is not None or (self.deepens and self.effort is not EXACT))
@@ -179,15 +181,17 @@ class WeightedSumSolver:
         infeasible = (step for step, edges in steps if edges and all(hopes[option] == inf for _, _, option in edges))
         return next(infeasible, self._schedule.steps[0])
 
-    def _fused_costs(self, weights: ObjectiveWeights) -> FusedCosts | None:
+    def _fused_costs(self, weights: ObjectiveWeights, total: float) -> FusedCosts | None:
         if self._space is None:
             return None
         effort, relaxations = self.effort, self.relaxations(weights)
         chains = dict.fromkeys(occurrence.chain for starting in self._space.chains for occurrence in starting)
         problems = {step.problem for chain in chains for step in chain.steps}
         steps = (step for step in self._space.in_segments if step.problem in problems)
-        relaxations.prepare(steps, ROUGH if weights.rough else effort.fusion.depth)
-        tiles = TileCosts(self.segments, weights, effort.fusion.tile_steps, effort.fusion.gap)
+        relaxations.prepare(steps, ROUGH if weights.rough else effort.fusion.depth, total)
+        tiles = TileCosts(
+            self.segments, weights, effort.fusion.tile_steps, effort.fusion.gap, Deepener(self.segments, TILED, total)
+        )
         return FusedCosts(relaxations, tiles, effort.fusion.breadth, effort.fusion.gap)
 
     def _best_path(self, costs: PlanCosts, tolerance: float) -> Path | None:

@@ -1,0 +1,107 @@
+"""The bound that a chain's option has before any of its tilings is looked at: its steps on chip, and its traffic."""
+
+from math import ceil, inf
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from zigzag_plus.cost.transfers import tile_memories, weight_memories
+from zigzag_plus.network.fusion.chains import Chain, FusedOption
+from zigzag_plus.network.fusion.estimates import Relaxations, visible_share
+from zigzag_plus.network.fusion.footprints import is_online
+from zigzag_plus.network.fusion.layout import is_weight_side
+
+
+class FirstBound(NamedTuple):
+    on_chip: float
+    """From the time of the steps themselves."""
+    on_port: float
+    """From that of the top memory's port."""
+    weight_bits: float
+    """The weights that come from there."""
+
+    @property
+    def best(self) -> float:
+        return max(self.on_chip, self.on_port)
+
+
+class _Traffic(NamedTuple):
+    """What a chain must move, whatever its tiles."""
+
+    shares: list[float]
+    """Of each step's work, what a mask leaves."""
+    moves: tuple[tuple[str, float] | None, ...]
+    """For each stored tensor, its memory operand and its bits."""
+    inner_bits: int
+    """The most that the tensors between its steps would take at once without outer loops."""
+    repeated_bits: float
+    """The weights that every tile needs, and that cannot be held."""
+
+
+_TRAFFIC: WeakKeyDictionary[Chain, _Traffic] = WeakKeyDictionary()
+
+
+class FirstBounds:
+    """The first bounds under one set of weights."""
+
+    def __init__(self, relaxations: Relaxations) -> None:
+        self._relaxations = relaxations
+        self._rooms = {memory.name: memory.size for memory in tile_memories(relaxations.segments.schedule.accelerator)}
+        self._steps: dict[Chain, tuple[float, float]] = {}
+        self._known: dict[FusedOption, FirstBound] = {}
+
+    def of(self, option: FusedOption) -> FirstBound:
+        if option not in self._known:
+            self._known[option] = self._bound(option)
+        return self._known[option]
+
+    def _bound(self, option: FusedOption) -> FirstBound:
+        relaxations, chain = self._relaxations, option.chain
+        prices, weights = relaxations.prices, relaxations.weights
+        traffic = _TRAFFIC.get(chain) or _TRAFFIC.setdefault(chain, _traffic_of(chain))
+        if chain not in self._steps:
+            steps = [(step, at in chain.epilogues, traffic.shares[at]) for at, step in enumerate(chain.costed_steps)]
+            self._steps[chain] = (
+                sum(share * relaxations.of(step, is_epilogue=is_epilogue).bound for step, is_epilogue, share in steps),
+                sum(
+                    share * relaxations.least_energy(step, is_epilogue=is_epilogue)
+                    for step, is_epilogue, share in steps
+                ),
+            )
+        reserved = dict(option.reserved_bits)
+        room = sum(size - reserved.get(memory, 0) for memory, size in self._rooms.items())
+        if traffic.inner_bits and room <= 0:
+            return FirstBound(inf, inf, 0.0)
+        moves = [(*move, level) for move, level in zip(traffic.moves, option.levels, strict=True) if move]
+        weight_bits = sum(bits for operand, bits, level in moves if operand == "I2" and not level)
+        if traffic.inner_bits > room and not any(level for operand, _, level in moves if operand == "I2"):
+            moves.append(("I2", traffic.repeated_bits * (ceil(traffic.inner_bits / room) - 1), None))
+        energy = cycles = 0.0
+        for operand, bits, level in moves:
+            each, _, at_top = prices.per_bit(operand, prices.nearest[operand], level)
+            energy, cycles = energy + each * bits, cycles + at_top * bits
+        bound, least_energy = self._steps[chain]
+        return FirstBound(bound + weights.energy * energy, least_energy + weights.value(energy, cycles), weight_bits)
+
+
+def _traffic_of(chain: Chain) -> _Traffic:
+    shares = [1.0] * len(chain.steps)
+    for nest in chain.nests:
+        if is_online(chain, nest):
+            shares[nest.first : nest.last + 1] = [visible_share(chain.steps[nest.last - 1])] * len(nest.rank.spans)
+    moves: dict[str, tuple[str, float]] = {}
+    for step, share in zip(chain.costed_steps, shares, strict=True):
+        for access in step.accesses:
+            if step.problem or (access.operand != "W" and share == 1 and not step.slices):
+                operand, bits = moves.get(access.tensor, (access.memory_operand, 0.0))
+                moves[access.tensor] = operand, max(bits, access.elements * access.bits)
+    alive, weights = [0] * len(chain.steps), 0.0
+    for tensor in chain.tensors:
+        if tensor.is_inner and not tensor.is_stored:
+            if not any(nest.first <= tensor.first and tensor.last <= nest.last for nest in chain.nests):
+                for number in range(tensor.first, tensor.last + 1):
+                    alive[number] += chain.schedule.sizes[tensor.name]
+        elif tensor.name in moves and is_weight_side(chain, tensor):
+            is_shared = not any(tensor.name in rank.needs for rank in chain.ranks)
+            weights += moves[tensor.name][1] * is_shared
+    held = max((memory.size for memory in weight_memories(chain.schedule.accelerator)), default=0)
+    return _Traffic(shares, tuple(map(moves.get, chain.stored)), max(alive), max(weights - held, 0.0))

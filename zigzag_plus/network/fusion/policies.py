@@ -1,0 +1,98 @@
+"""The ways to hold a chain's tensors that are tried: a few policies for its inputs, its outputs and its weights."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from zigzag_plus.cost.transfers import tile_memories, weight_memories
+from zigzag_plus.network.fusion.chains import Chain
+from zigzag_plus.network.fusion.footprints import Footprints
+from zigzag_plus.network.fusion.layout import is_weight_side, may_be_held, possible_holders
+from zigzag_plus.network.fusion.pins import with_pins
+from zigzag_plus.network.fusion.tiling import Hold, Tiling
+
+ONCE, PER_TILE, STREAMED = Hold.ONCE, Hold.PER_TILE, Hold.STREAMED
+# How inputs, outputs and weights are held, and whether transfers overlap.
+POLICIES = (
+    *((PER_TILE, PER_TILE, weights, True) for weights in (ONCE, PER_TILE, STREAMED)),
+    *((PER_TILE, STREAMED, weights, overlaps) for weights in (ONCE, STREAMED) for overlaps in (True, False)),
+    *((STREAMED, STREAMED, weights, True) for weights in (ONCE, STREAMED)),
+)
+# Those that a small network also tries.
+MORE_POLICIES = (
+    *((inputs, PER_TILE, weights, False) for inputs in (PER_TILE, STREAMED) for weights in (ONCE, STREAMED)),
+    *((STREAMED, STREAMED, weights, False) for weights in (ONCE, PER_TILE, STREAMED)),
+    *((STREAMED, PER_TILE, weights, True) for weights in (ONCE, STREAMED)),
+    *((ONCE, ONCE, weights, overlaps) for weights in (PER_TILE, STREAMED) for overlaps in (True, False)),
+)
+# Where not all weights fit, those that are held take at most this share of their memory.
+_HELD_SHARE = 0.6
+
+
+class Policies:
+    """Turns the policies into tilings of a chain, which have no loops yet."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._chain, self._accelerator = chain, chain.schedule.accelerator
+        self._holders = [possible_holders(chain, tensor) for tensor in chain.tensors]
+        self.weight_side = [is_weight_side(chain, tensor) for tensor in chain.tensors]
+
+    def tilings(self, prints: Footprints) -> list[Tiling]:
+        return list(dict.fromkeys(with_pins(self._chain, tiling) for tiling in self._tilings(prints)))
+
+    def _tilings(self, prints: Footprints) -> Iterator[Tiling]:
+        chain, tiles = self._chain, [memory.name for memory in tile_memories(self._accelerator)]
+        has_lines = len(tiles) > 1 and not prints.recomputes and bool(prints.buffers(ONCE).lines.any())
+        weights_under = {hold: self._weights(prints, hold) for hold in Hold}
+        for height, memory in enumerate(tiles or [None]):
+            is_barred = chain.pin and chain.pin.segment.memory not in (None, memory)
+            if is_barred or any(memory not in self._holders[number] for number in self._needing_buffers(prints)):
+                continue
+            for inputs, outputs, weights, overlaps in POLICIES + MORE_POLICIES * chain.is_small:
+                weight_memory, holds = weights_under[weights][0], list(weights_under[weights][1])
+                for number in self._edges:
+                    hold = outputs if chain.tensors[number].writers else inputs
+                    if number in prints.sums:
+                        # Only sums that an outermost loop runs over can go up and down again for each of its tiles.
+                        holds[number] = STREAMED if hold == STREAMED and _sums_outermost(prints) else ONCE
+                    elif hold != STREAMED and memory in self._holders[number] and may_be_held(prints, number, hold):
+                        holds[number] = hold
+                moves = any(
+                    hold != STREAMED and tensor.is_stored for hold, tensor in zip(holds, chain.tensors, strict=True)
+                )
+                for lines in tiles[height:] if has_lines else (memory,):
+                    gains = overlaps and (moves or any(prints.stages))
+                    yield Tiling((), tuple(holds), memory, weight_memory, lines, prints.recomputes, gains)
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        """The inputs and outputs that are no weights."""
+        return [at for at, tensor in enumerate(self._chain.tensors) if not tensor.is_inner and not self.weight_side[at]]
+
+    def _needing_buffers(self, prints: Footprints) -> Iterator[int]:
+        return (at for at, tensor in enumerate(self._chain.tensors) if tensor.is_inner or at in prints.sums)
+
+    def _weights(self, prints: Footprints, hold: Hold) -> tuple[str | None, list[Hold]]:
+        """The weights' memory, and the holds with all other inputs and outputs streamed.
+
+        The weights are all in the innermost memory that they fit, or else as many as leave room for the others.
+        """
+        holds = [ONCE if tensor.is_inner else STREAMED for tensor in self._chain.tensors]
+        memories = weight_memories(self._accelerator) if hold != STREAMED else ()
+        numbers = [at for at, side in enumerate(self.weight_side) if side and memories and self._holders[at]]
+        if not (numbers := [number for number in numbers if may_be_held(prints, number, hold)]):
+            return None, holds
+        buffers = prints.buffers(hold)
+        # What a tile that does not last saves is no reason to hold weights once.
+        sizes = buffers.tile if hold == PER_TILE else buffers.tile + (prints.bits - buffers.tile) * ~buffers.lasts
+        least = dict(zip(numbers, sizes[numbers].min(1).tolist(), strict=True))
+        memory = next((memory for memory in memories if sum(least.values()) <= memory.size), None)
+        room = memory.size if memory else _HELD_SHARE * memories[-1].size
+        name = (memory or memories[-1]).name
+        for number in sorted(numbers, key=least.__getitem__, reverse=True):
+            if least[number] <= room and name in self._holders[number]:
+                holds[number], room = hold, room - least[number]
+        return name, holds
+
+
+def _sums_outermost(prints: Footprints) -> bool:
+    return prints.loops[0].is_nested and not prints.loops[-1].is_nested

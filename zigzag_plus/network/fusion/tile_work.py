@@ -1,0 +1,107 @@
+"""Closed forms for the work of a chain's steps near the array, at many tile sizes.
+
+The bound is that of each whole step. The estimate adds what short tiles are likely to lose: idle multipliers, pauses,
+and operands that are read again for each tile.
+"""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from zigzag_plus.network.fusion.estimates import Relaxations, visible_share
+from zigzag_plus.network.fusion.footprints import Floats, Footprints, is_online
+from zigzag_plus.network.fusion.tiling import units_of
+
+# The share of a layer's energy that grows as its multipliers idle.
+_IDLE_ENERGY = 0.3
+
+
+class Work(NamedTuple):
+    """Each has a row for each step, and a column for each choice of tile sizes."""
+
+    bound: Floats
+    least_energy: Floats
+    energy: Floats
+    cycles: Floats
+    visible: Floats
+    """The share of its points that a mask leaves at least. It has one column."""
+    tiles: Floats
+
+
+class _Cut(NamedTuple):
+    """What one loop does to each step."""
+
+    length: Floats
+    tiles: Floats
+    covered: Floats
+    """The sum of its tiles, over its size."""
+    size: Floats
+
+
+def work_of(prints: Footprints, relaxations: Relaxations) -> Work:
+    chain = prints.chain
+    on_chip = [relaxations.of(step, is_epilogue=at in chain.epilogues) for at, step in enumerate(chain.costed_steps)]
+    least = [
+        relaxations.least_energy(step, is_epilogue=at in chain.epilogues) for at, step in enumerate(chain.costed_steps)
+    ]
+    shape = len(chain.steps), prints.tiles.shape[1]
+    points, idle, tiles, share = np.ones((4, *shape))
+    passes, visible = np.ones((3, *shape)), np.ones((shape[0], 1))
+    cuts = [_cut(prints, row) for row in range(len(prints.loops))]
+    for loop, cut in zip(prints.loops, cuts, strict=True):
+        own = slice(loop.first, loop.last + 1)
+        points[own] *= cut.covered
+        tiles[own] *= cut.tiles
+        pairs = list(zip(on_chip[own], loop.rank.spans, strict=True))
+        ways = np.array([[each.unrolling.get(span.rank, 1)] for each, span in pairs], float)
+        if ways.max() > 1:
+            full = np.floor(cut.size * cut.covered / cut.length)
+            rest = (cut.size * cut.covered - full * cut.length) / np.maximum(cut.tiles - full, 1)
+            steps = full * np.ceil(cut.length / ways) + (cut.tiles - full) * np.ceil(rest / ways)
+            idle[own] *= np.where(ways > 1, steps / (cut.covered * np.ceil(cut.size / ways)), 1.0)
+        reuses = np.array([[span.rank not in ranks for ranks in each.operand_ranks] for each, span in pairs])
+        passes[:, own] *= np.where(reuses.T[:, :, None], cut.tiles, 1.0)
+        if is_online(chain, loop) and chain.steps[loop.last - 1].node.mask:
+            visible[own], share[own] = _masked_shares(prints, cuts, loop.last - 1)
+    passes[0] = 2 * passes[0] - 1
+    figures = np.array([(each.bound, *each.figures) for each in on_chip]).T[:, :, None]
+    bound, energy, cycles, pauses = figures[:4]
+    moved, each_pass = figures[4:7], figures[7:]
+    rereading = (each_pass * (np.hypot(moved, passes) - np.hypot(moved, 1.0))).sum(0)
+    energy = (energy * points * (1 + _IDLE_ENERGY * (idle - 1)) + rereading) * share
+    cycles = (cycles * points * idle + pauses * (tiles - 1)) * share
+    if any(each.cost is None for each in on_chip):
+        energy = np.full(shape, inf)
+    certain = points * visible
+    return Work(bound * certain, np.array(least)[:, None] * certain, energy, cycles, visible, tiles * share)
+
+
+def _cut(prints: Footprints, row: int) -> _Cut:
+    loop, tiles = prints.loops[row], prints.tiles[row]
+    size, rate, lead, trail = np.array([span[1:] for span in loop.rank.spans], float).T[:, :, None]
+    stride = tiles * rate
+    if prints.recomputes:
+        count = np.ceil(units_of(loop, recomputes=True) / tiles) * np.ones_like(size)
+        length = np.minimum(stride + lead - trail, size)
+        covered = np.minimum(size + (count - 1) * (lead - trail), count * length) / size
+        return _Cut(length, count, np.maximum(covered, 1.0), size)
+    start = lead - loop.rank.phase * rate
+    count = np.ceil((size - start) / stride) - np.floor(-start / stride)
+    return _Cut(np.minimum(stride, size), count, np.ones_like(stride), size)
+
+
+def _masked_shares(prints: Footprints, cuts: list[_Cut], softmax: int) -> tuple[float, Floats | float]:
+    """The share of an attention's work that its mask leaves at least, and about the share that its tiles leave."""
+    step = prints.chain.steps[softmax]
+    mask, spans = step.node.mask, zip(prints.loops, cuts, strict=True)
+    lengths = {
+        span.rank: (cut.length[softmax - loop.first], span.size) for loop, cut in spans if (span := loop.span(softmax))
+    }
+    if mask is None or not {mask.queries, mask.keys} <= lengths.keys():
+        return 1.0, 1.0
+    (rows, _), (columns, keys), least = lengths[mask.queries], lengths[mask.keys], visible_share(step)
+    # Along an edge of the mask, tiles that line up waste less.
+    wasted = rows + columns - np.gcd(rows.astype(int), columns.astype(int))
+    edges = sum(edge is not None for edge in (mask.first, mask.last))
+    return least, np.minimum(least + edges * wasted / (2 * keys), 1.0)
