@@ -24,10 +24,12 @@ class Depth(NamedTuple):
     """Nor do all repeats together."""
 
 
-# For relaxed problems, on which all estimates rest; for those of a small network; for single options; for rough bounds.
+# For relaxed problems, on which all estimates rest; for those of a small network; for single options; for tiles; for
+# rough bounds.
 RELAXED = Depth(0.02, 0.003, 6_400_000, 40_000_000)
 THOROUGH = Depth(0.005, 0.002, 16_000_000, 40_000_000)
 PLACED = Depth(0.05, 0.01, 1_600_000, 10_000_000)
+TILED = Depth(0.015, 0.002, 1_600_000, 8_000_000)
 ROUGH = Depth(0.08, 0.02, 350_000, 2_000_000)
 NEVER = Depth(0.0, 0.0, 0, 0)
 
