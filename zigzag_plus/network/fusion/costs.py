@@ -7,7 +7,7 @@ tilings with bounds of their own, and then those are costed, one at a time.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from zigzag_plus.network.fusion.chains import Chain, FusedOption
 from zigzag_plus.network.fusion.estimates import Relaxations
@@ -21,6 +21,8 @@ from zigzag_plus.network.objective import Estimate
 
 # What the closed forms and the costing take, in the search's steps.
 _STEPS_PER_CELL, _STEPS_PER_LISTING, _STEPS_PER_TILED_STEP = 4, 1500, 15_000
+# What an option that is not costed counts as: what is likely, the same for listed ones alone, or what is possible.
+Hope = Literal["likely", "listed", "possible"]
 
 
 class Breadth(NamedTuple):
@@ -53,15 +55,15 @@ class FusedCosts:
         self._losses: dict[Chain, float] = {}
         """For each chain, the least that an option's estimate has been above its first bound."""
 
-    def estimate(self, option: FusedOption, *, is_guided: bool = False) -> Estimate:
-        """The score is the least that can be hoped for or, if it `is_guided`, the least that is likely."""
+    def estimate(self, option: FusedOption, hope: Hope) -> Estimate:
         if (progress := self._progress.get(option)) is None:
             if option.chain not in self._tables or not self._tables[option.chain].has_sheets(option.levels):
                 bound = self.first_bounds.of(option).best
-                return Estimate(bound + (self._losses.get(option.chain, 0.0) if is_guided else 0.0), bound)
+                loss = {"possible": 0.0, "likely": self._losses.get(option.chain, 0.0), "listed": inf}[hope]
+                return Estimate(bound + loss, bound)
             progress = self._listed(option)
         bound = min([progress.bound, *(each.bound for each in progress.waiting)])
-        hoped = (each.estimate if is_guided else each.bound for each in progress.waiting)
+        hoped = (each.bound if hope == "possible" else each.estimate for each in progress.waiting)
         return Estimate(min([progress.score, *hoped]), bound)
 
     def best(self, option: FusedOption) -> FusedSegment | None:

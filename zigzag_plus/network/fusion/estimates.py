@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from math import inf
 
 import numpy as np
 
+from zigzag_plus.cost.array import applied_and_stored
 from zigzag_plus.cost.cost import Cost
 from zigzag_plus.cost.streaming import stream_cost
 from zigzag_plus.cost.transfers import StorageLevel, least_transfer, tile_memories, weight_memories
@@ -34,6 +36,10 @@ class OnChip:
     solution: Solution | None = None
     layer: Layer | None = None
     takes_time: bool = True
+    streaming: float = 0.0
+    """For weights that no memory on chip can hold, how much more they must cost than one pass from the top."""
+    pass_value: float = 0.0
+    """What such a pass costs."""
 
     @cached_property
     def unrolling(self) -> dict[str, int]:
@@ -77,6 +83,9 @@ class Prices:
             operand: next(iter(firsts[operand]), None) for operand in MEMORY_OPERANDS
         }
         """For each memory operand, the innermost level at which a segment can find its tiles."""
+        sizes = [memory.size for memory in weight_memories(accelerator)]
+        self.weight_room = inf if set(weights) & set(tiles) else max(sizes, default=0)
+        """The most weights that a segment can hold, unless they share a memory with its tiles."""
         top = accelerator.levels("I2")[-1]
         self._port = top.name, top.port_for("I2", "tl").name
         self._known: dict[tuple[str, StorageLevel, StorageLevel], tuple[float, float, float]] = {}
@@ -96,6 +105,7 @@ class Relaxations:
     def __init__(self, segments: Segments, prices: Prices, weights: ObjectiveWeights, budget: int) -> None:
         self.segments, self.prices, self.weights, self._budget = segments, prices, weights, budget
         self._answers: dict[Problem, Answer] = {}
+        self._problems: dict[Problem, list[Problem]] = {}
         self._layers: dict[Problem, OnChip] = {}
         self._streamed_steps: dict[tuple[int, bool], tuple[Step, OnChip]] = {}
 
@@ -108,8 +118,9 @@ class Relaxations:
         """Searches the layers of these steps together, and again where much of the network's `total` is in doubt."""
         runs: dict[Problem, int] = {}
         for step in steps:
-            if step.problem and (problem := self._relaxed(step.problem)) not in self._answers:
-                runs[problem] = runs.get(problem, 0) + step.node.repeats
+            for problem in self._relaxed(step.problem) if step.problem else ():
+                if problem not in self._answers:
+                    runs[problem] = runs.get(problem, 0) + step.node.repeats
         answers = self.segments.solve(list(runs))
         attempts = [Attempt(runs[problem], problem, answer) for problem, answer in zip(runs, answers, strict=True)]
         Deepener(self.segments, depth, total).deepen(attempts)
@@ -148,25 +159,50 @@ class Relaxations:
             )
         return weights.energy * self._energy_alone.of_layer(problem).bound
 
-    def _relaxed(self, problem: Problem) -> Problem:
-        given = problem.constraints
-        tops = tuple((operand, level) for operand, held in given.links if (level := self.prices.nearest[held]))
-        room = tuple((level, UNLIMITED) for level in sorted({level for _, level in tops}))
-        relaxed = replace(
-            without_untimed_ops(problem), constraints=for_any_tile(given), top_levels=tops, reserved_bits=room
-        )
-        return self.weights.applied_to(relaxed, self._budget)
+    def _relaxed(self, problem: Problem) -> list[Problem]:
+        """The layer with all operands near and, if its weights cannot be, with those coming from the top."""
+        if problem not in self._problems:
+            given = problem.constraints
+            near = tuple((operand, level) for operand, held in given.links if (level := self.prices.nearest[held]))
+            ways = [near]
+            if self._weight_bits(problem) > self.prices.weight_room:
+                ways.append(tuple(top for top in near if dict(given.links)[top[0]] != "I2"))
+            order = [operand.name for operand in problem.layer.einsum.operands]
+            bare = replace(without_untimed_ops(problem), constraints=for_any_tile(given))
+            self._problems[problem] = [
+                self.weights.applied_to(
+                    replace(
+                        bare,
+                        top_levels=tuple(sorted(tops, key=lambda top: order.index(top[0]))),
+                        reserved_bits=tuple((level, UNLIMITED) for level in sorted({level for _, level in tops})),
+                    ),
+                    self._budget,
+                )
+                for tops in dict.fromkeys(ways)
+            ]
+        return self._problems[problem]
+
+    def _weight_bits(self, problem: Problem) -> int:
+        _, stored = applied_and_stored(problem.layer, problem.constraints.links)
+        bits: int = getattr(problem.layer.precision, stored.name)
+        return bits * problem.layer.einsum.elements(stored)
 
     def _layer(self, problem: Problem) -> OnChip:
-        relaxed = self._relaxed(problem)
-        if relaxed not in self._answers:
-            (self._answers[relaxed],) = self.segments.solve([relaxed])
-        answer, fused = self._answers[relaxed], problem.layer.fused
+        if missing := [each for each in self._relaxed(problem) if each not in self._answers]:
+            self._answers.update(zip(missing, self.segments.solve(missing), strict=True))
+        (answer, *others), fused = (self._answers[each] for each in self._relaxed(problem)), problem.layer.fused
         if not isinstance(answer, Solution):
             return OnChip(0.0, None)
         untimed_pj = (fused.ops - fused.timed_ops) * problem.accelerator.operation_unit.unit_energy
-        bound = (self.weights.energy or 1.0) * answer.lower_bound + self.weights.energy * untimed_pj
-        return OnChip(bound, answer.cost.with_energy((), untimed_pj), answer, problem.layer)
+        weights, scale = self.weights, self.weights.energy or 1.0
+        one_pass = (
+            weights.energy * self._weight_bits(problem) * self.prices.per_bit("I2", self.prices.nearest["I2"], None)[0]
+        )
+        more = (
+            scale * (each.lower_bound - answer.lower_bound) - one_pass for each in others if isinstance(each, Solution)
+        )
+        bound, cost = scale * answer.lower_bound + weights.energy * untimed_pj, answer.cost.with_energy((), untimed_pj)
+        return OnChip(bound, cost, answer, problem.layer, streaming=max([0.0, *more]), pass_value=one_pass)
 
     def _streamed(self, step: Step, is_epilogue: bool) -> OnChip:
         """Its constants are left out, and so is its time if that can be hidden."""

@@ -18,10 +18,12 @@ class FirstBound(NamedTuple):
     """From that of the top memory's port."""
     weight_bits: float
     """The weights that come from there."""
+    with_streaming: float = 0.0
+    """From the time of the steps, with the weights that cannot be held."""
 
     @property
     def best(self) -> float:
-        return max(self.on_chip, self.on_port)
+        return max(self.on_chip, self.on_port, self.with_streaming)
 
 
 class _Traffic(NamedTuple):
@@ -46,7 +48,7 @@ class FirstBounds:
     def __init__(self, relaxations: Relaxations) -> None:
         self._relaxations = relaxations
         self._rooms = {memory.name: memory.size for memory in tile_memories(relaxations.segments.schedule.accelerator)}
-        self._steps: dict[Chain, tuple[float, float]] = {}
+        self._steps: dict[Chain, tuple[float, float, float]] = {}
         self._known: dict[FusedOption, FirstBound] = {}
 
     def of(self, option: FusedOption) -> FirstBound:
@@ -61,6 +63,10 @@ class FirstBounds:
         if chain not in self._steps:
             steps = [(step, at in chain.epilogues, traffic.shares[at]) for at, step in enumerate(chain.costed_steps)]
             self._steps[chain] = (
+                sum(
+                    share * relaxations.of(step, is_epilogue=is_epilogue).streaming
+                    for step, is_epilogue, share in steps
+                ),
                 sum(share * relaxations.of(step, is_epilogue=is_epilogue).bound for step, is_epilogue, share in steps),
                 sum(
                     share * relaxations.least_energy(step, is_epilogue=is_epilogue)
@@ -73,14 +79,17 @@ class FirstBounds:
             return FirstBound(inf, inf, 0.0)
         moves = [(*move, level) for move, level in zip(traffic.moves, option.levels, strict=True) if move]
         weight_bits = sum(bits for operand, bits, level in moves if operand == "I2" and not level)
-        if traffic.inner_bits > room and not any(level for operand, _, level in moves if operand == "I2"):
-            moves.append(("I2", traffic.repeated_bits * (ceil(traffic.inner_bits / room) - 1), None))
-        energy = cycles = 0.0
+        energy = cycles = again = 0.0
         for operand, bits, level in moves:
             each, _, at_top = prices.per_bit(operand, prices.nearest[operand], level)
             energy, cycles = energy + each * bits, cycles + at_top * bits
-        bound, least_energy = self._steps[chain]
-        return FirstBound(bound + weights.energy * energy, least_energy + weights.value(energy, cycles), weight_bits)
+        if traffic.inner_bits > room and not any(level for operand, _, level in moves if operand == "I2"):
+            again = traffic.repeated_bits * (ceil(traffic.inner_bits / room) - 1)
+        each, _, at_top = prices.per_bit("I2", prices.nearest["I2"], None)
+        streaming, bound, least_energy = self._steps[chain]
+        on_chip = bound + weights.energy * (energy + each * again)
+        on_port = least_energy + weights.value(energy + each * again, cycles + at_top * again)
+        return FirstBound(on_chip, on_port, weight_bits, bound + weights.energy * energy + streaming)
 
 
 def _traffic_of(chain: Chain) -> _Traffic:

@@ -43,6 +43,9 @@ class Policies:
         chain, tiles = self._chain, [memory.name for memory in tile_memories(self._accelerator)]
         has_lines = len(tiles) > 1 and not prints.recomputes and bool(prints.buffers(ONCE).lines.any())
         weights_under = {hold: self._weights(prints, hold) for hold in Hold}
+        if not any(memory.name in tiles for memory in weight_memories(self._accelerator)):
+            # A layer's own mapping takes its weights tile by tile through a memory that only they use.
+            weights_under[PER_TILE] = weights_under[STREAMED]
         for height, memory in enumerate(tiles or [None]):
             is_barred = chain.pin and chain.pin.segment.memory not in (None, memory)
             if is_barred or any(memory not in self._holders[number] for number in self._needing_buffers(prints)):

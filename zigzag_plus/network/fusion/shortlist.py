@@ -247,7 +247,7 @@ class _Part:
         (energy, moving, at_top, exposed), streaming = totals[:, :_STEPS].swapaxes(0, 1), totals[:, _STEPS:]
         per_cycle, port = weights.value(0.0, 1.0), at_top + streaming.sum(1)
         is_layer = np.array([[step.problem is not None] for step in chain.steps])
-        own = np.maximum(work.bound, work.least_energy + per_cycle * is_layer * streaming).sum(1)
+        own = np.maximum(work.bound + work.streaming, work.least_energy + per_cycle * is_layer * streaming).sum(1)
         bounds = np.maximum(own + per_cycle * moving * ~overlaps, work.least_energy.sum(0) + per_cycle * port)
         steps = np.maximum(work.cycles, streaming)
         busy = steps.sum(1)
@@ -259,7 +259,8 @@ class _Part:
         serial = busy + moving
         cycles = np.where(overlaps, np.minimum(np.maximum(side_by_side + exposed, port), serial), serial)
         tied = weights.tied_value(1.0, 0.0), weights.tied_value(0.0, 1.0)
-        return tied[0] * (work.energy.sum(0) + energy) + tied[1] * cycles, bounds + weights.energy * energy
+        estimates = tied[0] * (work.energy.sum(0) + energy) + tied[1] * cycles + work.streaming.sum(0)
+        return estimates, bounds + weights.energy * energy
 
 
 def _at(sheet: Sheet, row: int, column: int) -> Tiling:

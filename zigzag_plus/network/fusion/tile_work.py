@@ -27,6 +27,8 @@ class Work(NamedTuple):
     visible: Floats
     """The share of its points that a mask leaves at least. It has one column."""
     tiles: Floats
+    streaming: Floats
+    """What weights that cannot be held must cost beyond one pass for each tile."""
 
 
 class _Cut(NamedTuple):
@@ -64,6 +66,12 @@ def work_of(prints: Footprints, relaxations: Relaxations) -> Work:
         passes[:, own] *= np.where(reuses.T[:, :, None], cut.tiles, 1.0)
         if is_online(chain, loop) and chain.steps[loop.last - 1].node.mask:
             visible[own], share[own] = _masked_shares(prints, cuts, loop.last - 1)
+    stored = [
+        next((at for at, each in enumerate(step.accesses) if step.problem and each.memory_operand == "I2"), 0)
+        for step in chain.costed_steps
+    ]
+    beyond, each_pass = np.array([(each.streaming, each.pass_value) for each in on_chip]).T[:, :, None]
+    streaming = np.maximum(beyond - each_pass * (passes[stored, range(len(stored))] - 1), 0.0) * visible
     passes[0] = 2 * passes[0] - 1
     figures = np.array([(each.bound, *each.figures) for each in on_chip]).T[:, :, None]
     bound, energy, cycles, pauses = figures[:4]
@@ -74,7 +82,7 @@ def work_of(prints: Footprints, relaxations: Relaxations) -> Work:
     if any(each.cost is None for each in on_chip):
         energy = np.full(shape, inf)
     certain = points * visible
-    return Work(bound * certain, np.array(least)[:, None] * certain, energy, cycles, visible, tiles * share)
+    return Work(bound * certain, np.array(least)[:, None] * certain, energy, cycles, visible, tiles * share, streaming)
 
 
 def _cut(prints: Footprints, row: int) -> _Cut:

@@ -9,6 +9,9 @@ from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Memory
 from zigzag_plus.network.schedule import Levels, Schedule
 from zigzag_plus.network.segments import Candidates
 
+# The share of a memory up to which the tensors in it leave the tiles enough room.
+_ROOMY = 0.25
+
 
 def candidate_levels(
     schedule: Schedule,
@@ -33,6 +36,25 @@ def candidate_levels(
         if levels := [memory.name for memory in memories if _why_not(schedule, name, memory, swappable) is None]:
             candidates[name] = (*levels, None)
     return candidates | {name: (level,) for name, level in pinned.items() if level}
+
+
+def with_roomy_on_chip(schedule: Schedule, candidates: Candidates, usual: Candidates) -> Candidates:
+    """The candidates with only the innermost level for each activation that lives where that memory is mostly empty.
+
+    That level must be among its `usual` ones, which need no operands swapped.
+    """
+    sizes = {memory.name: memory.size for memory in schedule.accelerator.memories}
+    crowded = set[str]()
+    for step in schedule.steps:
+        alive = [name for name in step.alive if name in candidates]
+        bits = schedule.bits_by_memory({name: candidates[name][0] for name in alive})
+        crowded.update(name for name in alive if (level := candidates[name][0]) and bits[level] > _ROOMY * sizes[level])
+    return {
+        name: levels
+        if name in crowded or schedule.is_weight(name) or levels[0] not in usual.get(name, ())
+        else levels[:1]
+        for name, levels in candidates.items()
+    }
 
 
 def pinned_levels(schedule: Schedule, pins: Mapping[str, tuple[str, str]]) -> tuple[Levels, list[Diagnostic]]:

@@ -7,8 +7,8 @@ from math import inf
 from zigzag_plus.cost.actions import Actions, PortAccess, price
 from zigzag_plus.cost.cost import port_cycles
 from zigzag_plus.cost.transfers import Move, count_move
-from zigzag_plus.network.fusion.chains import FusedOption
-from zigzag_plus.network.fusion.costs import FusedCosts
+from zigzag_plus.network.fusion.chains import Chain, FusedOption
+from zigzag_plus.network.fusion.costs import FusedCosts, Hope
 from zigzag_plus.network.fusion.evaluation import FusedSegment
 from zigzag_plus.network.fusion.loop_weights import LoopWeights
 from zigzag_plus.network.fusion.space import FusionSpace
@@ -24,7 +24,7 @@ from zigzag_plus.results.records import Traffic
 class PlanCosts:
     """Keeps the `hopes` and the `scores` of some options up to date, by their numbers.
 
-    A hope is the least that an option may cost or, while it `is_guided`, is likely to. A score is that of the best
+    A hope is the least that an option may cost or, depending on `hope`, is likely to. A score is that of the best
     way to run it that is known, and infinite if none is.
     """
 
@@ -34,23 +34,23 @@ class PlanCosts:
         self.options, self.segments, self.singles, self.fused = options, segments, singles, fused
         self.weights = singles.weights
         self.hopes, self.scores = [0.0] * len(options), [0.0] * len(options)
-        self._is_guided = fused is not None
+        self.hope: Hope = "likely"
         self._families: dict[object, list[int]] = {}
         for number, option in enumerate(options):
             if option:
                 self._families.setdefault(self._family(option), []).append(number)
         self._update(self._families)
 
-    def stop_guiding(self) -> None:
-        self._is_guided = False
-        self._update(self._families)
+    def hope_for(self, hope: Hope) -> None:
+        self.hope = hope
+        self._update(family for family in self._families if isinstance(family, Chain))
 
     def estimate(self, option: Option | None) -> Estimate:
         if option is None:
             return Estimate(0.0, 0.0)
         if isinstance(option, FusedOption):
             assert self.fused is not None
-            return self.fused.estimate(option, is_guided=self._is_guided)
+            return self.fused.estimate(option, self.hope)
         if isinstance(option, SegmentOption):
             return self.singles.estimate(option)
         score, bound = self.singles.estimate(option.option)

@@ -21,7 +21,7 @@ from zigzag_plus.network.placement.alone import (
     starts_roughly,
     unbeaten_alone,
 )
-from zigzag_plus.network.placement.levels import candidate_levels
+from zigzag_plus.network.placement.levels import candidate_levels, with_roomy_on_chip
 from zigzag_plus.network.placement.option_costs import with_top_levels
 from zigzag_plus.network.placement.weighted_sum import (
     EXACT,
@@ -45,6 +45,8 @@ _GAP_IN_PRODUCT = 2.5
 _MOST_INHERITED_GAP = 0.005
 # Weights that are off by this share cost the product and its bound about 1%.
 _NEAR_ENOUGH = 0.18
+# With fusion, other weights get so many budgets if they may close a gap of this size.
+_WIDE_GAP, _WIDE_BUDGETS = 0.025, 12
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,9 @@ def plan_network(
         outcomes.append(_Outcome([alone], bound))
     if space and not space.is_empty:
         earlier = outcomes[0].solver if outcomes else None
-        outcomes.append(_fused(space, levels(swappable=space.swappable), mapper, rough or alone, objective, earlier))
+        wider = levels(swappable=space.swappable)
+        wider = wider if thorough or space.is_pinned else with_roomy_on_chip(schedule, wider, candidates)
+        outcomes.append(_fused(space, wider, mapper, rough or alone, objective, earlier, deepens=bool(rough)))
     return _best_plan(schedule, outcomes, alone, objective, route)
 
 
@@ -141,6 +145,8 @@ def _fused(
     alone: Placement,
     objective: Objective,
     earlier: WeightedSumSolver | None,
+    *,
+    deepens: bool,
 ) -> _Outcome:
     """Plans with fusion. It reuses the weights of the `earlier` solver where it can, and so that one's searches."""
     schedule = space.schedule
@@ -153,7 +159,6 @@ def _fused(
                 known if heights.get(known[0] or "", inf) < heights[loop.memory] else (loop.memory, *known)
             )
     segments = Segments(schedule, innermost, mapper, space.variants)
-    deepens = earlier.deepens if earlier else False
     solver = WeightedSumSolver(segments, candidates, alone, objective, deepens=deepens, space=space)
     tried = [optimum.costs.weights for optimum in earlier.optima if not optimum.costs.weights.rough] if earlier else []
     bound = _minimise(solver, alone, objective, 0.0, tried)
@@ -165,7 +170,7 @@ def _fused(
 def _best_plan(
     schedule: Schedule, outcomes: Sequence[_Outcome], alone: Placement, objective: Objective, route: Route | None
 ) -> NetworkPlan:
-    """Times each placement with its prefetches, and takes the best. The last outcome's space holds all the others."""
+    """Times each placement with its prefetches, and takes the best."""
     timed = []
     for placements, _, solver in outcomes:
         for placement in {id(each): each for each in placements}.values():
@@ -177,12 +182,15 @@ def _best_plan(
             timed.append(with_prefetches(schedule, own, route) if route else own)
             if route and solver and (remapping := _remapping(schedule, solver, objective)):
                 timed.append(with_prefetches(schedule, own, route, remapping))
-    _, bound, solver = outcomes[-1]
-    if route and solver:
-        planes = solver.bounds_with_prefetches(route)
-        is_product = objective == "edp" and len(planes) > 1
-        bound = min(bound, least_product(planes)[0] if is_product else planes[0].least)
+    bound = min(_bound(outcome, objective, route) for outcome in outcomes)
     return NetworkPlan(min(timed, key=lambda placement: placement.rank(objective)), alone, bound)
+
+
+def _bound(outcome: _Outcome, objective: Objective, route: Route | None) -> float:
+    if not (route and outcome.solver):
+        return outcome.bound
+    planes = outcome.solver.bounds_with_prefetches(route)
+    return min(outcome.bound, least_product(planes)[0] if objective == "edp" and len(planes) > 1 else planes[0].least)
 
 
 def _remapping(schedule: Schedule, solver: WeightedSumSolver, objective: Objective) -> Remapping | None:
@@ -251,7 +259,13 @@ def _minimise_product(
         if best is not None and best.product <= bound * (1 + accepted):
             break
         steps_after_another = segments.search_steps + (segments.search_steps - steps_before)
-        if steps_after_another - steps_at_start > solver.step_budget or len(solver.optima) >= MOST_WEIGHTED_SUMS:
+        is_wide = (
+            solver.fuses and best is not None and best.product > bound * (1 + _WIDE_GAP + 2 * solver.optima[-1].gap)
+        )
+        if (
+            steps_after_another - steps_at_start > solver.step_budget * (_WIDE_BUDGETS if is_wide else 1)
+            or len(solver.optima) >= MOST_WEIGHTED_SUMS
+        ):
             break
         weights = _next_weights(solver, [solver.optima[number] for number in corner])
     return bound

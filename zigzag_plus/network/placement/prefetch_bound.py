@@ -35,11 +35,17 @@ def prefetch_bound(trellis: Trellis, costs: PlanCosts, relaxations: Relaxations,
     apart = {position: plain for position, step in enumerate(schedule.steps) if step.node.repeats != 1}
     best = trellis.best_path(free, apart)
     bound = max(best.lower_bound, trellis.best_path(paid, apart).lower_bound)
-    if best.path and not schedule.branches:
-        is_paid = _best_prices(best.path, free, paid, most)
-        changes = sum(after > before for before, after in pairwise(is_paid))
+    if best.path:
+        steps, runs = schedule.steps, schedule.expected_runs([free[option] for option in best.path])
+        # Nothing has been loaded ahead where an arm starts or ends, or behind a step that takes no part.
+        tolls = [
+            most * (one.node.branch == other.node.branch and one.node.repeats == 1 and one.node.kind != "unsupported")
+            for one, other in pairwise((steps[0], *steps))
+        ]
+        is_paid = _best_prices(best.path, free, paid, tolls, runs)
+        tolled = sum(toll for toll, (before, after) in zip(tolls[1:], pairwise(is_paid), strict=True) if after > before)
         tables = {position: paid for position, own in enumerate(is_paid) if own} | apart
-        bound = max(bound, trellis.best_path(free, tables).lower_bound - changes * most)
+        bound = max(bound, trellis.best_path(free, tables).lower_bound - tolled)
     return bound
 
 
@@ -52,7 +58,7 @@ def _priced(
         return bound, bound
     if isinstance(option, FusedOption):
         assert costs.fused is not None
-        on_chip, on_port, bits = costs.fused.first_bounds.of(option)
+        on_chip, on_port, bits, _ = costs.fused.first_bounds.of(option)
         gain = min(most, weights.value(0.0, bits * route.gain_per_bit))
         return min(max(bound - gain, on_chip), bound), min(max(bound - most, on_port), bound)
     segment = costs.segments.distinct[option.segment]
@@ -76,16 +82,18 @@ def _priced(
     return min(max(bound - gain, on_chip), bound), min(max(bound - most, on_port), bound)
 
 
-def _best_prices(path: Path, free: Sequence[float], paid: Sequence[float], most: float) -> list[bool]:
+def _best_prices(
+    path: Path, free: Sequence[float], paid: Sequence[float], tolls: Sequence[float], runs: Sequence[float]
+) -> list[bool]:
     """For each step, whether to charge for the port there, so that this path's bound is highest."""
     to_free = to_paid = 0.0
     came_from = []
-    for option in path:
+    for option, toll, count in zip(path, tolls, runs, strict=True):
         # A price changes only between two segments.
-        from_paid = (to_paid > to_free, to_paid >= to_free - most) if option != COVERED else (False, True)
+        from_paid = (to_paid > to_free, to_paid >= to_free - toll) if option != COVERED else (False, True)
         to_free, to_paid = (
-            (to_paid if from_paid[0] else to_free) + free[option],
-            (to_paid if from_paid[1] else to_free - most) + paid[option],
+            (to_paid if from_paid[0] else to_free) + count * free[option],
+            (to_paid if from_paid[1] else to_free - toll) + count * paid[option],
         )
         came_from.append(from_paid)
     is_paid = [to_paid > to_free]

@@ -38,7 +38,7 @@ Edge = tuple[int, int, int]
 # The number of each step's option. A segment has its option at its first step, and `COVERED` at the others.
 Path = tuple[int, ...]
 COVERED = 0
-# The most ways to place the tensors that one segment makes. Past that, they all take one level.
+# The most ways to place the tensors that one segment makes. Past that, they are all innermost or all on top.
 _MOST_RESULT_PLACEMENTS = 16
 
 
@@ -293,9 +293,11 @@ class Trellis:
         alive, ahead = self._alive[position], self._alive[end]
         is_new = (name for name in dict.fromkeys((*stored, *ahead)) if name not in alive and name in self._candidates)
         new = [name for name in is_new if not schedule.is_weight(name)]
-        choices = list(product(*(self._candidates[name] for name in new)))
-        if len(choices) > _MOST_RESULT_PLACEMENTS:
-            self.complete, choices = False, [choices[0], choices[-1]]
+        levels_of = [self._candidates[name] for name in new]
+        if prod(map(len, levels_of)) <= _MOST_RESULT_PLACEMENTS:
+            choices = list(product(*levels_of))
+        else:
+            choices = [tuple(levels[end] for levels in levels_of) for end in (0, -1)]
         names = [*alive, *new]
         taking_room = {*schedule.steps[position].alive, *stored}
         sizes = [schedule.sizes[name] if name in taking_room else 0 for name in names]

@@ -63,6 +63,8 @@ ROUGH_GAP = 0.05
 # A first placement often leaves some layer too little room, and the next few correct that.
 LEAST_ROUNDS = 4
 MOST_ROUNDS = 400
+# With fusion, a weighted sum gets so many steps while its gap is above this.
+_WIDE_GAP, _STEPS_IF_WIDE = 0.018, 30_000_000
 
 
 def effort_for(schedule: Schedule) -> Effort:
@@ -112,7 +114,7 @@ class WeightedSumSolver:
         deepens: bool,
         space: FusionSpace | None = None,
     ) -> None:
-        self.deepens, self._space = deepens, space
+        self._deepens, self._space, self.fuses = deepens, space, space is not None
         self.segments, self._candidates, self._objective = segments, candidates, objective
         self._schedule = schedule = segments.schedule
         self.effort = effort_for(schedule)
@@ -140,14 +142,14 @@ class WeightedSumSolver:
 
     def solve(self, weights: ObjectiveWeights) -> WeightedOptimum:
         tolerance = ROUGH_GAP if weights.rough else self.effort.placement_gap
-        depths = self.effort.depths if self.deepens else None
+        depths = self.effort.depths if self._deepens else None
         singles = OptionCosts(self.segments, self._alone, weights, tolerance, self.effort.layer_steps, depths)
         costs = PlanCosts(
             self._trellis.options, self.segments, singles, self._fused_costs(singles.weights, singles.total)
         )
         placement = None
         # Rough searches of single options hardly raise the bound. Only a small network has a use for their placement.
-        is_bound_enough = weights.rough and (self._space is not None or (self.deepens and self.effort is not EXACT))
+        is_bound_enough = weights.rough and (self._space is not None or (self._deepens and self.effort is not EXACT))
         if not is_bound_enough and (path := self._best_path(costs, tolerance)) is not None:
             self.placements.append(placement := costs.placement(path, self._space))
             if self.best is None or placement.rank(self._objective) < self.best.rank(self._objective):
@@ -195,33 +197,38 @@ class WeightedSumSolver:
         return FusedCosts(relaxations, tiles, effort.fusion.breadth, effort.fusion.gap)
 
     def _best_path(self, costs: PlanCosts, tolerance: float) -> Path | None:
-        """With fusion, it first follows what is likely, and then what may be."""
-        steps = self.segments.search_steps
+        """With fusion, it first follows what is likely, then finishes what it has listed, and then raises its bound."""
+        start, budget = self.segments.search_steps, self.step_budget
         if self._space is None:
-            return self._lazy_shortest_path(costs, tolerance, steps + (0 if costs.weights.rough else self.step_budget))
-        fusion = self.effort.fusion
-        self._lazy_shortest_path(costs, min(tolerance, fusion.gap), steps + 2 * self.step_budget)
-        costs.stop_guiding()
-        return self._lazy_shortest_path(
-            costs, fusion.gap, max(steps + 2 * self.step_budget, self.segments.search_steps + self.step_budget // 2)
-        )
+            return self._lazy_shortest_path(costs, tolerance, start + (0 if costs.weights.rough else budget))
+        gap = self.effort.fusion.gap
+        self._lazy_shortest_path(costs, min(tolerance, gap), start + 2 * budget)
+        costs.hope_for("listed")
+        self._lazy_shortest_path(costs, tolerance, self.segments.search_steps + 2 * budget)
+        costs.hope_for("possible")
+        self._lazy_shortest_path(costs, gap, start + 2 * budget)
+        return self._lazy_shortest_path(costs, _WIDE_GAP, start + max(_STEPS_IF_WIDE, 3 * budget))
 
     def _lazy_shortest_path(self, costs: PlanCosts, tolerance: float, step_limit: int) -> Path | None:
         """The best evaluated path. The search goes past its limit until some placement is known to fit."""
         trellis = self._trellis
         least_rounds = 1 if costs.weights.rough else LEAST_ROUNDS + len(trellis.weight_placements) - 1
-        best, best_total = None, inf
+        best, best_total, scores = None, inf, None
         for rounds in range(MOST_ROUNDS):
+            if costs.scores != scores and (rounds or self._space):
+                best, best_total, _ = trellis.best_path(scores := list(costs.scores))
+            is_late = self.segments.search_steps >= step_limit
+            if is_late and (self._space and (best or costs.hope == "likely")):
+                break
             optimistic, optimistic_total, _ = trellis.best_path(costs.hopes)
-            if rounds or self._space:
-                best, best_total, _ = trellis.best_path(costs.scores)
             if optimistic is None or best_total <= optimistic_total * (1 + tolerance):
                 break
-            if best is not None and rounds >= least_rounds and self.segments.search_steps >= step_limit:
+            if best is not None and rounds >= least_rounds and is_late:
                 break
             if all(map(costs.is_settled, optimistic)):
                 return optimistic if optimistic_total < best_total else best
             costs.evaluate(optimistic)
+            self.segments.search_steps += 3 * sum(map(len, trellis.edges)) if self._space else 0
         return best
 
     @cached_property
