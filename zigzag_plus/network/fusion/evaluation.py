@@ -11,7 +11,7 @@ from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.network.fusion.footprints import is_online, rescaled_width
 from zigzag_plus.network.fusion.layout import Layout, Transfer
 from zigzag_plus.network.fusion.pipelining import Task, pipelined_cycles
-from zigzag_plus.network.fusion.tiles import TileCosts, TiledStep, streamed_tiles
+from zigzag_plus.network.fusion.tiles import Shapes, TileCosts, TiledStep, streamed_tiles
 from zigzag_plus.network.fusion.tiling import tile_shapes
 from zigzag_plus.network.segments import MappedSegment, Segments, TiledWork
 from zigzag_plus.results.records import MemoryFill
@@ -43,8 +43,8 @@ def evaluate(layout: Layout, reserved: Mapping[str, int], segments: Segments, ti
         return None
     online = {loop.last - 1: loop for loop in layout.footprints.loops if is_online(chain, loop)}
     tiled: list[TiledStep] = []
-    for number, step in enumerate(chain.costed_steps):
-        shapes = tuple(tile_shapes(chain, layout.tiling, number).items())
+    all_shapes = [tuple(tile_shapes(chain, layout.tiling, number).items()) for number in range(len(chain.steps))]
+    for number, (step, shapes) in enumerate(zip(chain.costed_steps, all_shapes, strict=True)):
         levels = [layout.levels[access.tensor] for access in step.accesses]
         if not step.problem:
             width = rescaled_width(chain, online[number]) if number in online else 0
@@ -54,19 +54,30 @@ def evaluate(layout: Layout, reserved: Mapping[str, int], segments: Segments, ti
             tiled.append(own)
         else:
             return None
-    return _assembled(layout, tiled, held)
+    return _assembled(layout, all_shapes, tiled, held)
 
 
-def _assembled(layout: Layout, tiled: Sequence[TiledStep], held: Sequence[Mapping[str, int]]) -> FusedSegment:
+def _assembled(
+    layout: Layout, shapes: Sequence[Shapes], tiled: Sequence[TiledStep], held: Sequence[Mapping[str, int]]
+) -> FusedSegment:
     chain, accelerator = layout.chain, layout.chain.schedule.accelerator
-    costs = [_step_cost(accelerator, each) for each in tiled]
+    by_shape = [_tile_costs(accelerator, each) for each in tiled]
+    costs = [
+        _with_transfers(accelerator, summed([(cost, 1) for cost in own]), (), each.untimed_ops)
+        for own, each in zip(by_shape, tiled, strict=True)
+    ]
     for number in chain.epilogues:
-        costs[number] = _behind(accelerator, costs[number - 1], costs[number])
+        ending = [
+            cost for cost, (shape, _) in zip(by_shape[number - 1], shapes[number - 1], strict=True) if shape.is_last
+        ]
+        costs[number] = _behind(accelerator, ending, costs[number])
     has_stages = layout.tiling.overlaps and any(layout.footprints.stages)
     overhead, tasks = accelerator.layer_overhead_cycles, []
     for number, (cost, own) in enumerate(zip(costs, tiled, strict=True)):
         is_epilogue = number in chain.epilogues
-        first, last = (0.0 if is_epilogue else own.costs[end][0].latency_cycles - overhead for end in (0, -1))
+        first, last = (
+            0.0 if is_epilogue else by_shape[number][end].latency_cycles / own.costs[end][1] for end in (0, -1)
+        )
         on_vector_unit = has_stages and not own.solution and not is_epilogue
         tasks.append(
             Task(cost.latency_cycles, first, last, port_cycles(cost.traffic), on_vector_unit, own.vector_cycles)
@@ -106,25 +117,25 @@ def _assembled(layout: Layout, tiled: Sequence[TiledStep], held: Sequence[Mappin
     )
 
 
-def _step_cost(accelerator: Accelerator, tiled: TiledStep) -> Cost:
-    """All tiles of a step, one after another. The fixed overhead of a layer is not paid for each."""
-    cost = summed(tiled.costs).with_overhead(0.0)
-    returned = tiled.read_back
-    cost = _with_transfers(accelerator, cost, returned, tiled.untimed_ops)
-    if returned:
-        cycles = cost.latency_cycles + _blocking(returned)
-        cost = cost.lasting(max(cycles, *port_cycles(cost.traffic).values()))
-    return cost
+def _tile_costs(accelerator: Accelerator, tiled: TiledStep) -> list[Cost]:
+    """All tiles of each shape. The fixed overhead of a layer is not paid for each."""
+    costs = [cost.with_overhead(0.0).repeated(count) for cost, count in tiled.costs]
+    for number, returned in enumerate(tiled.read_back):
+        if returned:
+            cost = _with_transfers(accelerator, costs[number], returned)
+            cycles = cost.latency_cycles + _blocking(returned)
+            costs[number] = cost.lasting(max(cycles, *port_cycles(cost.traffic).values()))
+    return costs
 
 
-def _behind(accelerator: Accelerator, layer: Cost, epilogue: Cost) -> Cost:
-    """An epilogue takes only the time by which its reads hold its layer up."""
+def _behind(accelerator: Accelerator, layer: Sequence[Cost], epilogue: Cost) -> Cost:
+    """An epilogue takes only the time by which its reads hold up the tiles in which its `layer` ends its sums."""
     overlaps = {memory.name: memory.overlap for memory in accelerator.memories}
     blocking = sum(
         flow.busy_cycles * (1 - overlaps[flow.memory]) for flow in epilogue.traffic if flow.direction == "tl"
     )
-    busiest = max(port_cycles((*layer.traffic, *epilogue.traffic)).values())
-    return epilogue.lasting(max(busiest - layer.latency_cycles, blocking))
+    busiest = max(port_cycles(flow for cost in (*layer, epilogue) for flow in cost.traffic).values())
+    return epilogue.lasting(max(busiest - sum(cost.latency_cycles for cost in layer), blocking))
 
 
 def _with_transfers(accelerator: Accelerator, cost: Cost, accesses: Sequence[PortAccess], ops: int = 0) -> Cost:

@@ -51,7 +51,8 @@ class _Cuts(NamedTuple):
     halo: Floats
     iterations: Floats
     covered: Floats
-    """The sum of its tiles."""
+    halos: Floats | float
+    """The sums of its tiles and of its halos."""
     is_outer: bool
 
 
@@ -131,7 +132,8 @@ class Footprints:
             is_used = loop.is_nested and any(loop.first <= user <= loop.last for user in tensor.users)
             if is_used and not (_encloses(loop, tensor) and loop.rank.needs.get(tensor.name)):
                 first, last = min(first, loop.first), max(last, loop.last)
-        return range(first, last + 1)
+        # A layer and its epilogue run at the same time.
+        return range(first - (first in self.chain.epilogues), last + 1 + (last + 1 in self.chain.epilogues))
 
     def room(
         self, numbers: tuple[int, ...], hold: Hold, *, overlaps: bool, forces_double: bool, with_lines: bool
@@ -167,17 +169,18 @@ class Footprints:
 
     def _held(self, hold: Hold) -> Buffers:
         shape = len(self.bits), self.tiles.shape[1]
-        tile, window, passes, transfers, pending = (np.ones(shape) for _ in range(5))
-        halo, lines, halo_moved, lines_moved = (np.zeros(shape) for _ in range(4))
+        tile, window, passes, with_halos, transfers, pending = (np.ones(shape) for _ in range(6))
+        halo, lines, lines_moved = (np.zeros(shape) for _ in range(3))
         lasts = np.zeros(shape, bool)
         for cut in self._cuts:
             tiled = cut.tiled & (pending == 1) if hold == Hold.ONCE else cut.tiled
             lines += halo * tiled
-            lines_moved += halo_moved * tiled
             halo = np.where(tiled, cut.halo * window, halo)
-            halo_moved = np.where(tiled, cut.halo * (cut.iterations - 1) * passes * pending, halo_moved)
             tile *= np.where(tiled, cut.tile, 1.0)
-            window *= np.where(tiled, cut.tile + cut.halo, 1.0)
+            window *= np.where(tiled, np.minimum(cut.tile + cut.halo, 1.0), 1.0)
+            # Each round of this loop takes what the halos of those outside it add to the tiles.
+            lines_moved = np.where(tiled, (with_halos - passes) * pending * cut.covered, lines_moved)
+            with_halos *= np.where(tiled, pending * (cut.covered + cut.halos), 1.0)
             passes *= np.where(tiled, pending * cut.covered, 1.0)
             transfers *= np.where(tiled, pending * cut.iterations, 1.0)
             pending = np.where(tiled, 1.0, np.where(cut.repeats, pending * cut.iterations, pending))
@@ -194,22 +197,28 @@ class Footprints:
         table = np.array(
             [self._facts(tensor, ((row, self.loops[row]) for row in rows)) for tensor in self.chain.tensors]
         )
-        row, units, size, pace, start, indexed, period, rate, lead, trail = table.T[:, :, None]
+        row, units, phase, size, pace, start, indexed, period, rate, lead, trail = table.T[:, :, None]
         tiles = self.tiles[row[:, 0].astype(int)]
         runs, step = tiles < units, tiles * rate
         tile = np.minimum(step / period, 1.0)
         window = np.minimum((step + lead - trail) / period, 1.0)
+        halos: Floats | float = 0.0
         if self.recomputes:
             count = np.ceil(units / tiles)
             covered = (
                 _clipped_sum(step + lead, step, count, period) - _clipped_sum(trail, step, count, period)
             ) / period
-            tile = window
+            tile, halo = window, np.zeros_like(tile)
         else:
             count = np.ceil((size - start) / (tiles * pace)) - np.floor(-start / (tiles * pace))
-            covered = np.ones_like(tile)
+            # A halo outlasts its tile, so it needs all its room even where the two are more than the tensor.
+            covered, halo = np.ones_like(tile), np.minimum((lead - trail) / period, 1.0) * np.ones_like(tile)
+            if rows[-1] + 1 < len(self.loops) and halo.any():
+                ahead, between = step - phase * rate, np.ceil(units / tiles) - 1
+                ends, starts = (_clipped_sum(ahead + edge, step, between, period) for edge in (lead, trail))
+                halos = (ends - starts) / period
         is_outer = all(self.chain.is_whole(self.loops[at]) for at in rows)
-        return _Cuts(runs & (indexed > 0), runs & (indexed == 0), tile, window - tile, count, covered, is_outer)
+        return _Cuts(runs & (indexed > 0), runs & (indexed == 0), tile, halo, count, covered, halos, is_outer)
 
     def _facts(self, tensor: ChainTensor, loops: Iterable[tuple[int, SharedLoop]]) -> tuple[float, ...]:
         """What `_cut` unpacks. A loop that does not run around the tensor gets no units."""
@@ -217,11 +226,11 @@ class Footprints:
             if _encloses(loop, tensor):
                 span, need = loop.rank.spans[tensor.users[0] - loop.first], loop.rank.needs.get(tensor.name)
                 units = units_of(loop, recomputes=self.recomputes)
-                own = row, units, span.size, span.rate, span.lead - loop.rank.phase * span.rate
+                own = row, units, loop.rank.phase, span.size, span.rate, span.lead - loop.rank.phase * span.rate
                 if need is None:
                     return (*own, 0, 1, 1, 0, 0)
                 return (*own, 1, need.period, need.rate, need.lead, need.trail if self.recomputes else need.kept_trail)
-        return 0, 0, 1, 1, 0, 0, 1, 1, 0, 0
+        return 0, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0
 
 
 def is_online(chain: Chain, loop: SharedLoop) -> bool:

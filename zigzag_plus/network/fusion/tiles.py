@@ -41,8 +41,8 @@ class TiledStep:
     solution: Solution | None = None
     problem: Problem | None = None
     """Those of the full tile."""
-    read_back: tuple[PortAccess, ...] = ()
-    """The partial sums that come back from the tiles before."""
+    read_back: tuple[Sequence[PortAccess], ...] = ()
+    """For each of a layer's `costs`, the partial sums that come back from the tiles before."""
     doubt: float = 0.0
     """By how much a better mapping could lower the weighted sum."""
 
@@ -121,7 +121,7 @@ class TileCosts:
     def _all_tiles(self, step: Step, shapes: Shapes, problem: Problem, solution: Solution) -> TiledStep | None:
         from zigzag_plus.search.solver import cost_under  # imports Numba
 
-        costs, read_back, unit = [], list[PortAccess](), problem.accelerator.operation_unit
+        costs, read_back, unit = [], [], problem.accelerator.operation_unit
         ops = untimed_ops = macs = vector_cycles = 0
         for shape, count in shapes:
             (layer, own_ops), cost = self._layer(step, shape), None
@@ -138,7 +138,7 @@ class TileCosts:
                 macs + count * layer.einsum.macs,
                 vector_cycles + count * ceil(layer.fused.ops / unit.lanes),
             )
-            read_back += [] if shape.is_first else _read_back(problem, layer, costs[-1][0], count)
+            read_back.append([] if shape.is_first else _read_back(problem, layer, costs[-1][0], count))
         value = problem.value_of(solution.cost)
         doubt = self._weights.value(solution.cost.energy_pj, solution.cost.latency_cycles) * (
             1 - solution.lower_bound / value if value else 0.0
