@@ -36,6 +36,7 @@ class Breadth(NamedTuple):
 @dataclass
 class _Progress:
     waiting: list[Candidate]
+    least_energy: float
     best: FusedSegment | None = None
     score: float = inf
     bound: float = inf
@@ -71,6 +72,10 @@ class FusedCosts:
 
     def score(self, option: FusedOption) -> float:
         return progress.score if (progress := self._progress.get(option)) else inf
+
+    def least_energy(self, option: FusedOption) -> float:
+        """A bound on the energy of its listed tilings, times that figure's weight."""
+        return progress.least_energy if (progress := self._progress.get(option)) else 0.0
 
     def is_listed(self, option: FusedOption) -> bool:
         return option in self._progress
@@ -114,6 +119,7 @@ class FusedCosts:
         first = self.first_bounds.of(option).best
         if found:
             self._losses[chain] = min(self._losses.get(chain, inf), max(found[0].estimate - first, 0.0))
-        close = (each for each in found if each.estimate <= found[0].estimate * (1 + self._breadth.margin))
-        progress = self._progress[option] = _Progress([each._replace(bound=max(each.bound, first)) for each in close])
+        close = [each for each in found if each.estimate <= found[0].estimate * (1 + self._breadth.margin)]
+        waiting = [each._replace(bound=max(each.bound, first)) for each in close]
+        progress = self._progress[option] = _Progress(waiting, min((each.least_energy for each in close), default=inf))
         return progress

@@ -37,6 +37,7 @@ class _Traffic(NamedTuple):
     """The most that the tensors between its steps would take at once without outer loops."""
     repeated_bits: float
     """The weights that every tile needs, and that cannot be held."""
+    weight_bits: float
 
 
 _TRAFFIC: WeakKeyDictionary[Chain, _Traffic] = WeakKeyDictionary()
@@ -78,7 +79,6 @@ class FirstBounds:
         if traffic.inner_bits and room <= 0:
             return FirstBound(inf, inf, 0.0)
         moves = [(*move, level) for move, level in zip(traffic.moves, option.levels, strict=True) if move]
-        weight_bits = sum(bits for operand, bits, level in moves if operand == "I2" and not level)
         energy = cycles = again = 0.0
         for operand, bits, level in moves:
             each, _, at_top = prices.per_bit(operand, prices.nearest[operand], level)
@@ -89,7 +89,7 @@ class FirstBounds:
         streaming, bound, least_energy = self._steps[chain]
         on_chip = bound + weights.energy * (energy + each * again)
         on_port = least_energy + weights.value(energy + each * again, cycles + at_top * again)
-        return FirstBound(on_chip, on_port, weight_bits, bound + weights.energy * energy + streaming)
+        return FirstBound(on_chip, on_port, traffic.weight_bits, bound + weights.energy * energy + streaming)
 
 
 def _traffic_of(chain: Chain) -> _Traffic:
@@ -113,4 +113,7 @@ def _traffic_of(chain: Chain) -> _Traffic:
             is_shared = not any(tensor.name in rank.needs for rank in chain.ranks)
             weights += moves[tensor.name][1] * is_shared
     held = max((memory.size for memory in weight_memories(chain.schedule.accelerator)), default=0)
-    return _Traffic(shares, tuple(map(moves.get, chain.stored)), max(alive), max(weights - held, 0.0))
+    constants = sum(
+        bits for name, (operand, bits) in moves.items() if operand == "I2" and chain.schedule.is_weight(name)
+    )
+    return _Traffic(shares, tuple(map(moves.get, chain.stored)), max(alive), max(weights - held, 0.0), constants)

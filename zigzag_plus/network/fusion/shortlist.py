@@ -28,6 +28,8 @@ _ENERGY, _MOVING, _AT_TOP, _EXPOSED, _STEPS = range(5)
 class Candidate(NamedTuple):
     estimate: float
     bound: float
+    least_energy: float
+    """A bound on its energy alone, times that figure's weight."""
     tiling: Tiling
 
 
@@ -51,6 +53,7 @@ class Sheet(NamedTuple):
     peaks: dict[str, Floats]
     estimates: Floats
     bounds: Floats
+    least_energies: Floats
 
 
 class ChainTable:
@@ -97,7 +100,9 @@ class ChainTable:
             if len(listed) == count or estimate == inf:
                 break
             tiling, bound = _at(sheet, row, column), float(sheet.bounds[row, column])
-            listed.setdefault(tiling, Candidate(max(estimate, bound), bound, tiling))
+            listed.setdefault(
+                tiling, Candidate(max(estimate, bound), bound, float(sheet.least_energies[row, column]), tiling)
+            )
         return list(listed.values())
 
 
@@ -241,8 +246,8 @@ class _Part:
                 passes[row] = 2 * prints.sums[number] * (passes[row] - 1) + 1
         found += np.einsum("nr,nk->rk", rates, passes)
 
-    def _values(self, overlaps: np.typing.NDArray[np.bool_], totals: Floats) -> tuple[Floats, Floats]:
-        """The estimates and the bounds."""
+    def _values(self, overlaps: np.typing.NDArray[np.bool_], totals: Floats) -> tuple[Floats, Floats, Floats]:
+        """The estimates, the bounds, and the bounds on the energy alone."""
         work, weights, chain = self._work, self._relaxations.weights, self._chain
         (energy, moving, at_top, exposed), streaming = totals[:, :_STEPS].swapaxes(0, 1), totals[:, _STEPS:]
         per_cycle, port = weights.value(0.0, 1.0), at_top + streaming.sum(1)
@@ -260,7 +265,7 @@ class _Part:
         cycles = np.where(overlaps, np.minimum(np.maximum(side_by_side + exposed, port), serial), serial)
         tied = weights.tied_value(1.0, 0.0), weights.tied_value(0.0, 1.0)
         estimates = tied[0] * (work.energy.sum(0) + energy) + tied[1] * cycles + work.streaming.sum(0)
-        return estimates, bounds + weights.energy * energy
+        return estimates, bounds + weights.energy * energy, work.least_energy.sum(0) + weights.energy * energy
 
 
 def _at(sheet: Sheet, row: int, column: int) -> Tiling:

@@ -14,7 +14,8 @@ from zigzag_plus.network.fusion.loop_weights import LoopWeights
 from zigzag_plus.network.fusion.space import FusionSpace
 from zigzag_plus.network.objective import Estimate
 from zigzag_plus.network.placement.option_costs import OptionCosts
-from zigzag_plus.network.placement.trellis import HeldOption, Option, Path
+from zigzag_plus.network.placement.paths import Path
+from zigzag_plus.network.placement.trellis import HeldOption, Option
 from zigzag_plus.network.plan import Fused, Placement
 from zigzag_plus.network.schedule import Step
 from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments

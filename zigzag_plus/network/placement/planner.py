@@ -171,19 +171,39 @@ def _best_plan(
     schedule: Schedule, outcomes: Sequence[_Outcome], alone: Placement, objective: Objective, route: Route | None
 ) -> NetworkPlan:
     """Times each placement with its prefetches, and takes the best."""
-    timed = []
-    for placements, _, solver in outcomes:
-        for placement in {id(each): each for each in placements}.values():
-            own = (
-                placement
-                if placement is alone or not solver
-                else _with_own_gaps(schedule, placement, alone, solver.optima, objective)
-            )
-            timed.append(with_prefetches(schedule, own, route) if route else own)
-            if route and solver and (remapping := _remapping(schedule, solver, objective)):
-                timed.append(with_prefetches(schedule, own, route, remapping))
-    bound = min(_bound(outcome, objective, route) for outcome in outcomes)
-    return NetworkPlan(min(timed, key=lambda placement: placement.rank(objective)), alone, bound)
+    timed = [each for outcome in outcomes for each in _timed(schedule, outcome, alone, objective, route)]
+    best = min(timed, key=lambda placement: placement.rank(objective))
+    bounds = [_bound(outcome, objective, route) for outcome in outcomes]
+    return NetworkPlan(best, alone, min(bounds))
+
+
+def _timed(
+    schedule: Schedule, outcome: _Outcome, alone: Placement, objective: Objective, route: Route | None
+) -> list[Placement]:
+    """Its placements with their prefetches. Where those move the tangent of the product far, it solves that one too."""
+    solver, timed = outcome.solver, list[Placement]()
+
+    def add(placement: Placement) -> None:
+        if solver and placement is not alone:
+            placement = _with_own_gaps(schedule, placement, alone, solver.optima, objective)
+        timed.append(with_prefetches(schedule, placement, route) if route else placement)
+        if route and solver and (remapping := _remapping(schedule, solver, objective)):
+            timed.append(with_prefetches(schedule, placement, route, remapping))
+
+    for placement in {id(each): each for each in outcome.placements}.values():
+        add(placement)
+    if (
+        route
+        and solver
+        and objective == "edp"
+        and timed
+        and (best := min(timed, key=lambda each: each.product)).product
+    ):
+        weights = _tangent(best.energy_pj, best.latency_cycles)
+        gained = min(each.latency_cycles for each in outcome.placements) > best.latency_cycles * (1 + _NEAR_ENOUGH / 2)
+        if gained and (other := solver.solve(weights).placement):
+            add(other)
+    return timed
 
 
 def _bound(outcome: _Outcome, objective: Objective, route: Route | None) -> float:

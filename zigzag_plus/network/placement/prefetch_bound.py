@@ -5,15 +5,16 @@ all its weights loaded. Where it is not, a step pays for all its time on that po
 from free to paid lets one memory's worth of weights through unpaid.
 """
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Collection, Sequence
+from itertools import chain, pairwise
 from math import inf
 
 from zigzag_plus.cost.cost import port_cycles
 from zigzag_plus.network.fusion.chains import FusedOption
 from zigzag_plus.network.fusion.estimates import Relaxations
+from zigzag_plus.network.placement.paths import COVERED, Path
 from zigzag_plus.network.placement.plan_costs import PlanCosts
-from zigzag_plus.network.placement.trellis import COVERED, Option, Path, Trellis
+from zigzag_plus.network.placement.trellis import Option, Trellis
 from zigzag_plus.network.prefetch import Route
 from zigzag_plus.network.segments import SegmentOption
 
@@ -27,30 +28,47 @@ def prefetch_bound(trellis: Trellis, costs: PlanCosts, relaxations: Relaxations,
     if not per_cycle:
         return trellis.best_path(plain).lower_bound
     most = per_cycle * route.memory.size * max(route.cycles_per_bit.values())
+    steps, segments = schedule.steps, costs.segments
+    with_weights = {
+        number
+        for step, number in chain.from_iterable(segments.variants)
+        if any(access.memory_operand == "I2" and schedule.is_weight(access.tensor) for access in step.accesses)
+    }
     pairs = [
-        _priced(option, bound, most, costs, relaxations, route)
+        _priced(option, bound, most, costs, relaxations, route, with_weights)
         for option, bound in zip(trellis.options, plain, strict=True)
     ]
     free, paid = ([pair[price] for pair in pairs] for price in (0, 1))
-    apart = {position: plain for position, step in enumerate(schedule.steps) if step.node.repeats != 1}
-    best = trellis.best_path(free, apart)
+    # Nothing has been loaded ahead at the start, where an arm starts or ends, or behind a step that takes no part.
+    follows = (one.node.branch == other.node.branch and one.node.repeats == 1 for one, other in pairwise(steps))
+    tolls = [0.0, *(most * each for each in follows)]
+    apart = {position: plain for position, step in enumerate(steps) if step.node.repeats != 1}
+    unpaid = {position: plain for position, toll in enumerate(tolls) if not toll} | apart
+    best = trellis.best_path(free, unpaid)
     bound = max(best.lower_bound, trellis.best_path(paid, apart).lower_bound)
     if best.path:
-        steps, runs = schedule.steps, schedule.expected_runs([free[option] for option in best.path])
-        # Nothing has been loaded ahead where an arm starts or ends, or behind a step that takes no part.
-        tolls = [
-            most * (one.node.branch == other.node.branch and one.node.repeats == 1 and one.node.kind != "unsupported")
-            for one, other in pairwise((steps[0], *steps))
+        figures = [
+            (unpaid.get(position, free)[option], apart.get(position, paid)[option])
+            for position, option in enumerate(best.path)
         ]
-        is_paid = _best_prices(best.path, free, paid, tolls, runs)
+        runs = schedule.expected_runs([figure for figure, _ in figures])
+        is_paid = _best_prices(
+            best.path, [(count * one, count * other) for count, (one, other) in zip(runs, figures, strict=True)], tolls
+        )
         tolled = sum(toll for toll, (before, after) in zip(tolls[1:], pairwise(is_paid), strict=True) if after > before)
-        tables = {position: paid for position, own in enumerate(is_paid) if own} | apart
+        tables = unpaid | {position: paid for position, own in enumerate(is_paid) if own} | apart
         bound = max(bound, trellis.best_path(free, tables).lower_bound - tolled)
     return bound
 
 
 def _priced(
-    option: Option | None, bound: float, most: float, costs: PlanCosts, relaxations: Relaxations, route: Route
+    option: Option | None,
+    bound: float,
+    most: float,
+    costs: PlanCosts,
+    relaxations: Relaxations,
+    route: Route,
+    with_weights: Collection[int],
 ) -> tuple[float, float]:
     """An option's bound where the port's time is free, and where it is paid for. `most` is what a full memory saves."""
     weights, prices = costs.weights, relaxations.prices
@@ -71,7 +89,7 @@ def _priced(
         each, _, at_top = prices.per_bit(access.memory_operand, prices.nearest[access.memory_operand], level)
         bits = access.elements * access.bits
         energy, cycles = energy + each * bits, cycles + at_top * bits
-        if access.memory_operand == "I2" and level is None:
+        if access.memory_operand == "I2" and level is None and option.segment in with_weights:
             gain = min(most, weights.value(0.0, bits * route.gain_per_bit))
     if most <= _SLIGHT_GAIN * bound:
         return bound - gain, bound - most
@@ -82,18 +100,16 @@ def _priced(
     return min(max(bound - gain, on_chip), bound), min(max(bound - most, on_port), bound)
 
 
-def _best_prices(
-    path: Path, free: Sequence[float], paid: Sequence[float], tolls: Sequence[float], runs: Sequence[float]
-) -> list[bool]:
+def _best_prices(path: Path, figures: Sequence[tuple[float, float]], tolls: Sequence[float]) -> list[bool]:
     """For each step, whether to charge for the port there, so that this path's bound is highest."""
     to_free = to_paid = 0.0
     came_from = []
-    for option, toll, count in zip(path, tolls, runs, strict=True):
+    for option, (free, paid), toll in zip(path, figures, tolls, strict=True):
         # A price changes only between two segments.
         from_paid = (to_paid > to_free, to_paid >= to_free - toll) if option != COVERED else (False, True)
         to_free, to_paid = (
-            (to_paid if from_paid[0] else to_free) + count * free[option],
-            (to_paid if from_paid[1] else to_free - toll) + count * paid[option],
+            (to_paid if from_paid[0] else to_free) + free,
+            (to_paid if from_paid[1] else to_free - toll) + paid,
         )
         came_from.append(from_paid)
     is_paid = [to_paid > to_free]

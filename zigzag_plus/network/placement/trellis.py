@@ -5,15 +5,15 @@ option that its states imply. So the best plan is a shortest path, which dynamic
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from itertools import chain, product
-from math import ceil, fsum, inf, prod
+from itertools import product
+from math import ceil, prod
 from typing import NamedTuple
 
 from zigzag_plus.cost.transfers import StorageLevel
-from zigzag_plus.network.fusion.chains import FusedOption, Occurrence
+from zigzag_plus.network.fusion.chains import Chain, FusedOption, Occurrence
 from zigzag_plus.network.fusion.loop_weights import LoopWeights
 from zigzag_plus.network.fusion.space import FusionSpace
+from zigzag_plus.network.placement.paths import COVERED, Edge, PathFinder
 from zigzag_plus.network.schedule import Levels, Schedule, Step
 from zigzag_plus.network.segments import Candidates, SegmentOption, Segments
 
@@ -23,23 +23,13 @@ LEAST_WIDTH, MOST_WIDTH = 16, 4096
 MOST_WEIGHT_PLACEMENTS = 64
 # Past that, weights fill these shares of each memory. The rest serves activations, and the tiles of other weights.
 WEIGHT_SHARES = (1.0, 0.97, 0.9, 0.75, 0.5, 0.25, 0.0)
-# With `If` nodes a total is the worst of several sums. Up to so many paths are all tried.
-_MOST_ENUMERATED = 512
-_REWEIGHTINGS = 4
-# An arm that is off the worst path still gets its best plan.
-_LEAST_RUNS = 1e-6
 
 # The number of the weights' placement, the weights that a loop holds, and the levels of the activations that are alive.
 State = tuple[int, LoopWeights | None, tuple[StorageLevel, ...]]
 # Each state with its node, and the most that a path to it saves.
 States = dict[State, tuple[int, float]]
-# From a node to a later one, by the option with that number.
-Edge = tuple[int, int, int]
-# The number of each step's option. A segment has its option at its first step, and `COVERED` at the others.
-Path = tuple[int, ...]
-COVERED = 0
 # The most ways to place the tensors that one segment makes. Past that, they are all innermost or all on top.
-_MOST_RESULT_PLACEMENTS = 16
+_MOST_RESULT_PLACEMENTS = 4
 
 
 class HeldOption(NamedTuple):
@@ -55,12 +45,18 @@ class HeldOption(NamedTuple):
 Option = SegmentOption | FusedOption | HeldOption
 
 
-class BestPath(NamedTuple):
-    """The best path that was found, if any is finite. Without `If` nodes, its total is the bound."""
+class _Frame(NamedTuple):
+    """All that a chain's edges depend on, without names. Tensors are numbered: those alive before it, then the new."""
 
-    path: Path | None
-    total: float
-    lower_bound: float
+    chain: Chain
+    choices: tuple[tuple[StorageLevel, ...], ...]
+    """The candidates of the new ones."""
+    sizes: tuple[int, ...]
+    stored: tuple[int | None, ...]
+    """The number of each of its stored tensors that has one."""
+    surviving: tuple[int, ...]
+    weight_levels: tuple[tuple[StorageLevel, ...], ...]
+    """For each placement of the weights, the levels of its stored tensors there."""
 
 
 class Trellis:
@@ -84,82 +80,8 @@ class Trellis:
         self.weight_placements: list[Levels] = [{}]
         self._build()
         self.options = list(self._numbers)
-        self.lengths = [len(option.chain.steps) if isinstance(option, FusedOption) else 1 for option in self.options]
-
-    def best_path(self, costs: Sequence[float], at_steps: Mapping[int, Sequence[float]] | None = None) -> BestPath:
-        """The path with the least total, given the cost of one run under each of the `options`.
-
-        `at_steps` has other costs for the options that start at some steps.
-        """
-        schedule = self._schedule
-        tables = (
-            [at_steps.get(step, costs) for step in range(len(self.edges))] if at_steps else [costs] * len(self.edges)
-        )
-
-        def figures(path: Path) -> list[float]:
-            return [table[number] for table, number in zip(tables, path, strict=True)]
-
-        if schedule.branches and self._path_count <= _MOST_ENUMERATED:
-            possible = [path for path in self._paths if inf not in figures(path)]
-            # The sum breaks ties, for the sake of the arms that do not count.
-            path = min(possible, key=lambda path: (schedule.total(figures(path)), sum(figures(path))), default=None)
-            total = inf if path is None else schedule.total(figures(path))
-            return BestPath(path, total, total)
-        runs = [float(step.node.repeats) for step in schedule.steps]
-        best = self._shortest(tables, [count or _LEAST_RUNS for count in runs])
-        if best is None:
-            return BestPath(None, inf, inf)
-        path, total = best, schedule.total(figures(best))
-        bound = 0.0 if schedule.branches else total
-        # Fictitious play: weigh the arms by how often they were the worst so far, and find the best answer to that.
-        for turn in range(_REWEIGHTINGS if schedule.branches else 0):
-            worst = schedule.expected_runs(figures(path))
-            runs = [(turn * mean + latest) / (turn + 1) for mean, latest in zip(runs, worst, strict=True)]
-            # Any mix of arms costs no more than the worst of them, so the least total under it is a bound.
-            exact = self._shortest(tables, [max(count, 1e-30) for count in runs]) or path
-            bound = max(bound, fsum(count * cost for count, cost in zip(runs, figures(exact), strict=True)))
-            path = self._shortest(tables, [max(count, _LEAST_RUNS) for count in runs]) or path
-            if schedule.total(figures(path)) < total:
-                best, total = path, schedule.total(figures(path))
-            if total <= bound * (1 + 1e-9):
-                break
-        return BestPath(best, total, bound)
-
-    def _shortest(self, tables: Sequence[Sequence[float]], runs: Sequence[float]) -> Path | None:
-        """The Viterbi algorithm. Each step's cost counts as often as its `runs`, which are above 0."""
-        reach, came_by = [inf] * self._nodes, [(0, 0, 0)] * self._nodes
-        for node in self._starts:
-            reach[node] = 0.0
-        for edges, costs, count in zip(self.edges, tables, runs, strict=True):
-            for edge in edges:
-                source, target, option = edge
-                if (cost := reach[source] + count * costs[option]) < reach[target]:
-                    reach[target], came_by[target] = cost, edge
-        if all(reach[node] == inf for node in self._ends):
-            return None
-        node = min(self._ends, key=reach.__getitem__)
-        path: list[int] = []
-        while len(path) < len(self.edges):
-            node, _, option = came_by[node]
-            path += [*[COVERED] * (self.lengths[option] - 1), option]
-        return tuple(reversed(path))
-
-    @cached_property
-    def _path_count(self) -> int:
-        counts = [0] * self._nodes
-        for node in self._starts:
-            counts[node] = 1
-        for source, target, _ in chain.from_iterable(self.edges):
-            counts[target] += counts[source]
-        return sum(counts[node] for node in self._ends)
-
-    @cached_property
-    def _paths(self) -> list[Path]:
-        tails: dict[int, list[Path]] = {node: [()] for node in self._ends}
-        for source, target, option in chain.from_iterable(reversed(self.edges)):
-            own = (option, *[COVERED] * (self.lengths[option] - 1))
-            tails.setdefault(source, []).extend(own + tail for tail in tails.get(target, ()))
-        return [path for node in self._starts for path in tails.get(node, ())]
+        lengths = [len(option.chain.steps) if isinstance(option, FusedOption) else 1 for option in self.options]
+        self.best_path = PathFinder(schedule, self.edges, lengths, self._starts, self._ends).best_path
 
     def _build(self) -> None:
         schedule, space = self._schedule, self._space
@@ -170,6 +92,7 @@ class Trellis:
         self._width = min(max(MOST_STATES // max(len(schedule.steps) * starts, 1), LEAST_WIDTH), MOST_WIDTH)
         first_needed, self._alive = self._lifetimes()
         self._states: list[States] = [{} for _ in self._alive]
+        self._moves: dict[_Frame, dict[State, list[tuple[State, int, float]]]] = {}
         self._starts = [self._node(0, (start, None, ()), 0.0) for start in range(starts)]
         for position in range(len(schedule.steps)):
             states, alive = self._states[position], list(self._alive[position])
@@ -193,15 +116,17 @@ class Trellis:
         if not self._states[-1]:
             self.blocked = schedule.steps[max(position for position, states in enumerate(self._states) if states)]
         self._ends = [node for node, _ in self._states[-1].values()]
-        del self._states
+        del self._states, self._moves
 
     def _node(self, position: int, state: State, saved: float) -> int:
         """The node of a state before a step."""
         states = self._states[position]
-        node, most_saved = states.get(state, (self._nodes, saved))
-        self._nodes += node == self._nodes
-        states[state] = node, max(most_saved, saved)
-        return node
+        if (known := states.get(state)) is None:
+            known = states[state] = self._nodes, saved
+            self._nodes += 1
+        elif saved > known[1]:
+            states[state] = known[0], saved
+        return known[0]
 
     def _lifetimes(self) -> tuple[dict[int, list[str]], list[list[str]]]:
         """The activations with candidates that each step needs first, and those that are alive before each step."""
@@ -289,36 +214,45 @@ class Trellis:
     def _add_chain(self, position: int, occurrence: Occurrence, states: States) -> None:
         """Add an edge from each state, for each placement of the tensors that the chain stores."""
         schedule, (fused, stored) = self._schedule, occurrence
-        end = position + len(fused.steps)
-        alive, ahead = self._alive[position], self._alive[end]
-        is_new = (name for name in dict.fromkeys((*stored, *ahead)) if name not in alive and name in self._candidates)
-        new = [name for name in is_new if not schedule.is_weight(name)]
-        levels_of = [self._candidates[name] for name in new]
-        if prod(map(len, levels_of)) <= _MOST_RESULT_PLACEMENTS:
-            choices = list(product(*levels_of))
-        else:
-            choices = [tuple(levels[end] for levels in levels_of) for end in (0, -1)]
-        names = [*alive, *new]
+        end, alive = position + len(fused.steps), self._alive[position]
+        new = [
+            name for name in stored if name not in alive and name in self._candidates and not schedule.is_weight(name)
+        ]
+        new += [name for name in self._alive[end] if name not in alive and name not in new]
+        places = {name: at for at, name in enumerate((*alive, *new))}
         taking_room = {*schedule.steps[position].alive, *stored}
-        sizes = [schedule.sizes[name] if name in taking_room else 0 for name in names]
-        places = {name: at for at, name in enumerate(names)}
-        surviving, barred = [places[name] for name in ahead], fused.barred_levels
-        for (start, loop, placed), (source, saved) in states.items():
-            for choice in () if loop else choices:
-                levels, held = placed + choice, dict(self._weight_bits[start])
-                for level, size in zip(levels, sizes, strict=True):
-                    if level:
-                        held[level] = held.get(level, 0) + size
-                if any(bits > self._room[memory] for memory, bits in held.items()):
-                    continue
-                weights = self.weight_placements[start]
-                homes = tuple([levels[places[name]] if name in places else weights.get(name) for name in stored])
-                if any(homes[number] == level for number, level in barred):
-                    continue
-                option = FusedOption(fused, homes, tuple(sorted(held.items())))
+        frame = _Frame(
+            fused,
+            tuple([self._candidates[name] for name in new]),
+            tuple([schedule.sizes[name] if name in taking_room else 0 for name in places]),
+            tuple([places.get(name) for name in stored]),
+            tuple([places[name] for name in self._alive[end]]),
+            tuple([tuple(map(weights.get, stored)) for weights in self.weight_placements]),
+        )
+        known, edges = self._moves.setdefault(frame, {}), self.edges[position]
+        for state, (source, saved) in states.items():
+            if state not in known:
+                known[state] = [] if state[1] else list(self._moves_from(frame, state, new))
+            for ahead, option, gained in known[state]:
+                edges.append((source, self._node(end, ahead, saved + gained), option))
+
+    def _moves_from(self, frame: _Frame, state: State, new: Sequence[str]) -> Iterator[tuple[State, int, float]]:
+        """Each state behind a chain that fits, with the option's number and what the `new` tensors save."""
+        (start, _, placed), uniform = state, (tuple(levels[end] for levels in frame.choices) for end in (0, -1))
+        for choice in product(*frame.choices) if prod(map(len, frame.choices)) <= _MOST_RESULT_PLACEMENTS else uniform:
+            levels, held = placed + choice, dict(self._weight_bits[start])
+            for level, size in zip(levels, frame.sizes, strict=True):
+                if level:
+                    held[level] = held.get(level, 0) + size
+            pairs = zip(frame.stored, frame.weight_levels[start], strict=True)
+            homes = tuple([level if at is None else levels[at] for at, level in pairs])
+            fits = all(bits <= self._room[memory] for memory, bits in held.items())
+            if fits and frame.chain.barred_levels.isdisjoint(enumerate(homes)):
+                option = self._numbers.setdefault(
+                    FusedOption(frame.chain, homes, tuple(sorted(held.items()))), len(self._numbers)
+                )
                 gained = sum(self._savings[pair] for pair in zip(new, choice, strict=True))
-                target = self._node(end, (start, None, tuple([levels[at] for at in surviving])), saved + gained)
-                self.edges[position].append((source, target, self._numbers.setdefault(option, len(self._numbers))))
+                yield (start, None, tuple([levels[at] for at in frame.surviving])), option, gained
 
     def _pruned(self, states: States, alive: list[str]) -> States:
         """Keep the state that saves most for each rounded fill of the memories; and the emptiest, which always fits."""

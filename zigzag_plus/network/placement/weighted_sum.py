@@ -1,21 +1,23 @@
 """Finds the placement with the least weighted sum of energy and latency, by lazy shortest paths."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
 from zigzag_plus.network.bounds import HalfPlane, least_spill_energy
 from zigzag_plus.network.deepening import PLACED, RELAXED, ROUGH, THOROUGH, TILED, Deepener, Depth
+from zigzag_plus.network.fusion.chains import FusedOption
 from zigzag_plus.network.fusion.costs import Breadth, FusedCosts
 from zigzag_plus.network.fusion.estimates import Prices, Relaxations
 from zigzag_plus.network.fusion.space import FusionSpace
 from zigzag_plus.network.fusion.tiles import TileCosts
 from zigzag_plus.network.objective import ObjectiveWeights
 from zigzag_plus.network.placement.option_costs import OptionCosts
+from zigzag_plus.network.placement.paths import Path
 from zigzag_plus.network.placement.plan_costs import PlanCosts
 from zigzag_plus.network.placement.prefetch_bound import prefetch_bound
-from zigzag_plus.network.placement.trellis import Path, RelaxedTrellis, Trellis
+from zigzag_plus.network.placement.trellis import RelaxedTrellis, Trellis
 from zigzag_plus.network.plan import Placement
 from zigzag_plus.network.prefetch import Route
 from zigzag_plus.network.schedule import Schedule, Step
@@ -155,8 +157,24 @@ class WeightedSumSolver:
             if self.best is None or placement.rank(self._objective) < self.best.rank(self._objective):
                 self.best = placement
         bound = HalfPlane(weights.energy, weights.latency, self._lower_bound(costs))
+        if costs.fused and not weights.rough and weights.energy == 1 and self._trellis.complete:
+            self._raise_energy_bound(costs.fused)
         self.optima.append(WeightedOptimum(costs, placement, bound))
         return self.optima[-1]
+
+    def _raise_energy_bound(self, fused: FusedCosts) -> None:
+        """The rough bound on the energy alone has listed no tilings, and gains from those that are listed now."""
+        for number, rough in enumerate(self.optima):
+            if rough.costs.weights.rough and not rough.bound.latency:
+                bounds = [
+                    max(
+                        rough.costs.estimate(option).lower_bound,
+                        fused.least_energy(option) if isinstance(option, FusedOption) else 0.0,
+                    )
+                    for option in self._trellis.options
+                ]
+                least = max(rough.bound.least, self._trellis.best_path(bounds).lower_bound)
+                self.optima[number] = replace(rough, bound=rough.bound._replace(least=least))
 
     def relaxations(self, weights: ObjectiveWeights) -> Relaxations:
         if weights not in self._relaxations:
@@ -228,7 +246,9 @@ class WeightedSumSolver:
             if all(map(costs.is_settled, optimistic)):
                 return optimistic if optimistic_total < best_total else best
             costs.evaluate(optimistic)
-            self.segments.search_steps += 3 * sum(map(len, trellis.edges)) if self._space else 0
+            self.segments.search_steps += (
+                sum(map(len, trellis.edges)) // 2 + 150 * len(trellis.edges) if self._space else 0
+            )
         return best
 
     @cached_property
