@@ -122,6 +122,8 @@ CASES = {
     "MAP013": entry(spatial_mapping={"D1": ["FX, 3"]}),
     "MAP014": entry(spatial_mapping={"D1": ["K, 64"]}),
     "MAP015": entry(temporal_ordering=[["FX", 5]]),
+    "MAP016": entry(segments=[{"layers": ["absent"]}]),
+    "MAP017": entry(segments=[{"layers": ["node"]}]) | {"accelerator": chip(compiler={"fusion": False})},
     "FILE001": {"accelerator": Path(__file__)},
     "FILE002": {"model": [LAYER | {"loop_sizes": [1]}]},
     "FILE003": {"mapping": {"layers": [ENTRY], "fused_groups": []}},
@@ -184,7 +186,7 @@ def test_a_port_at_the_array_that_is_far_too_narrow():
     assert "take 256" in found(accelerator=narrow)["HW013"].message
 
 
-@pytest.mark.parametrize("code", ["HW010", "HW011", "HW012", "MAP015"])
+@pytest.mark.parametrize("code", ["HW010", "HW011", "HW012", "MAP015", "MAP016"])
 def test_a_run_refuses_what_is_called_an_error(code):
     assert found(**CASES[code])[code].severity == "error"
     with pytest.raises(zigzag_plus.ZigzagPlusError):

@@ -52,14 +52,22 @@ def cross_check(
     if workload is not None and mapping_file is not None:
         mapping_file = mapping_file.spelt_for(workload)
         einsums = [(node.name, node.entry_names, node.einsum) for node in workload.layers if node.einsum]
-        found += map(finding_of, mapping_file.review(einsums))
+        streamed = (node for node in workload.nodes if node.kind == "streamed")
+        names = {name for node in streamed for name in (node.name, *node.entry_names)}
+        found += map(finding_of, mapping_file.review(einsums, names))
     if workload is not None and hardware is not None:
         found += review.check_uncosted(workload, layers.label)
     if accelerator is not None:
         entries = mapping_file or MappingFile({}, accelerator)
         placed = () if workload is None else review.place_layers(workload, entries, precision)
-        design = Design(accelerator, placed, open_accelerator(hardware).location)
+        locate = open_accelerator(hardware).location
+        design = Design(accelerator, placed, locate, fusion=accelerator.fuses, prefetch=accelerator.prefetches)
         found += review.check_design(design) if layers.is_sized else review.check_at_any_sizes(design)
+        if workload is not None and layers.is_sized and (entries.segments or entries.loop_residency):
+            # Imported here, as it loads the planner.
+            from zigzag_plus.lint.design.segment_pins import check_segment_pins
+
+            found += check_segment_pins(design, workload, entries, precision)
         for provider in providers:
             subject = design if layers.is_sized else replace(design, layers=())
             found += findings_of(provider, provider.review, subject, rules)
@@ -85,7 +93,9 @@ def _placeholder_accelerator(mapping: object) -> Accelerator:
     with suppress(ZigzagPlusError):  # the reader reports it
         for entry in read_entries(Document.open(mapping, "mappings", "mapping")).values():
             axes |= dict.fromkeys([*(entry.spatial_mapping or ()), *(entry.spatial_mapping_hint or ())], 1)
-            residences += (entry.residency or {}).values()
+            residences += (*(entry.residency or {}).values(), *(entry.loop_residency or {}).values())
+            for segment in entry.segments or ():
+                residences += filter(None, (segment.memory, segment.weight_memory, segment.halo_memory))
             for operand, cuts in entry.memory_cuts.model_dump(exclude_none=True).items() if entry.memory_cuts else ():
                 depths.setdefault(getattr(entry.memory_operand_links or LinksSection(), operand), len(cuts) or 1)
     memories = [(f"level {level + 1}", (held,)) for held, depth in depths.items() for level in range(depth)]

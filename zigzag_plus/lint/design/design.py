@@ -19,6 +19,8 @@ class PlacedLayer:
     """A layer with the precision and the mapping constraints that a run would give it.
 
     `entry` is the location of its mapping entry. With `activations_only`, other nodes may make both its inputs.
+    With `maps_a_tile`, that entry is for one tile of a pinned segment. Fusion may keep the `tile_operands` on chip as
+    tiles and, with `may_skip_tiles`, leave out the tiles that a mask hides.
     """
 
     name: str
@@ -27,6 +29,9 @@ class PlacedLayer:
     repeats: int = 1
     entry: str | None = None
     activations_only: bool = False
+    maps_a_tile: bool = False
+    tile_operands: frozenset[str] = frozenset()
+    may_skip_tiles: bool = False
 
     def bits(self, operand: str) -> int:
         """The fewest bits that an element of `W`, `I` or `O` can have."""
@@ -38,7 +43,7 @@ class PlacedLayer:
 class Design:
     """An accelerator with the layers that are to run on it, in the model's order.
 
-    `locate` gives the location of a key in the accelerator's file.
+    `locate` gives the location of a key in the accelerator's file. The bounds allow for `fusion` and `prefetch`.
     """
 
     accelerator: Accelerator
@@ -46,6 +51,8 @@ class Design:
     locate: Callable[[Place], str]
     memory_plan: bool = True
     keep_weights: bool = False
+    fusion: bool = False
+    prefetch: bool = False
 
 
 def some_layers(names: Sequence[str]) -> str:

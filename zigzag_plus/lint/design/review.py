@@ -1,5 +1,6 @@
 """Checks an accelerator and a mapping file against the layers: the memories' order and size, and the entries."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
@@ -9,6 +10,7 @@ from zigzag_plus.core.text import format_bits
 from zigzag_plus.cost.array import bits_held_in_turn
 from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator, Memory
 from zigzag_plus.lint.design.design import Design, PlacedLayer, some_layers
+from zigzag_plus.lint.design.fusion import has_tiles, with_fusion
 from zigzag_plus.lint.design.throughput import check_occupancy, check_ports, check_ports_as_run
 from zigzag_plus.lint.findings import Finding
 from zigzag_plus.mapping.constraints import Constraints
@@ -43,7 +45,8 @@ def placed_layer(
     node: WorkloadNode, producers: int, layer: Layer, constraints: Constraints, mapping_file: MappingFile
 ) -> PlacedLayer:
     entry = mapping_file.location_for(node.name, node.entry_names)
-    return PlacedLayer(node.name, layer, constraints, node.repeats, entry, producers > 1)
+    maps_a_tile = any(node.name in segment.layers and has_tiles(segment) for segment in mapping_file.segments)
+    return PlacedLayer(node.name, layer, constraints, node.repeats, entry, producers > 1, maps_a_tile)
 
 
 def place_layers(workload: Workload, mapping_file: MappingFile, option: Option) -> tuple[PlacedLayer, ...]:
@@ -53,7 +56,7 @@ def place_layers(workload: Workload, mapping_file: MappingFile, option: Option) 
         node = workload.node(name)
         constraints = mapping_file.constraints_for(name, node.entry_names, sized.layer.einsum, mixed=False, even=False)
         placed.append(placed_layer(node, producers[name], sized.layer, constraints, mapping_file))
-    return tuple(placed)
+    return tuple(with_fusion(placed, workload, mapping_file))
 
 
 def check_uncosted(workload: Workload, label: str) -> Iterator[Finding]:
@@ -124,16 +127,21 @@ def _too_narrow(accelerator: Accelerator, placed: PlacedLayer) -> Iterator[tuple
 
 
 def _overfull(accelerator: Accelerator, placed: PlacedLayer) -> Iterator[tuple[Finding, Memory]]:
-    """The top levels that cannot hold their whole operands."""
-    einsum, needs = placed.layer.einsum, dict[Memory, int]()
+    """The top levels that cannot hold their whole operands. It is a warning if fusion may leave enough in tiles."""
+    einsum, needs, tiled = placed.layer.einsum, Counter[Memory](), Counter[Memory]()
     for operand in einsum.operands:
         top = accelerator.levels(dict(placed.constraints.links)[operand.name])[-1]
         elements = -(-einsum.elements(operand) // accelerator.copies(top))
-        needs[top] = needs.get(top, 0) + elements * placed.bits(operand.name)
+        needs[top] += elements * placed.bits(operand.name)
+        tiled[top] += elements * placed.bits(operand.name) * (operand.name in placed.tile_operands)
     for memory, bits in needs.items():
         if bits > memory.size:
             message = f"`{memory.name}` has {format_bits(memory.size)}, and whole operands take {format_bits(bits)}"
-            yield Finding("HW012", None, message), memory
+            if bits - tiled[memory] > memory.size:
+                yield Finding("HW012", None, message), memory
+            else:
+                hint = "The layer can only run in a fused segment. A run tells whether one fits."
+                yield Finding("HW012", None, message, severity="warning", suggestion=hint), memory
 
 
 def check_factors(design: Design) -> Iterator[Finding]:
@@ -153,7 +161,8 @@ def check_orderings(design: Design) -> Iterator[Finding]:
     """Find loop orders whose sizes cannot be mapped. The search's test is imported only if an entry gives a size."""
     layers_by_entry: dict[str, list[tuple[str, str]]] = {}
     for placed in design.layers:
-        if placed.entry and any(ordered.size for ordered in placed.constraints.ordering):
+        # The sizes of a tile follow from its segment's loops, so a run checks those.
+        if placed.entry and not placed.maps_a_tile and any(ordered.size for ordered in placed.constraints.ordering):
             from zigzag_plus.search.infeasibility import wrong_given_sizes
             from zigzag_plus.search.problem import Problem
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from math import prod
 
 from zigzag_plus.cost.array import barred_loops, cycles_per_mac
+from zigzag_plus.cost.transfers import tile_memories
 from zigzag_plus.hardware.accelerator import Accelerator, Memory, OperationalArray, Port
 from zigzag_plus.lint.design.design import NOTABLE_CYCLES, Design, PlacedLayer, some_layers
 from zigzag_plus.lint.findings import Finding
@@ -72,6 +73,9 @@ def check_occupancy(design: Design) -> Iterator[Finding]:
         if 2 * placed.layer.einsum.macs >= passes * array.multipliers:
             continue
         free = fewest_passes(placed.layer, array, replace(placed.constraints, spatial=(), hints=()))
+        if 2 * free <= passes and placed.maps_a_tile:
+            # Open axes would be filled by the whole layer, but perhaps not by one tile.
+            continue
         if 2 * free <= passes:
             is_by_entry = placed.entry and not set(placed.constraints.spatial) <= set(design.accelerator.core.dataflows)
             is_by_entry = is_by_entry or not design.accelerator.core.dataflows
@@ -90,6 +94,9 @@ def check_occupancy(design: Design) -> Iterator[Finding]:
             subject += f" as unrolled here, and {_share(macs, needed * array.multipliers)} with the axes left open"
         message = f"{subject}. That is {_share(taken, total)} of the cycles in which the model computes."
         matters = taken - needed >= max(NOTABLE_CYCLES, total / 2)
+        # A mapping that is pinned down to its cuts was chosen for more than filling the array.
+        if code == "MAP013" and not matters and all(placed.constraints.cuts for placed, _, _ in group):
+            continue
         yield Finding(code, None, message, location=location, severity="warning" if matters else "info")
 
 
@@ -109,7 +116,8 @@ def check_ports(design: Design) -> Iterator[Finding]:
     def least_cycles(memory: Memory, port: Port) -> float:
         rate = port.bandwidth_max * accelerator.copies(memory)
         moving = (least_bits(design, placed, memory, port) / rate for placed in design.layers)
-        return sum(map(max, computing, moving))
+        # Fusion and prefetching move one layer's data while another computes.
+        return sum(moving) if design.fusion or design.prefetch else sum(map(max, computing, moving))
 
     # Of equal ports the outermost is named, as tiles that do not fit below it pass it again.
     bounds = {(memory, port): least_cycles(memory, port) for memory, port in reversed(_ports(accelerator))}
@@ -159,28 +167,47 @@ def _finding(design: Design, memory: Memory, port: Port, effect: str, *, matters
 
 def least_bits(design: Design, placed: PlacedLayer, memory: Memory, port: Port) -> float:
     """What must pass the port in all its copies: each element once, and at the array each sum that is made."""
-    einsum, bits = placed.layer.einsum, 0.0
+    if placed.may_skip_tiles:
+        return 0.0
+    constraints, links = placed.constraints, dict(placed.constraints.links)
+    choices = [links]
+    if design.fusion and not (placed.layer.einsum.windows or constraints.linked or constraints.ordering):
+        # The plan may put each input of a product in the memories of the other.
+        choices.append(links | {"W": links["I"], "I": links["W"]})
+    first = min(_bits_of_a_run(design, placed, each, memory, port, is_first=True) for each in choices)
+    later = min(_bits_of_a_run(design, placed, each, memory, port, is_first=False) for each in choices)
+    return min(first, first * placed.repeats) + later * max(placed.repeats - 1, 0)
+
+
+def _bits_of_a_run(
+    design: Design, placed: PlacedLayer, links: Mapping[str, str], memory: Memory, port: Port, *, is_first: bool
+) -> float:
+    accelerator, einsum, bits = design.accelerator, placed.layer.einsum, 0.0
     for operand in einsum.operands:
-        held = dict(placed.constraints.links)[operand.name]
+        held = links[operand.name]
         directions = [direction for owner, direction in port.allocation if owner == held]
         if not directions:
             continue
-        levels = design.accelerator.levels(held)
+        levels = accelerator.levels(held)
         level, size = levels.index(memory), einsum.elements(operand) * placed.bits(operand.name)
         # The level at which the operand may already lie, or stay.
         storage_level = len(levels) - 1
-        if _may_stay(design, placed, operand.name):
-            accelerator = design.accelerator
+        # With fusion, a loop may hold its constants on chip after its first run.
+        if _may_stay(design, placed, operand.name) or (design.fusion and not is_first and operand.name != "O"):
             roomy = (at for at, each in enumerate(levels) if each.size * accelerator.copies(each) >= size)
             storage_level = next(roomy, storage_level)
+        if operand.name in placed.tile_operands:
+            storage_level = min(
+                [storage_level, *(levels.index(each) for each in tile_memories(accelerator) if each in levels)]
+            )
         lower, higher = ("fl", "th") if operand.name == "O" else ("tl", "fh")
         bits += size * (
             (lower in directions and level <= storage_level) + (higher in directions and level < storage_level)
         )
         if level == 0 and lower == "fl" and lower in directions:
-            added_up = prod(_served_sizes(design.accelerator, memory))
+            added_up = prod(_served_sizes(accelerator, memory))
             bits += max(0, einsum.macs / added_up * placed.bits("O") - size)
-    return bits * placed.repeats
+    return bits
 
 
 def _may_stay(design: Design, placed: PlacedLayer, operand: str) -> bool:

@@ -96,7 +96,9 @@
   severity: error
   message: a layer's operands do not fit in their top memory.
   suggestion: Enlarge it, add a larger memory above it, or lower the precision.
-  explanation: Nothing lies above the top level, so it holds a layer's whole operands at once.
+  explanation: >-
+    Nothing lies above the top level, so it holds a layer's whole operands at once. It is a warning if the layer would
+    fit without the tensors that a fused segment can keep as tiles.
 
 - code: HW013
   name: port-starves-array
@@ -105,8 +107,8 @@
   message: a port is too narrow to keep the array busy.
   suggestion: Widen the port, move a flow to another port, or lower the precision.
   explanation: >-
-    Each element passes each level of its operand at least once, unless the memory plan can keep it below. The rule
-    fires if that alone makes the layers take twice the cycles that the array needs, or if a port that feeds the
+    Each element passes each level of its operand at least once, unless the memory plan or fusion can keep it below.
+    The rule fires if that alone makes the layers take twice the cycles that the array needs, or if a port that feeds the
     multipliers gives at most an eighth of what they take in a cycle. It is a note if fewer than 10,000 cycles are at
     stake. `lint` names the port that forces the most cycles, and a run the one that limits the most cycles of the
     mappings that it found.

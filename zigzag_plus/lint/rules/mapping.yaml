@@ -35,8 +35,8 @@
   category: mapping
   severity: error
   message: >-
-    `residency` is in the wrong entry, or names no memory.
-  explanation: It belongs in the entry `default`, and takes the names of the accelerator's memories.
+    `residency`, `loop_residency` or `segments` is in the wrong entry, or names no memory.
+  explanation: They belong in the entry `default`, and take the names of the accelerator's memories.
 
 - code: MAP006
   name: entry-names-unknown-axis
@@ -79,7 +79,8 @@
   suggestion: Leave the axes out so that they are searched, or give these layers an entry of their own.
   explanation: >-
     The layer uses less than half of the multipliers, and would take at most half of the cycles with open axes. It is a
-    warning if that accounts for half of the model's computing cycles, and at least 10,000; else a note.
+    warning if that accounts for half of the model's computing cycles, and at least 10,000; else a note, which an entry
+    with `memory_cuts` does not get. An entry for a tile of a pinned segment is not checked.
 
 - code: MAP014
   name: factor-exceeds-axis
@@ -94,4 +95,25 @@
   category: mapping
   severity: error
   message: the sizes in `temporal_ordering` are not those of a layer.
-  explanation: A loop's sizes must cover the passes that its unrolling leaves, and the outermost must be the least that does.
+  explanation: >-
+    A loop's sizes must cover the passes that its unrolling leaves, and the outermost must be the least that does. In a
+    pinned segment with loops, the sizes are those of one tile, and only a run checks them.
+
+- code: MAP016
+  name: invalid-segment
+  category: mapping
+  severity: error
+  message: >-
+    `segments` or `loop_residency` does not suit the model.
+  explanation: >-
+    The message is that of `run`, which refuses the file. The layers, loops, memories and holds are checked, once the
+    model's sizes are known. Whether the tiles fit, only a run tells.
+
+- code: MAP017
+  name: segments-ignored
+  category: mapping
+  severity: warning
+  message: >-
+    `segments` has no effect, as the accelerator's compiler does not fuse.
+  suggestion: Remove `segments`, or allow `fusion` under the accelerator's `compiler`.
+  explanation: Its layers run one by one, and their loop orders and cuts are searched. `run` calls this PLAN002.

@@ -54,8 +54,8 @@ from zigzag_plus.workload.node import WorkloadNode
 from zigzag_plus.workload.tensors import Shape, Tensor, View, along
 
 _SWAPPED_OPERANDS = (
-    "the first input is the constant one. It is still operand I, in I's memories; "
-    "swap I and W in the mapping entry's `memory_operand_links` to keep it in the weights' memories"
+    "the first input is the constant one, and is still operand I. With fusion on, the plan may put it in the weights' "
+    "memories; to force that, or with fusion off, swap I and W in the mapping entry's `memory_operand_links`"
 )
 _NOT_RUN = "no MACs are counted, as the result follows from constants alone"
 _BOUNDED = "a size depends on the data, and the most that it can be is costed"

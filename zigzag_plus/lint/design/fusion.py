@@ -1,0 +1,40 @@
+"""What fusion may do to each layer, so that the rules claim no bound that a fused schedule beats."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from zigzag_plus.cost.transfers import tile_memories
+from zigzag_plus.lint.design.design import PlacedLayer
+from zigzag_plus.mapping.file import MappingFile
+from zigzag_plus.mapping.segments import PinnedSegment
+from zigzag_plus.workload.graph import Workload
+
+
+def with_fusion(layers: Sequence[PlacedLayer], workload: Workload, file: MappingFile) -> Iterator[PlacedLayer]:
+    """The layers, each with the operands that may exist only as tiles, and with what its pinned segment implies."""
+    names, pinned, tiled = [node.name for node in workload.nodes], set[str](), set[str]()
+    for segment in file.segments:
+        # A segment may name only its first and its last layer.
+        if places := [at for at, name in enumerate(names) if name in segment.layers]:
+            members = names[places[0] : places[-1] + 1]
+            pinned.update(members)
+            tiled.update(members if has_tiles(segment) else ())
+    masked = {access.tensor for node in workload.nodes if node.mask for access in (*node.reads, *node.writes)}
+    can_fuse = file.accelerator.fuses and bool(tile_memories(file.accelerator))
+    for placed in layers:
+        node, constraints = workload.node(placed.name), placed.constraints
+        # A loop order outside a pinned segment is that of the whole layer.
+        is_free = file.fuses(node.name, node.entry_names) and not (constraints.ordering or constraints.cuts)
+        accesses = (*node.reads, *node.writes) if can_fuse and (is_free or node.name in pinned) else ()
+        inner = (each for each in accesses if workload.tensors[each.tensor].role == "activation")
+        yield replace(
+            placed,
+            maps_a_tile=node.name in tiled,
+            tile_operands=frozenset(each.operand for each in inner if each.operand),
+            may_skip_tiles=any(each.tensor in masked for each in accesses),
+        )
+
+
+def has_tiles(segment: PinnedSegment) -> bool:
+    """Whether it has shared loops, or leaves them to the search."""
+    return len(segment.layers) > 1 if segment.loops is None else bool(segment.loops)
