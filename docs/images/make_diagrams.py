@@ -126,7 +126,8 @@ def memory_plan_diagram(shown=12, buffer_size="512 KiB"):
     """The first steps of ResNet-18 on tpu_like with a smaller buffer: each tensor's lifetime, and the buffer's fill."""
     chip = yaml.safe_load((HERE.parents[1] / "hardware/tpu_like.yaml").read_text(encoding="utf-8"))
     chip["memories"]["sram_2MB"]["size"] = buffer_size
-    plan = zigzag_plus.run("resnet18", chip).to_dict()["memory_plan"]
+    # Without fusion, every tensor has a placement to show.
+    plan = zigzag_plus.run("resnet18", chip, fusion=False, prefetch=False).to_dict()["memory_plan"]
     tensors = [tensor for tensor in plan["tensors"] if tensor["first_step"] < shown]
     (fill,) = (each for each in plan["fill"] if each["memory"] == "sram_2MB")
 

@@ -11,10 +11,10 @@ from playwright.sync_api import sync_playwright
 COMMANDS = {"run": "run --model resnet18 --accelerator tpu_like", "sweep": "sweep array_and_buffer"}
 # What a picture leaves out to stay small, and the part that it ends with.
 LEFT_OUT = {
-    "run": "h2, #latency + .pair, [data-figure=latency-by-layer], #energy + .pair",
+    "run": "h2, .pair, [data-figure=latency-by-layer]",
     "sweep": "h2, [data-figure=pareto] + .pair",
 }
-LAST = {"run": "[data-figure=roofline]", "sweep": "[data-figure=effect-2]"}
+LAST = {"run": "[data-figure=timeline]", "sweep": "[data-figure=effect-2]"}
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 WIDTH = 1240
 

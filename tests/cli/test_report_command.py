@@ -17,17 +17,18 @@ def document():
 def test_the_page_of_a_run_is_made_again_from_its_json_alone(command):
     assert command("run", "--model", "early_exit", "--accelerator", "tpu_like", "--out", "out")[0] == 0
     page = Path("out/report.html")
-    first = page.read_bytes()
-    for name in ("report.html", "layers.csv", "mapping.yaml"):
+    first, trace = page.read_bytes(), Path("out/trace.json").read_bytes()
+    for name in ("report.html", "layers.csv", "mapping.yaml", "trace.json"):
         Path("out", name).unlink()
     assert command("report", "out") == (0, f"{page}\n", "")
-    assert page.read_bytes() == first
+    assert (page.read_bytes(), Path("out/trace.json").read_bytes()) == (first, trace)
 
 
 def test_the_json_of_a_sweep_is_enough(command):
     Path("sweep.json").write_text(json.dumps(made_up_sweep()))
     assert command("report", ".")[0] == 0
     assert "made_up: a sweep of chip" in Path("report.html").read_text()
+    assert not Path("trace.json").exists()
 
 
 @pytest.mark.parametrize(

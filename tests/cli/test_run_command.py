@@ -54,7 +54,8 @@ def test_the_written_mapping_reproduces_the_result(command, model):
     onnx.save(product_chain(["default", "MatMul", "a", "a", "", "007", " x: [y\n"]), "odd.onnx")
     arguments = ("run", "--model", model, "--accelerator", "tpu_like", "--json")
     first = json.loads(command(*arguments, "--out", "a/b")[1])
-    assert {path.name for path in Path("a/b").iterdir()} == {"result.json", "layers.csv", "mapping.yaml", "report.html"}
+    files = {"result.json", "layers.csv", "mapping.yaml", "trace.json", "report.html"}
+    assert {path.name for path in Path("a/b").iterdir()} == files
     assert json.loads(Path("a/b/result.json").read_text()) == first
     second = json.loads(command(*arguments, "--mapping", "a/b/mapping.yaml", "--objective", "energy")[1])
     assert (second["totals"], second["diagnostics"]) == (first["totals"], first["diagnostics"])
@@ -107,12 +108,12 @@ def test_a_node_that_is_not_costed_makes_the_totals_partial(command):
     assert (status, out, "not costed" in err) == (1, "", True)
 
 
-@pytest.mark.parametrize("out", [".", "new/.."])
-def test_out_never_overwrites_an_input(command, out):
-    Path("mapping.yaml").write_text("- name: default\n")
-    status, _, err = command(*RESNET, "--mapping", "mapping.yaml", "--out", out)
+@pytest.mark.parametrize(("out", "name"), [(".", "mapping.yaml"), ("new/..", "mapping.yaml"), (".", "trace.json")])
+def test_out_never_overwrites_an_input(command, out, name):
+    Path(name).write_text("- name: default\n")
+    status, _, err = command(*RESNET, "--mapping", name, "--out", out)
     assert (status, "an input of this run" in err) == (1, True)
-    assert Path("mapping.yaml").read_text() == "- name: default\n"
+    assert Path(name).read_text() == "- name: default\n"
 
 
 @pytest.mark.parametrize(

@@ -23,11 +23,11 @@ CYCLES = [{"<b>noc\x1b": 9e5, "stall": 30.0}, {"compute": 11.0}]
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    document = run(parse(MODEL), "tpu_like").to_dict()
-    for layer, energy, cycles in zip(document["layers"], ENERGY, CYCLES, strict=True):
+    document = run(parse(MODEL), "tpu_like", fusion=False, prefetch=False).to_dict()
+    for layer, segment, energy, cycles in zip(document["layers"], document["segments"], ENERGY, CYCLES, strict=True):
         assert not {"added_pj", "added_cycles"} & {*layer["energy"], *layer["latency"]}
         layer["energy"]["added_pj"], layer["latency"]["added_cycles"] = energy, cycles
-        for row in (layer, document["totals"]):
+        for row in (layer, segment, document["totals"]):
             row["energy_pj"] += sum(energy.values())
             row["latency_cycles"] += sum(cycles.values())
     path = tmp_path_factory.mktemp("added") / "result.json"

@@ -14,7 +14,7 @@ from tests.report.test_reports import printed
 from tests.sweep.sweep_cases import gemm
 from tests.sweep.test_points import TPU
 from zigzag_plus import run
-from zigzag_plus.report import summary
+from zigzag_plus.report import quality, summary
 from zigzag_plus.report.breakdown import Breakdown
 from zigzag_plus.report.charts.parameters import effects_of
 from zigzag_plus.report.run_page import run_page
@@ -41,9 +41,10 @@ def test_chiefly_takes_two_thirds(split, words):
 def test_a_gap_is_claimed_only_for_what_was_searched():
     partial = parse("net (float[4,4] x) => (float[4,4] y) { p = MatMul(x, x) y = mine.Odd(p) }")
     partial.opset_import.add(domain="mine", version=1)
-    words = summary.network_gap(Breakdown(run(partial, "tpu_like", "weight_stationary")))
-    assert "the costed nodes' energy-delay product" in words
-    assert words.endswith("the best that the options and the mapping file allow with round tile sizes")
+    sums = Breakdown(run(partial, "tpu_like", "weight_stationary"))
+    assert "the costed nodes' energy-delay product" in quality.network_gap(sums)
+    assert quality.network_gap(sums).endswith("the best in the search space")
+    assert quality.search_space(sums).endswith("(as far as the options and the mapping file allow)")
 
 
 def test_totals_with_some_probabilities_are_no_pure_expectation():

@@ -1,6 +1,5 @@
 import json
 import re
-from dataclasses import replace
 from math import prod
 from random import Random
 
@@ -9,6 +8,7 @@ import pytest
 from tests.branching_models import Nest
 from tests.made_up_sweep import made_up_sweep, page_of
 from tests.onnx_models import one_node, product_chain
+from tests.pinned_segments import repeated
 from zigzag_plus import run
 from zigzag_plus.report.charts.parameters import effects_of
 from zigzag_plus.report.run_page import run_page
@@ -83,13 +83,12 @@ def test_the_page_says_what_kind_of_totals_it_has():
 
 
 def test_a_thousand_layers_get_numbers_a_short_list_and_pages():
-    result = run(product_chain("ab"), "tpu_like")
-    layers = tuple(replace(result.layers[at % 2], name=f"layer{at}") for at in range(1000))
-    page = run_page(result.model_copy(update={"layers": layers}))
+    page = run_page(repeated(run(product_chain("ab"), "tpu_like", fusion=False, prefetch=False), 500))
     in_order, costliest = figures_of(page)["energy-by-layer"]
     assert ("ticktext" in in_order["layout"]["xaxis"], len(costliest["data"][0]["y"])) == (False, 25)
     assert len(re.findall(r'<tr data-key="\d+">', page)) == 100
-    assert page.count("<template") == 1000
+    assert len(re.findall(r'<tr data-key="s\d+">', page)) == 100
+    assert page.count("<template") == 2 * 1000
 
 
 def test_effects_are_the_true_factors_though_some_points_are_infeasible():

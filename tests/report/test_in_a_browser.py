@@ -11,6 +11,7 @@ import yaml
 
 from tests.made_up_sweep import made_up_sweep, page_of
 from tests.onnx_models import product_chain
+from tests.pinned_segments import CHIP, pin
 from tests.sweep.sweep_cases import ARRAY, gemm, small
 from zigzag_plus import run, run_sweep
 from zigzag_plus.core.examples import resolve
@@ -85,12 +86,12 @@ def test_the_page_of_a_run(tmp_path):
     names = [*hardware["memories"]]
     names[-2] = "<i>buffer"
     hardware["memories"] = dict(zip(names, hardware["memories"].values(), strict=True))
-    result = run(product_chain(NAMES), hardware)
+    result = run(product_chain(NAMES), hardware, fusion=False, prefetch=False)
     document = result.to_dict()
     with opened(run_page(result), tmp_path) as page:
         assert page.title() == page.inner_text("h1") == f"chain on {NAMES[0]}"
         drawn = marks(page)
-        assert (len(drawn), min(drawn.values()) > 0) == (9, True)
+        assert (len(drawn), min(drawn.values()) > 0) == (10, True)
         stacks = page.evaluate("document.getElementById('energy-by-layer').data.filter(t => t.type == 'bar')")
         heights = [sum(parts) for parts in zip(*(trace["y"] for trace in stacks), strict=True)]
         assert heights == pytest.approx([layer["energy_pj"] / 1000 for layer in document["layers"]])
@@ -128,6 +129,30 @@ def test_the_page_of_a_run(tmp_path):
         leave_and_return(page)
         assert page.input_value("[data-figure=roofline] select") in page.text_content("#roofline .xtitle")
         assert (page.input_value("#layer-table [type=search]"), column(page, "layer-table", 2)) == ("", NAMES)
+
+
+def test_the_segments_on_a_phone(tmp_path):
+    chip = CHIP | {"memories": dict(zip(("sums", "<i>buffer", "dram"), CHIP["memories"].values(), strict=True))}
+    result = run(product_chain(NAMES[:3]), chip, pin(NAMES[:2], ("D", 2)))
+    with opened(run_page(result), tmp_path) as page:
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.wait_for_function("document.documentElement.scrollWidth <= 390")
+        assert "<i>buffer.r_port_1" in page.locator("#timeline .annotation-text").all_text_contents()
+        assert column(page, "segment-table", 2) == [f"{NAMES[0]} to {NAMES[1]}", NAMES[2]]
+
+        told = point_at(page, page.locator("#timeline .trace").last.locator(".point").first)
+        assert told.startswith(f"Segment 1: {NAMES[0]} to {NAMES[1]}")
+        assert told.endswith("segments: D in 2 tiles of 2")
+        page.mouse.down()
+        page.mouse.up()
+        nest = page.inner_text("#segment-table .details pre")
+        assert f"  {NAMES[0]}(D=2)\n  {NAMES[1]}(D=2)" in nest
+
+        page.locator("#layer-table .opener").nth(1).click()
+        shared, own = page.locator("#layer-table .details pre").all_text_contents()
+        assert (shared, own.splitlines()[0]) == (f"# segment 1\n{nest}", "# one tile: D=2 of 4")
+        page.check("#segment-table [type=checkbox]")
+        assert page.inner_text("#segment-table output") == "1 of 1 rows"
 
 
 def test_the_page_of_a_sweep(tmp_path):

@@ -26,7 +26,7 @@ NAMES = ["[bold red]x[/]", "\x1b[2Ja\nb", "<script>alert(1)</script>", "=1+1", "
 
 @pytest.fixture(scope="module")
 def result():
-    return run(product_chain(NAMES), "tpu_like")
+    return run(product_chain(NAMES), "tpu_like", fusion=False, prefetch=False)
 
 
 class Terminal(io.StringIO):
@@ -81,11 +81,11 @@ def test_csv_has_exact_figures_and_no_formula(result):
         assert sum(parts) == pytest.approx(layer.energy_pj)
 
 
-def test_the_last_column_of_the_csv_has_the_macs_that_the_array_does():
+def test_the_csv_has_the_macs_that_the_array_does():
     result = run("early_exit", "tpu_like")
     heading, *rows = csv.reader(io.StringIO(layers_csv(result)))
-    assert heading[-1] == "executed_macs"
-    assert [int(row[-1]) for row in rows] == [layer.executed_macs for layer in result.layers]
+    assert heading[-2] == "executed_macs"
+    assert [int(row[-2]) for row in rows] == [layer.executed_macs for layer in result.layers]
 
 
 def test_each_memory_stands_above_the_loops_under_its_cut():
@@ -108,7 +108,7 @@ def test_every_report_shows_branches_and_repeats(odds, kind):
     model = Nest(1, loops=True).model
     result = run(model, "tpu_like", branch_prob=odds)
     plain, output = result.to_dict(), printed(result, io.StringIO())
-    assert re.search(r"Layer +Branch +Runs +MACs", output)
+    assert re.search(r"Layer +(Seg +)?Branch +Runs +MACs", output)
     assert f"Total ({kind}): {figures_text(plain['totals'])}" in output
     for path in ("best", "worst"):
         assert f"{path.title()} path: {figures_text(plain['paths'][path])}" in output
@@ -146,7 +146,8 @@ def test_streamed_layers_are_rows_and_the_summary_has_the_results_figures():
         assert row["fused_into"] == layer.get("fused_into", "")
         if layer["kind"] in ("mapped", "streamed"):
             gap = text.gap(layer["search"]["network_gap"]) if layer["kind"] == "mapped" else ""
-            assert re.search(rf"^{layer['name']} .* {gap} +{layer['bottleneck']}$", output, re.MULTILINE)
+            ending = f"{gap} +{layer['bottleneck']}" if layer["latency_cycles"] else "0"
+            assert re.search(rf"^{layer['name']} .* {ending}$", output, re.MULTILINE)
             for total, parts in (("energy_pj", "_energy_pj"), ("latency_cycles", "_cycles")):
                 found = [float(value) for column, value in row.items() if column.endswith(parts) and column != total]
                 assert sum(found) == pytest.approx(layer[total])

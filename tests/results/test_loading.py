@@ -1,5 +1,6 @@
 """A damaged file gets an error that names the place, and never a traceback."""
 
+import io
 import json
 import sqlite3
 from contextlib import closing
@@ -9,10 +10,12 @@ from operator import getitem
 import pytest
 
 from tests.onnx_models import parse
+from tests.pinned_segments import fused_convolutions, prefetching_products
 from tests.report.test_leakage import LEAKY, MODELS, UNLIKE_ARMS
 from tests.sweep.sweep_cases import ARRAY, small
 from zigzag_plus import Result, ZigzagPlusError, read_sweep, run, run_sweep
 from zigzag_plus.report.remake import remake_report
+from zigzag_plus.report.terminal import print_result
 
 ABSENT = object()
 
@@ -92,7 +95,7 @@ def test_any_damaged_field_gives_a_page_or_an_error(texts, tmp_path, monkeypatch
     # The templates take long, and show only what the figures and tables have computed.
     for module in ("run_page", "sweep_page"):
         monkeypatch.setattr(f"zigzag_plus.report.{module}.render", lambda *_, **__: "")
-    monkeypatch.setattr("zigzag_plus.report.remake.write_atomically", lambda *_: None)
+    monkeypatch.setattr("zigzag_plus.report.remake.write_files", lambda *_: None)
     errors = []
     for at, place in enumerate(places(json.loads(texts[name]))):
         for value in (ABSENT, ("other", 0, -1, None, [])[at % 5]):
@@ -103,6 +106,56 @@ def test_any_damaged_field_gives_a_page_or_an_error(texts, tmp_path, monkeypatch
                 errors.append(str(error))
     assert len(errors) > 100
     assert all(f"{name}: is damaged" in error for error in errors)
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "cause"),
+    [
+        (("segments", 1), ABSENT, "`segments` do not list each costed layer once, in order"),
+        (("segments", 0, "layers", 0), "other", "`segments` do not list each costed layer once, in order"),
+        (("segments", 1, "latency_cycles"), 1, "in `segments[1]`, its layers do not add up to `latency_cycles`"),
+        (("segments", 0, "resources", 0, "resource"), "other", "names an unknown resource"),
+        (("segments", 0, "epilogues", 0), "pool", "`epilogues` names a layer that follows none of its layers"),
+        (("segments", 0, "loops", 0, "spans", 0, "layer"), "pool", "`loops[0]` encloses no layer, or one of another"),
+        (("segments", 0, "loops", 0, "iterations"), 0, "`loops[0]` has no iterations"),
+        (("segments", 0, "buffers", 1, "memory"), "other", "`buffers[1]` names an unknown memory"),
+        (("segments", 0, "buffers", 1, "depth"), 2, "a depth that its loops do not have"),
+        (("layers", 0, "tile", "OY"), ABSENT, "in `layers[0]`, `tile` does not give each loop a size"),
+    ],
+)
+def test_a_damaged_segment_is_named(tmp_path, place, value, cause):
+    (tmp_path / "result.json").write_text(changed(json.dumps(fused_convolutions().to_dict()), place, value))
+    with pytest.raises(ZigzagPlusError, match=r"result\.json: is damaged") as error:
+        Result.load(tmp_path)
+    assert cause in str(error.value)
+
+
+@pytest.mark.parametrize(("result", "at"), [(fused_convolutions, 0), (prefetching_products, 1)])
+def test_any_damaged_field_of_a_segment_gives_reports_or_an_error(tmp_path, monkeypatch, result, at):
+    monkeypatch.setattr("zigzag_plus.report.run_page.render", lambda *_, **__: "")
+    document, errors = result().to_dict(), []
+    for place in (*places(document["segments"][at], ("segments", at)), *places(document["floor"], ("floor",))):
+        for value in (ABSENT, "other", 0, -1, []):
+            (tmp_path / "result.json").write_text(changed(json.dumps(document), place, value))
+            try:
+                remake_report(tmp_path)
+                print_result(Result.load(tmp_path), None, io.StringIO())
+            except ZigzagPlusError as error:
+                errors.append(str(error))
+    assert len(errors) > 60
+    assert all("result.json: is damaged" in error for error in errors)
+
+
+def test_a_result_from_before_segments_still_has_reports(tmp_path):
+    document = prefetching_products().to_dict()
+    for part, keys in (("inputs", ("fusion", "prefetch")), ("hardware", ("fuses", "prefetches"))):
+        document[part] = {key: value for key, value in document[part].items() if key not in keys}
+    del document["segments"], document["floor"]
+    (tmp_path / "result.json").write_text(json.dumps(document))
+    page = remake_report(tmp_path).read_text()
+    assert ("no fusion or prefetching" in page, 'id="segments"' in page, "<dt>Floor" in page) == (True, False, False)
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [each["name"] for each in events if each["ph"] == "X"] == ["long", "wide"]
 
 
 def test_a_store_whose_row_is_garbled(tmp_path):

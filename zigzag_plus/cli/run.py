@@ -74,7 +74,9 @@ def run(
     as_json: Annotated[bool, Option("--json", help="Print one JSON document in place of the table.")] = False,
     out: Annotated[
         Path | None,
-        Option("--out", metavar="DIR", help="Write result.json, layers.csv, mapping.yaml and report.html here."),
+        Option(
+            "--out", metavar="DIR", help="Write result.json, layers.csv, mapping.yaml, trace.json and report.html here."
+        ),
     ] = None,
 ) -> None:
     """Find each layer's best mapping, and its energy and latency."""

@@ -321,6 +321,8 @@ def _outline(accelerator: Accelerator) -> results.HardwareOutline:
         static_pj_per_cycle=accelerator.static_pj_per_cycle,
         vector_lanes=vector_unit.lanes if vector_unit else None,
         memories=tuple(_memory(accelerator, memory) for memory in accelerator.memories),
+        fuses=accelerator.fuses,
+        prefetches=accelerator.prefetches,
     )
 
 

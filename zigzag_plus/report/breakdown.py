@@ -19,6 +19,7 @@ from zigzag_plus.results import (
     Traffic,
 )
 from zigzag_plus.results.layers import cycles_by_cause
+from zigzag_plus.results.segments import ScheduledSegment
 from zigzag_plus.results.totals import weights_in_totals
 
 _Key = TypeVar("_Key")
@@ -27,6 +28,8 @@ _Key = TypeVar("_Key")
 OPERANDS = {"W": "I2", "I": "I1", "O": "O"}
 OPERAND_NAMES = {"W": "weights (W)", "I": "inputs (I)", "O": "outputs (O)"}
 ARRAY, VECTOR_UNIT = "array", "vector_unit"
+# A port that feeds the array in each cycle is busy a little longer than it, and still is not what to widen.
+_CLEARLY_LONGER = 1.1
 CAUSES = {
     "compute_cycles": "compute",
     "stall_cycles": "stall",
@@ -68,6 +71,40 @@ class Breakdown:
         average = (self.static_pj or 0.0) / (result.totals.latency_cycles or 1)
         self._leakage_per_cycle = result.hardware.static_pj_per_cycle or average
         self.totals = self.cost_of(result.totals)
+        inputs, hardware = result.inputs, result.hardware
+        self.fuses = bool(inputs and inputs.memory_plan and inputs.fusion and hardware.fuses)
+        self.prefetches = bool(inputs and inputs.memory_plan and inputs.prefetch and hardware.prefetches)
+
+    @cached_property
+    def by_name(self) -> dict[str, CostedLayer]:
+        return {layer.name: layer for layer in self.costed}
+
+    @cached_property
+    def segment_numbers(self) -> dict[str, int]:
+        """By layer, the number of its segment, which counts from 1. Empty for a result without segments."""
+        return {name: number for number, each in enumerate(self.result.segments, start=1) for name in each.layers}
+
+    @cached_property
+    def fused(self) -> dict[str, ScheduledSegment]:
+        """By layer, its segment, if that has several layers or loops."""
+        return {name: each for each in self.result.segments if each.layers[1:] or each.loops for name in each.layers}
+
+    @cached_property
+    def only_as_tiles(self) -> set[str]:
+        """The tensors that fused layers write and that are never stored whole."""
+        written = {use.tensor for name in self.fused for use in self.by_name[name].tensors if use.operand == "O"}
+        return written - {tensor.name for tensor in self.plan.tensors}
+
+    def is_epilogue(self, layer: CostedLayer) -> bool:
+        return layer.name in self.fused and layer.name in self.fused[layer.name].epilogues
+
+    def limit_of(self, layer: CostedLayer) -> str:
+        """What sets a layer's pace: its own bottleneck, unless a resource that works beside the array outlasts that."""
+        if (segment := self.fused.get(layer.name)) and segment.overlapped:
+            busy = {load.resource: load.busy_cycles for load in segment.resources}
+            if busy.get(segment.bottleneck, 0.0) > _CLEARLY_LONGER * busy.get(ARRAY, 0.0):
+                return segment.bottleneck
+        return layer.bottleneck
 
     def cost_of(self, row: LayerResult | BranchCost | PathCost | Totals) -> RowCost:
         cost = self.with_leakage(row.macs, row.energy_pj, row.latency_cycles)
@@ -87,6 +124,11 @@ class Breakdown:
     def tops(self) -> list[MemoryOutline]:
         """The outermost memory of each operand."""
         return [memory for memory in self.memories if any(memory is self.levels(operand)[-1] for operand in OPERANDS)]
+
+    @cached_property
+    def top_name(self) -> str:
+        """What to call those. One that is no DRAM is on the chip too."""
+        return "DRAM" if all(map(is_dram, self.tops)) else " and ".join(memory.name for memory in self.tops)
 
     def weights(self, figure: str) -> dict[int, float]:
         """How much each branch counts in the total of `figure`."""
@@ -166,7 +208,7 @@ class Breakdown:
 
     @cached_property
     def cycles_by_bottleneck(self) -> dict[str, float]:
-        return self.sums("latency_cycles", lambda layer: [(layer.bottleneck, layer.latency_cycles)])
+        return self.sums("latency_cycles", lambda layer: [(self.limit_of(layer), layer.latency_cycles)])
 
 
 def added_label(name: str) -> str:

@@ -13,14 +13,19 @@ _INDENT = "  "
 
 
 def loop_nest(layer: MappedLayer, hardware: HardwareOutline) -> list[str]:
-    """The lines of a layer's loop nest, and then how full each memory is."""
-    runs = [f"# one of {layer.repeats:,} runs, one after another"] if layer.repeats > 1 else []
-    return [printable(line) for line in (*runs, *_loops(layer, hardware), "", *_fill(layer))]
+    """The lines of a layer's loop nest, and then how full each memory is. In a fused segment, it is one tile's."""
+    remarks = [f"# one of {layer.repeats:,} runs, one after another"] if layer.repeats > 1 else []
+    if layer.tile:
+        whole = zip(layer.workload.loop_dims, layer.workload.loop_sizes, strict=True)
+        cut = (f"{rank}={layer.tile[rank]} of {size}" for rank, size in whole if layer.tile[rank] != size)
+        remarks.append(f"# one tile: {', '.join(cut)}")
+    return [printable(line) for line in (*remarks, *_loops(layer, hardware), "", *_fill(layer))]
 
 
 def _loops(layer: MappedLayer, hardware: HardwareOutline) -> Iterator[str]:
     """The mapping's tree from its root. A memory's line stands right above the loops that its tile serves."""
-    ranks = tuple(zip(layer.workload.loop_dims, layer.workload.loop_sizes, strict=True))
+    whole = dict(zip(layer.workload.loop_dims, layer.workload.loop_sizes, strict=True))
+    ranks = tuple((whole | (layer.tile or {})).items())
     flat, operands = layer.mapping.to_mapping(), [tile.operand for tile in layer.tiles]
     in_equation_order = tuple(sorted(flat.cuts, key=lambda pair: operands.index(pair[0])))
     mapping = Mapping.of(flat._replace(cuts=in_equation_order), ranks, hardware.memories)
@@ -65,6 +70,7 @@ def _holds(tile: Tile) -> str:
 
 def _fill(layer: MappedLayer) -> Iterator[str]:
     width = max(len(fill.memory) for fill in layer.memory_fill)
-    for fill in reversed(layer.memory_fill):
+    # A fused layer also lists the memories of which it takes nothing.
+    for fill in (each for each in reversed(layer.memory_fill) if each.used_bits):
         used, size = fill.used_bits, fill.size_bits
         yield f"{fill.memory:<{width}}  {percent(used / size):>4} full, {format_bits(used)} of {format_bits(size)}"

@@ -29,7 +29,7 @@ class Row(NamedTuple):
     """A table's row. A mark whose `customdata` is `key` leads to it."""
 
     cells: dict[str, Cell]
-    key: int | None = None
+    key: int | str | None = None
     marked: bool = False
 
 
@@ -42,7 +42,9 @@ class Card(NamedTuple):
     facts: tuple[tuple[str, str], ...] = ()
 
 
-def render(template: str, figures: Sequence[Figure], hovers: Mapping[int, str], **values: object) -> str:
+def render(
+    template: str, figures: Sequence[Figure], hovers: Mapping[int, str] | Mapping[str, str], **values: object
+) -> str:
     """Fill a template. `hovers` has the hover text of marks that bring none, by their `customdata`."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("zigzag_plus.report"),

@@ -1,27 +1,30 @@
-"""Makes the page again from what a run or a sweep left in a folder."""
+"""Makes the page, and a run's trace, again from what a run or a sweep left in a folder."""
 
 from pathlib import Path
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.core.files import write_atomically
+from zigzag_plus.core.files import write_files
+from zigzag_plus.report.run_files import TRACE_FILE
 from zigzag_plus.report.run_page import run_page
 from zigzag_plus.report.sweep_files import MOST_PLOTTED, SWEEP_FILE
 from zigzag_plus.report.sweep_page import sweep_page
+from zigzag_plus.report.trace import trace_json
 from zigzag_plus.results.result import RESULT_FILE, Result
 from zigzag_plus.sweep.result import load_sweep_document, read_sweep
 from zigzag_plus.sweep.store import STORE_NAME
 
 
 def remake_report(folder: Path) -> Path:
-    """Write the folder's `report.html` anew, and return its path."""
-    source = _source(folder)
+    """Write the folder's `report.html` anew, and return its path. A run also gets its `trace.json`."""
+    source, others = _source(folder), {}
     if source.name == RESULT_FILE:
-        page = run_page(Result.load(source))
+        result = Result.load(source)
+        page, others = run_page(result), {folder / TRACE_FILE: trace_json(result)}
     elif source.name == STORE_NAME:
         page = sweep_page(read_sweep(folder).document(MOST_PLOTTED))
     else:
         page = sweep_page(load_sweep_document(source))
-    write_atomically(folder / "report.html", page)
+    write_files({**others, folder / "report.html": page})
     return folder / "report.html"
 
 

@@ -12,10 +12,12 @@ from zigzag_plus.mapping.mapping import FlatMapping
 from zigzag_plus.mapping.writer import mapping_file_text
 from zigzag_plus.report.breakdown import Breakdown, cycles_of, energy_in
 from zigzag_plus.report.text import csv_line
+from zigzag_plus.report.trace import trace_json
 from zigzag_plus.results import CostedLayer, FusedNode, LayerResult, MappedLayer, Result, UnsupportedNode
 from zigzag_plus.results.result import RESULT_FILE, run_state
 
-_FILES = (RESULT_FILE, "layers.csv", "mapping.yaml", "report.html")
+TRACE_FILE = "trace.json"
+_FILES = (RESULT_FILE, "layers.csv", "mapping.yaml", TRACE_FILE, "report.html")
 _NAMING = ("name", "op_type", "kind", "branch", "repeats")
 _MAPPING = ("lower_bound", "gap", "network_gap", "bottleneck", "spatial_utilization", "utilization")
 
@@ -46,7 +48,7 @@ def write_folder(result: Result, folder: Path, others: Mapping[Path, Content] | 
     # Imported here, as `--json` needs no templates.
     from zigzag_plus.report.run_page import run_page
 
-    texts = result_json(result), layers_csv(result), mapping_yaml(result), run_page(result)
+    texts = result_json(result), layers_csv(result), mapping_yaml(result), trace_json(result), run_page(result)
     write_files({**(others or {}), **{folder / name: text for name, text in zip(_FILES, texts, strict=True)}})
 
 
@@ -63,7 +65,7 @@ def layers_csv(result: Result) -> str:
     columns += ["latency_cycles", *_MAPPING, *run.causes, "mac_energy_pj", "op_energy_pj"]
     columns += [f"memory_{memory.name}_energy_pj" for memory in run.memories]
     columns += [f"added_{name}_energy_pj" for name in run.added_energy]
-    columns += ["fused_into", "origins", "reason", "executed_macs"]
+    columns += ["fused_into", "origins", "reason", "executed_macs", "segment"]
     rows = (_csv_row(run, layer) for layer in result.layers)
     return "".join([csv_line(columns), *(csv_line(row.get(column, "") for column in columns) for row in rows)])
 
@@ -78,6 +80,7 @@ def _csv_row(run: Breakdown, layer: LayerResult) -> dict[str, object]:
     row |= {"ops": layer.ops, "executed_macs": layer.executed_macs}
     if isinstance(layer, FusedNode):
         row["fused_into"] = layer.fused_into
+    row["segment"] = run.segment_numbers.get(layer.fused_into if isinstance(layer, FusedNode) else layer.name, "")
     if isinstance(layer, CostedLayer):
         row |= dict.fromkeys(run.causes, 0.0) | cycles_of(layer)
         row |= {"bottleneck": layer.bottleneck, "mac_energy_pj": 0.0, "op_energy_pj": layer.energy.op_pj}

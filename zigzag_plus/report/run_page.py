@@ -5,18 +5,20 @@ from math import fsum
 
 from zigzag_plus.core.text import format_bits, format_count, format_energy
 from zigzag_plus.network.coverage import count_by_operator
-from zigzag_plus.report import summary, tables, text
+from zigzag_plus.report import quality, segments, summary, tables, text
 from zigzag_plus.report.breakdown import OPERANDS, Breakdown, added_label, cycles_of
 from zigzag_plus.report.charts.breakdowns import breakdown_figures
 from zigzag_plus.report.charts.figure import Figure
 from zigzag_plus.report.charts.hierarchy import hierarchy
 from zigzag_plus.report.charts.occupancy import occupancy
 from zigzag_plus.report.charts.roofline import roofline
+from zigzag_plus.report.charts.timeline import segment_hovers, segment_key, timeline
 from zigzag_plus.report.loop_nest import loop_nest
 from zigzag_plus.report.page import Card, Row, render, run_facts
 from zigzag_plus.report.text import Cell
 from zigzag_plus.results import CostedLayer, FreeNode, FusedNode, LayerResult, MappedLayer, Result
 from zigzag_plus.results.layers import computing_pj
+from zigzag_plus.results.segments import ScheduledSegment
 from zigzag_plus.results.totals import FIGURES
 
 _FIGURE_NAMES = {"macs": "MACs", "energy_pj": "energy", "latency_cycles": "cycles"}
@@ -27,7 +29,7 @@ def run_page(result: Result) -> str:
     return render(
         "run.html",
         list(_figures(run)),
-        {},
+        segment_hovers(run),
         title=f"{result.model} on {result.accelerator}",
         result=result,
         run=run,
@@ -37,9 +39,12 @@ def run_page(result: Result) -> str:
         inputs=result.inputs and list(run_facts(result.inputs.to_dict())),
         layer_rows=_layer_rows(run),
         details=[_details(run, layer) for layer in run.costed],
+        segment_rows=_segment_rows(run),
+        segment_details=[_segment_details(run, segment) for segment in result.segments],
         other_rows=_other_rows(run),
         memory_rows=_memory_rows(run),
         branch_rows=_branch_rows(run) if result.branches else [],
+        quality=quality,
         summary=summary,
         text=text,
     )
@@ -52,6 +57,8 @@ def _figures(run: Breakdown) -> Iterator[Figure]:
     if run.costed:
         yield from breakdown_figures(run)
         yield occupancy(run)
+    if run.result.segments:
+        yield timeline(run)
 
 
 def _cards(run: Breakdown) -> Iterator[Card]:
@@ -77,7 +84,7 @@ def _cards(run: Breakdown) -> Iterator[Card]:
         remark = "; ".join(area.caveats) or f"{text.share(in_memories, area.total_mm2)} of it in memories"
         yield Card("Area", f"{text.number(area.total_mm2)} mm²", remark)
     claim = "at most this far above" if gap else "proved to be"
-    yield Card("Gap", text.gap(gap), f"{claim} {summary.best_allowed(run)}")
+    yield Card("Gap", text.gap(gap), f"{claim} {quality.BEST_SEARCHED}")
 
 
 def _layer_rows(run: Breakdown) -> list[Row]:
@@ -90,8 +97,45 @@ def _layer_rows(run: Breakdown) -> list[Row]:
             del cells["Branch"]
         if not has_repeats:
             del cells["Runs"]
+        if not run.fused:
+            del cells["Seg"]
         rows.append(Row(cells, at))
     return _with_bars(rows, "Energy", "Cycles")
+
+
+def _segment_rows(run: Breakdown) -> list[Row]:
+    rows = []
+    for number, segment in enumerate(run.result.segments, start=1):
+        cycles, ahead = segment.latency_cycles, segments.prefetched_bytes(segment)
+        energy = run.with_leakage(0, segment.energy_pj, cycles).total_energy_pj
+        cells = {
+            "#": Cell(str(number), number),
+            "Segment": Cell(segments.layer_range(segment)),
+            "Layers": Cell(str(len(segment.layers)), len(segment.layers)),
+            "Loops": Cell(segments.loops_in_words(run, segment)),
+            "Overlapped": Cell("yes" * segment.overlapped),
+            "Energy": Cell(format_energy(energy), energy),
+            "Cycles": Cell(text.cycles(cycles), cycles),
+            "Prefetched": Cell(text.size(ahead), ahead) if ahead else Cell(""),
+            "Bottleneck": Cell(segment.bottleneck if cycles else ""),
+        }
+        rows.append(Row(cells, segment_key(number), marked=segment.layers[0] in run.fused))
+    for heading in ("Loops", "Overlapped", "Prefetched"):
+        if not any(row.cells[heading].text for row in rows):
+            for row in rows:
+                del row.cells[heading]
+    return _with_bars(rows, "Energy", "Cycles")
+
+
+def _segment_details(run: Breakdown, segment: ScheduledSegment) -> tuple[list[str], list[tuple[str, str]]]:
+    """What a click on a segment's row shows: its loop nest, if it is fused, and its facts."""
+    nest = segments.segment_nest(run, segment) if segment.layers[0] in run.fused else []
+    facts = [
+        (load.resource, f"busy for {text.cycles(busy)} cycles ({text.share(busy, segment.latency_cycles)})")
+        for load in sorted(segment.resources, key=lambda load: -load.busy_cycles)
+        if (busy := load.busy_cycles)
+    ]
+    return nest, [*segments.prefetch_facts(segment), *facts] or [("Resources", "none")]
 
 
 def _with_bars(rows: list[Row], *headings: str) -> list[Row]:
@@ -104,10 +148,11 @@ def _with_bars(rows: list[Row], *headings: str) -> list[Row]:
     return rows
 
 
-def _details(run: Breakdown, layer: CostedLayer) -> tuple[list[str], list[tuple[str, str]]]:
-    """What a click on a layer's row shows: its loop nest, if it has one, and its facts."""
+def _details(run: Breakdown, layer: CostedLayer) -> tuple[int | None, list[str], list[tuple[str, str]]]:
+    """What a click on a layer's row shows: the nest of the fused segment with this number, its own, and its facts."""
     nest = loop_nest(layer, run.result.hardware) if isinstance(layer, MappedLayer) else []
-    return nest, list(_layer_facts(run, layer))
+    number = run.segment_numbers[layer.name] if layer.name in run.fused else None
+    return number, nest, list(_layer_facts(run, layer))
 
 
 def _layer_facts(run: Breakdown, layer: CostedLayer) -> Iterator[tuple[str, str]]:
@@ -116,10 +161,14 @@ def _layer_facts(run: Breakdown, layer: CostedLayer) -> Iterator[tuple[str, str]
         loops = zip(workload.loop_dims, workload.loop_sizes, strict=True)
         yield "Loops", ", ".join(f"{loop}={size}" for loop, size in loops if size > 1) or "none"
         yield "Bits", ", ".join(f"{operand}={bits}" for operand, bits in workload.operand_precision.items())
-        yield "Gap", f"{text.gap(search.network_gap)} for the network, {text.gap(search.gap)} for the layer alone"
+        if layer.executed_macs != layer.macs:
+            yield "MACs", f"{layer.executed_macs:,} on the array, for {layer.macs:,} in the model"
+        alone = "its tile" if layer.tile else "the layer"
+        yield "Gap", f"{text.gap(search.network_gap)} for the network, {text.gap(search.gap)} for {alone} alone"
         yield "Multipliers at work", f"{text.percent(layer.array.spatial_utilization)} in a compute cycle"
     else:
-        yield "Operations", f"{layer.ops:,}, streamed" + " for each run" * (layer.repeats > 1)
+        how = "as an epilogue" if run.is_epilogue(layer) else "streamed"
+        yield "Operations", f"{layer.ops:,}, {how}" + ", over all runs" * (layer.repeats > 1)
     by_cause = cycles_of(layer)
     cycles = ((name, by_cause.get(cause)) for cause, name in run.causes.items())
     yield "Cycles", ", ".join(f"{text.cycles(count)} {name}" for name, count in cycles if count) or "0"
@@ -133,7 +182,8 @@ def _layer_facts(run: Breakdown, layer: CostedLayer) -> Iterator[tuple[str, str]
     if run.static_pj:
         yield "Leakage in its cycles", format_energy(run.cost_of(layer).static_energy_pj)
     for use in layer.tensors:
-        yield f"Tensor {use.operand}", f"{use.tensor}, in {use.memory}"
+        form = "only as tiles " * (use.tensor in run.only_as_tiles)
+        yield f"Tensor {use.operand}", f"{use.tensor}, {form}in {use.memory}"
     if layer.origins != (layer.name,):
         yield "From the nodes", ", ".join(layer.origins)
 

@@ -58,20 +58,6 @@ def node_counts(run: Breakdown) -> str:
     return ", ".join(f"{counts[kind]:,} {words}" for kind, words in _KINDS.items() if counts[kind]) or "none"
 
 
-def network_gap(run: Breakdown) -> str:
-    gap, objective = run.result.search.gap, text.OBJECTIVE_NAMES[run.result.objective]
-    subject = f"the costed nodes' {objective}" if run.result.totals.partial else f"the network's {objective}"
-    if gap <= 0:
-        return f"0, so {subject} is proved to be {best_allowed(run)}"
-    return f"{subject} is within {text.gap(gap).removeprefix('<')} of {best_allowed(run)}"
-
-
-def best_allowed(run: Breakdown) -> str:
-    """A bound says nothing of the mappings that the search was not let try, or of tile sizes that are not round."""
-    has_file = run.result.inputs and run.result.inputs.mapping
-    return f"the best that the options{' and the mapping file' * bool(has_file)} allow with round tile sizes"
-
-
 def bottleneck(run: Breakdown) -> str:
     """What limits the most cycles, and what takes the most energy."""
     clauses = [_most_cycles(run)] if run.totals.latency_cycles else []
@@ -93,7 +79,7 @@ def _most_cycles(run: Breakdown) -> str:
     clause = f"{subject} sets the pace for {run.cycle_share(cycles)} of the cycles"
     if names == [VECTOR_UNIT]:
         return clause
-    weights, layers = run.weights("latency_cycles"), [layer for layer in run.mapped if layer.bottleneck in names]
+    weights, layers = run.weights("latency_cycles"), [layer for layer in run.mapped if run.limit_of(layer) in names]
     if cycles - fsum(weights[layer.branch] * layer.latency_cycles for layer in layers) >= _CHIEFLY * cycles:
         return f"{clause}, chiefly with streamed operations"
     # It tells how much a wider port could gain at most.
@@ -187,15 +173,23 @@ def plan_facts(run: Breakdown) -> Iterator[tuple[str, str]]:
     on_chip = set(plan.on_chip)
     kept = Counter(tensor.memory for tensor in plan.tensors if tensor.name in on_chip)
     places = ", ".join(f"{text.counted(count, 'tensor')} in {memory}" for memory, count in kept.most_common())
-    # A top memory that is no DRAM is on the chip too.
-    is_off_chip = all(map(is_dram, run.tops))
-    top = "DRAM" if is_off_chip else " and ".join(memory.name for memory in run.tops)
-    yield "Kept on chip" if is_off_chip else f"Kept below {top}", places or "no tensor"
+    top = run.top_name
+    kept_where = "Kept on chip" if all(map(is_dram, run.tops)) else f"Kept below {top}"
+    yield kept_where, places or ("no whole tensor" if run.fused else "no tensor")
+    if run.only_as_tiles:
+        yield "Only as tiles", text.counted(len(run.only_as_tiles), "tensor")
+    held = Counter(each.memory for each in plan.tensors if each.role == "weight" and each.name not in on_chip)
+    if held:
+        yield "Held during a loop", ", ".join(f"{text.counted(count, 'weight')} in {at}" for at, count in held.items())
+    copies = {memory.name: memory.copies for memory in run.memories}
     for fill in plan.fill:
         peak, size = max(fill.used_bytes, default=0), fill.size_bytes
-        yield f"Peak fill of {fill.memory}", f"{text.size(peak)} of {text.size(size)} ({text.share(peak, size)})"
+        words = f"{text.size(peak)} of {text.size(size)} ({text.share(peak, size)})"
+        yield f"Peak fill of {fill.memory}", words + " in each copy" * (copies[fill.memory] > 1)
     peaks = plan.peak_activation_bytes, plan.peak_activation_bytes_without_reuse
-    yield "Peak of activations", "{}; {} without reuse".format(*map(text.size, peaks))
+    # These come from the graph alone, so they count the tensors that fusion leaves in tiles.
+    unfused = " without fusion" * bool(run.fused)
+    yield "Peak of activations", f"{text.size(peaks[0])}{unfused}; {text.size(peaks[1])} without reuse"
     traffic, saved = plan.dram_traffic_bytes, plan.dram_traffic_saved_bytes
     effect = f"; the plan {'saves' if saved > 0 else 'adds'} {text.size(abs(saved))}"
     effect += f" ({text.share(abs(saved), traffic + saved)})"

@@ -14,14 +14,17 @@ Cells = dict[str, Cell]
 
 
 def layer_row(run: Breakdown, layer: CostedLayer) -> Cells:
-    row = {"Layer": Cell(layer.name), "Branch": Cell(str(layer.branch), layer.branch)}
+    number = run.segment_numbers[layer.name] if layer.name in run.fused else None
+    row = {"Layer": Cell(layer.name), "Seg": Cell(str(number or ""), number)}
+    row |= {"Branch": Cell(str(layer.branch), layer.branch)}
     row |= {"Runs": Cell(f"{layer.repeats:,}", layer.repeats), **_cost_cells(run.cost_of(layer))}
     if isinstance(layer, MappedLayer):
         use, gap = layer.array.utilization, layer.search.network_gap
         row |= {"Use": Cell(text.percent(use), use), "Gap": Cell(text.gap(gap), gap)}
     else:
-        row |= {"MACs": Cell("streamed", layer.macs), "Use": Cell(""), "Gap": Cell("")}
-    return row | {"Bottleneck": Cell(layer.bottleneck)}
+        kind = "epilogue" if run.is_epilogue(layer) else "streamed"
+        row |= {"MACs": Cell(kind, layer.macs), "Use": Cell(""), "Gap": Cell("")}
+    return row | {"Bottleneck": Cell(layer.bottleneck if layer.latency_cycles else "")}
 
 
 def operator_rows(run: Breakdown) -> list[Cells]:

@@ -13,11 +13,11 @@ from rich.cells import cell_len, chop_cells
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.text import printable, some_names
 from zigzag_plus.network.coverage import count_by_operator
-from zigzag_plus.report import summary, tables
+from zigzag_plus.report import quality, segments, summary, tables
 from zigzag_plus.report.breakdown import Breakdown
 from zigzag_plus.report.loop_nest import loop_nest
 from zigzag_plus.report.text import GUTTER, OBJECTIVE_NAMES, padded
-from zigzag_plus.results import MappedLayer, Result
+from zigzag_plus.results import CostedLayer, MappedLayer, Result
 from zigzag_plus.results.result import suggest_layer
 
 # A longer table gets sums by operator, and on a screen shows only its costliest rows.
@@ -27,6 +27,7 @@ _TEXT_COLUMNS = ("Layer", "Operator", "Bottleneck", "If", "Arm")
 _NARROWEST_NAME = 12
 _READABLE_NAME = 20
 _MEANINGS = {
+    "Seg": "its fused segment. Such layers share their time, and each one's gap is that of its tile.",
     "Runs": "times that the layer runs, one after another; its figures are those of all runs.",
     "Use": "share of the multipliers at work over the layer's cycles. A streamed layer has none.",
     "Gap": "at most this far from the mapping that serves the network best; 0 is proved.",
@@ -43,10 +44,12 @@ class _Printer:
     def lines(self, lines: Iterable[str], **style: Any) -> None:
         typer.echo("\n".join(typer.style(line, **style) if style else line for line in lines), self._file)
 
-    def say(self, sentence: str = "", **style: Any) -> None:
+    def say(self, sentence: str = "", indent: int = 4, **style: Any) -> None:
         lines = [printable(sentence)]
         if self.is_screen:
-            lines = textwrap.wrap(lines[0], max(self._width, 20), subsequent_indent="    ", break_on_hyphens=False)
+            lines = textwrap.wrap(
+                lines[0], max(self._width, 20), subsequent_indent=" " * indent, break_on_hyphens=False
+            )
         self.lines(lines, **style)
 
     def table(self, rows: Sequence[tables.Cells], names: str) -> None:
@@ -68,16 +71,18 @@ class _Printer:
         self.lines(line for row in body for line in _row_lines(row, widths))
 
 
-def layers_named(result: Result, names: Sequence[str]) -> list[MappedLayer]:
-    layers, kinds = {layer.name: layer for layer in result.mapped}, {node.name: node.kind for node in result.layers}
+def layers_named(result: Result, names: Sequence[str]) -> list[CostedLayer]:
+    """Those with a loop nest: the mapped layers, and the streamed ones in a fused segment."""
+    fused, kinds = Breakdown(result).fused, {node.name: node.kind for node in result.layers}
+    layers = {each.name: each for each in result.costed if isinstance(each, MappedLayer) or each.name in fused}
     for name in (name for name in names if name not in layers):
         hint = f"That node is {kinds[name]}, and has no loop nest." if name in kinds else suggest_layer(name, [*layers])
         raise ZigzagPlusError(f"--show-mapping: no mapped layer is called `{name}`. {hint}")
     return [layers[name] for name in names]
 
 
-def print_result(result: Result, shown: Sequence[MappedLayer] | None, file: TextIO) -> None:
-    """The table, the loop nests of `shown` (else of the costliest layer), the memory plan, and last the totals."""
+def print_result(result: Result, shown: Sequence[CostedLayer] | None, file: TextIO) -> None:
+    """The table, the segments, the nests of `shown` (else of the costliest layer), the memory plan, and the totals."""
     run, out = Breakdown(result), _Printer(file)
     out.say(f"{result.model} on {result.accelerator}, for least {OBJECTIVE_NAMES[result.objective]}", bold=True)
     if run.mapped:
@@ -85,6 +90,7 @@ def print_result(result: Result, shown: Sequence[MappedLayer] | None, file: Text
     if run.costed:
         out.say()
         _print_layers(run, out)
+        _print_segments(run, out)
         _print_mappings(run, shown, out)
         out.say()
         out.say(summary.plan_heading(run), bold=True)
@@ -124,16 +130,41 @@ def _print_layers(run: Breakdown, out: _Printer) -> None:
         out.table(tables.operator_rows(run), "Operator")
 
 
-def _print_mappings(run: Breakdown, shown: Sequence[MappedLayer] | None, out: _Printer) -> None:
+def _print_segments(run: Breakdown, out: _Printer) -> None:
+    fused = {run.segment_numbers[name]: segment for name, segment in run.fused.items()}
+    if not fused:
+        return
+    numbers = list(fused)
+    if out.is_screen and len(fused) > _COSTLIEST_ROWS:
+        weights = {at: sum(run.weight_in_objective(run.by_name[name]) for name in fused[at].layers) for at in fused}
+        numbers = sorted(sorted(fused, key=weights.__getitem__)[-_COSTLIEST_ROWS:])
+    out.say()
+    out.say("Fused segments", bold=True)
+    for number in numbers:
+        start = f"{number:>{len(str(numbers[-1])) + 2}}  "
+        out.say(start + segments.in_one_line(run, fused[number]), indent=len(start) + 2)
+    if len(numbers) < len(fused):
+        out.say(f"The {len(numbers)} costliest of {len(fused):,}. For all, pipe this or add --out DIR.")
+
+
+def _print_mappings(run: Breakdown, shown: Sequence[CostedLayer] | None, out: _Printer) -> None:
     layers, why = shown or [], ""
     if shown is None and run.mapped:
         layers = [max(run.mapped, key=run.weight_in_objective)]
         streamed_costs_more = max(run.costed, key=run.weight_in_objective) is not layers[0]
         why = f", the costliest layer{' on the array' if streamed_costs_more else ''}"
+    last = None
     for layer in layers:
-        out.say()
-        out.say(f"Mapping of {layer.name}{why}", bold=True)
-        out.lines(loop_nest(layer, run.result.hardware))
+        # Neighbours share one copy of their segment's nest.
+        if (segment := run.fused.get(layer.name)) and segment is not last:
+            out.say()
+            out.say(f"Segment {run.segment_numbers[layer.name]}, in which {layer.name} runs", bold=True)
+            out.lines(segments.segment_nest(run, segment))
+        last = segment
+        if isinstance(layer, MappedLayer):
+            out.say()
+            out.say(f"Mapping of {layer.name}{why}", bold=True)
+            out.lines(loop_nest(layer, run.result.hardware))
     if shown is None and len(run.mapped) > 1:
         out.say("For other layers, add --show-mapping LAYER or --show-all-mappings.", dim=True)
 
@@ -145,7 +176,12 @@ def _closing_lines(run: Breakdown) -> Iterator[str]:
     if run.unsupported:
         yield f"Unsupported, so not in the totals: {count_by_operator(node.op_type for node in run.unsupported)}"
     if run.costed:
-        yield f"Gap: {summary.network_gap(run)}"
+        if prefetched := quality.prefetching(run):
+            yield f"Prefetched: {prefetched}"
+        yield f"Gap: {quality.network_gap(run)}"
+        yield f"Search space: {quality.search_space(run)}"
+        if floor := quality.floor(run):
+            yield f"Floor: {floor}"
         yield f"Bottleneck: {summary.bottleneck(run)}"
     yield f"Area: {summary.area(run)}"
     if speed := summary.time_and_power(run):

@@ -89,5 +89,10 @@ def with_prefix(value: float, unit: str) -> str:
     return f"{number(value)} p{unit}"
 
 
+def resource(name: str) -> str:
+    """A bottleneck as it reads in a sentence."""
+    return {"array": "the array", "vector_unit": "the vector unit"}.get(name, name)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,12 +1,13 @@
 """Checks that the parts of a loaded result agree with one another, as the reports rely on that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import fsum, isclose
 
 from zigzag_plus.mapping.mapping import DEFAULT_LINKS
 from zigzag_plus.results.hardware import HardwareOutline
 from zigzag_plus.results.layers import CostedLayer, LayerResult, MappedLayer, computing_pj, cycles_by_cause
 from zigzag_plus.results.memory_plan import NetworkMemoryPlan
+from zigzag_plus.results.segments import ScheduledSegment
 from zigzag_plus.results.totals import FIGURES, BranchCost, Totals, weights_in_totals
 
 _LINKS = dict(DEFAULT_LINKS)
@@ -15,6 +16,7 @@ _LINKS = dict(DEFAULT_LINKS)
 def contradictions(
     hardware: HardwareOutline,
     layers: Sequence[LayerResult],
+    segments: Sequence[ScheduledSegment],
     branches: Sequence[BranchCost],
     plan: NetworkMemoryPlan,
     totals: Totals,
@@ -40,10 +42,49 @@ def contradictions(
             yield f"`memory_plan.fill[{at}]` is of an unknown memory, or of other steps"
     if totals.latency_seconds and None in (totals.clock_mhz, totals.inferences_per_second, totals.power_w):
         yield "`totals` has a time, but no clock, rate or power"
+    if totals.clock_mhz is not None and totals.clock_mhz <= 0:
+        yield "`totals.clock_mhz` is not positive"
     for figure in ("energy_pj", "latency_cycles"):
         weights = weights_in_totals(branches, hardware, figure)
         if not _is_sum([weights[each.branch] * getattr(each, figure) for each in costed], getattr(totals, figure)):
             yield f"its layers do not add up to `totals.{figure}`"
+    # A result of an earlier version has no segments.
+    if segments and [name for segment in segments for name in segment.layers] != [layer.name for layer in costed]:
+        yield "`segments` do not list each costed layer once, in order"
+    by_name = {layer.name: layer for layer in costed}
+    for at, segment in enumerate(segments):
+        yield from (f"in `segments[{at}]`, {cause}" for cause in _in_segment(segment, by_name, hardware))
+
+
+def _in_segment(
+    segment: ScheduledSegment, layers: Mapping[str, CostedLayer], hardware: HardwareOutline
+) -> Iterator[str]:
+    names, memories = set(segment.layers), {memory.name for memory in hardware.memories}
+    if not names:
+        yield "`layers` is empty"
+    for figure in ("energy_pj", "latency_cycles"):
+        if not _is_sum([getattr(layers[name], figure) for name in segment.layers], getattr(segment, figure)):
+            yield f"its layers do not add up to `{figure}`"
+    ports = (f"{memory.name}.{port}" for memory in hardware.memories for port in memory.bandwidth_bits)
+    if {segment.bottleneck, *(load.resource for load in segment.resources)} - {"array", "vector_unit", *ports}:
+        yield "`bottleneck` or `resources` names an unknown resource"
+    amounts = [segment.prefetching_bytes, *(load.busy_cycles for load in segment.resources)]
+    if min(amounts + [each.size_bytes for each in segment.prefetched]) < 0:
+        yield "a busy time or a prefetched size is negative"
+    if not names.issuperset(segment.epilogues) or segment.layers[0] in segment.epilogues:
+        yield "`epilogues` names a layer that follows none of its layers"
+    if any(each.layer not in names or each.memory not in memories for each in segment.prefetched):
+        yield "`prefetched` names an unknown layer or memory"
+    for at, loop in enumerate(segment.loops):
+        if not loop.spans or any(span.layer not in names for span in loop.spans):
+            yield f"`loops[{at}]` encloses no layer, or one of another segment"
+        if min(loop.tile, loop.iterations, *(min(span.size, span.stride, span.length) for span in loop.spans)) <= 0:
+            yield f"`loops[{at}]` has no iterations, or an empty tile"
+    for at, buffer in enumerate(segment.buffers):
+        if buffer.memory not in memories or not names >= {buffer.first_layer, buffer.last_layer}:
+            yield f"`buffers[{at}]` names an unknown memory or layer"
+        if buffer.size_bytes < 0 or buffer.slots < 1 or not 0 <= buffer.depth <= len(segment.loops):
+            yield f"`buffers[{at}]` has a negative size, no slots, or a depth that its loops do not have"
 
 
 def _in_branches(branches: Sequence[BranchCost]) -> Iterator[str]:
@@ -75,6 +116,10 @@ def _in_mapping(layer: MappedLayer, hardware: HardwareOutline) -> Iterator[str]:
     mapping, workload = layer.mapping, layer.workload
     if len(workload.loop_dims) != len(workload.loop_sizes) or {*_LINKS, "O_final"} - workload.operand_precision.keys():
         yield "`workload` lacks the size of a loop or the bits of an operand"
+    if any(size <= 0 for size in workload.loop_sizes):
+        yield "`workload` has a loop of no size"
+    if layer.tile is not None and (layer.tile.keys() != set(workload.loop_dims) or min([1, *layer.tile.values()]) < 1):
+        yield "`tile` does not give each loop a size"
     if mapping.spatial.keys() - hardware.array.axes.keys():
         yield "`mapping.spatial` names an unknown axis"
     loops = [*mapping.temporal, *(loop for axis in mapping.spatial.values() for loop in axis.items())]

@@ -46,6 +46,10 @@ class HardwareOutline(Record):
     """The lanes of the vector unit, if there is one."""
     memories: tuple[MemoryOutline, ...]
     """The memories, innermost first."""
+    fuses: bool = True
+    """Whether its compiler can fuse layers."""
+    prefetches: bool = True
+    """Whether its compiler can load weights ahead of their layer."""
 
     def levels(self, memory_operand: str) -> list[MemoryOutline]:
         """The memories that hold `I1`, `I2` or `O`, innermost first."""

@@ -93,7 +93,8 @@ class Result(BaseModel):
             raise ZigzagPlusError(f"{path!r} is not a path. Give a {RESULT_FILE}, or the folder that holds it.")
         file = Path(path, RESULT_FILE) if os.path.isdir(path) else Path(path)  # noqa: PTH112  # it never raises
         result = read_document(file, "run", lambda document: cls.model_validate(with_current_fields(document)))
-        for cause in contradictions(result.hardware, result.layers, result.branches, result.memory_plan, result.totals):
+        parts = result.hardware, result.layers, result.segments, result.branches, result.memory_plan, result.totals
+        for cause in contradictions(*parts):
             raise damaged(file, "run", cause)
         return result
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from zigzag_plus.core.text import format_count, format_energy
 from zigzag_plus.report import text
-from zigzag_plus.report.breakdown import ARRAY, OPERAND_NAMES, VECTOR_UNIT, Breakdown, added_label, cycles_of, energy_in
+from zigzag_plus.report.breakdown import OPERAND_NAMES, Breakdown, added_label, cycles_of, energy_in
 from zigzag_plus.report.charts import figure
 from zigzag_plus.report.charts.figure import Figure, Plot, axis, hover, label, named_axis, note, plot, trace, unit_for
 from zigzag_plus.results import CostedLayer
@@ -106,16 +106,21 @@ def _latency_by_cause(run: Breakdown, colors: Mapping[str, str]) -> Figure:
     series = _Series("cycles", [colors[cause] for cause in causes], [run.cycles_by_cause[cause] for cause in causes])
     views = _bars(run, [run.causes[cause] for cause in causes], [series], "latency")
     caption = " ".join(_MEANINGS[cause] for cause in causes if cause in _MEANINGS)
+    if run.fused and "bandwidth_wait_cycles" in causes:
+        caption += " In a fused segment, the waits for its buffers count as bandwidth wait too."
     return Figure("latency-by-cause", "Latency by cause", views, caption)
 
 
 def _latency_by_bottleneck(run: Breakdown) -> Figure:
-    cycles = dict(sorted(run.cycles_by_bottleneck.items(), key=lambda item: -item[1]))
+    longest, *others = sorted(run.cycles_by_bottleneck.items(), key=lambda item: -item[1])
+    cycles = dict([longest, *(each for each in others if each[1])])
     colors = figure.memory_colors(run.memories)
     ports = {f"{each.name}.{port}": colors[each.name] for each in run.memories for port in each.bandwidth_bits}
-    names = [{ARRAY: "the array", VECTOR_UNIT: "the vector unit"}.get(limit, limit) for limit in cycles]
+    names = [text.resource(limit) for limit in cycles]
     series = _Series("cycles", [ports.get(limit, figure.SLATE) for limit in cycles], list(cycles.values()))
     caption = "All the cycles of a layer count for the one part that limits it."
+    if any(segment.overlapped for segment in run.result.segments):
+        caption += " In an overlapped segment, they count for the segment's limit if that far outlasts the array."
     return Figure("latency-by-bottleneck", "Latency by bottleneck", _bars(run, names, [series], "latency"), caption)
 
 
@@ -165,6 +170,8 @@ def _by_layer(run: Breakdown, series: Sequence[_Series], totals: Sequence[float]
         costliest = sorted(range(len(totals)), key=lambda at: -totals[at])[:_COSTLIEST]
         views = {"In order": in_order, f"The {_COSTLIEST} costliest": stacks(costliest)}
     caption = "Click a bar for its layer's details. Drag to zoom."
+    if run.fused and quantity == "latency":
+        caption += " A fused layer has its share of its segment's time, without what other layers hide."
     if run.result.branches:
         caption += " Shaded layers stand in an arm of an If, and are drawn at their full cost."
     return Figure(f"{quantity}-by-layer", f"{quantity.title()} by layer", views, caption)

@@ -1,12 +1,13 @@
 """How full each on-chip memory is over time, above the lifetimes of the tensors."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from zigzag_plus.report import text
 from zigzag_plus.report.breakdown import Breakdown, is_dram
 from zigzag_plus.report.charts import figure
 from zigzag_plus.report.charts.figure import Figure, Plot, axis, hover, label, note, plot, tint, trace, unit_for
+from zigzag_plus.report.time_axis import ARMS_IN_TURN, step_intervals
 from zigzag_plus.results import MemoryOccupancy, PlannedTensor
 
 _FILL_HEIGHT, _LIFETIMES_HEIGHT, _BETWEEN = 130, 240, 34
@@ -15,8 +16,7 @@ _WORTH_THE_WHOLE_SCALE = 0.2
 
 
 def occupancy(run: Breakdown) -> Figure:
-    latency = {layer.name: layer.latency_cycles for layer in run.costed}
-    edges = [0.0, *accumulate(latency.get(step, 0.0) for step in run.plan.steps)]
+    edges = [0.0, *(interval.end for interval in step_intervals(run))]
     unit = unit_for("latency", edges[-1])
     views = {
         "Over time": _view(run, unit.of(edges), f"Time ({unit.name})"),
@@ -26,8 +26,13 @@ def occupancy(run: Breakdown) -> Figure:
         "Below, each rectangle is a tensor: as wide as its life, as high as its size, in the colour of its memory. "
         "Its height above the axis is its place if all activations shared one arena."
     )
+    if run.fused:
+        caption += (
+            " That arena is laid out without fusion: tensors that exist only as tiles leave gaps, and those that a "
+            "fused segment keeps alive together can overlap. Fused layers are drawn one after the other."
+        )
     if run.result.branches:
-        caption += " The arms of an If are drawn one after the other, though only one runs."
+        caption += f" {ARMS_IN_TURN}"
     return Figure("memory-fill", "On-chip fill and tensor lifetimes", views, caption)
 
 
@@ -47,6 +52,7 @@ def _view(run: Breakdown, edges: Sequence[float], time: str) -> Plot:
     scale = {"domain": [0, _LIFETIMES_HEIGHT / height], "range": [0, 1.03 * top / unit.size], "fixedrange": True}
     axes = {"yaxis": axis(f"Arena ({unit.name})", **scale)}
     notes = [_heading("<b>Tensor lifetimes</b>", "y")]
+    light = "tiles and prefetched weights" if any(each.prefetched for each in run.result.segments) else "tiles"
     for number, fill in enumerate(fills, start=2):
         peak, size = max(fill.used_bytes), fill.size_bytes
         top = max(peak, size) if peak > _WORTH_THE_WHOLE_SCALE * size or not peak else peak
@@ -58,7 +64,7 @@ def _view(run: Breakdown, edges: Sequence[float], time: str) -> Plot:
         curves = _curves(fill, run.plan.steps, edges, unit.size, colors[fill.memory])
         traces += [{**curve, "yaxis": f"y{number}", "showlegend": False} for curve in curves]
         words = f"<b>{label(fill.memory)}</b>: at most {text.size(peak)} of {text.size(size)}. "
-        notes.append(_heading(words + "Dark: whole tensors. Light: the running layer's tiles.", f"y{number}"))
+        notes.append(_heading(words + f"Dark: whole tensors. Light: {light}.", f"y{number}"))
     return plot(
         traces,
         height + 90,

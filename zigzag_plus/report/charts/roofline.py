@@ -32,6 +32,8 @@ def roofline(run: Breakdown) -> Figure:
         "A mark is a mapped layer, or several that coincide, and is larger for more cycles. The slope is all "
         "ports of the memory together, so one busy port can hold a layer below it. A triangle has no traffic there."
     )
+    if run.fused or any(segment.prefetched for segment in run.result.segments):
+        caption += " A layer can lie above the slope if its data moves while other layers run."
     return Figure("roofline", "Roofline", {memory.name: _view(run, memory) for memory in memories}, caption)
 
 

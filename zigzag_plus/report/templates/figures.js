@@ -44,6 +44,9 @@ async function draw(figure, view) {
   const { data, layout } = structuredClone(original);
   for (const trace of data) {
     if (trace.hoverinfo === "text") trace.hovertext ??= trace.customdata.map((key) => plots.hovers[key]);
+    if (trace.meta === "after key") {
+      trace.hovertext = trace.customdata.map((key, at) => `${plots.hovers[key]}<br>${trace.name}: ${trace.hovertext[at]}`);
+    }
   }
   const plot = figure.querySelector(".plot");
   plot.style.minHeight = `${layout.height}px`;

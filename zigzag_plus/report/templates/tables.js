@@ -9,6 +9,10 @@ function setOpen(row, open) {
   const cell = details.insertCell();
   cell.colSpan = row.cells.length;
   cell.append(document.getElementById(`details-${row.dataset.key}`).content.cloneNode(true));
+  // The page holds a segment's nest once, however many layers show it.
+  for (const nest of cell.querySelectorAll("[data-nest-of]")) {
+    nest.append(document.getElementById(`details-${nest.dataset.nestOf}`).content.querySelector("pre").textContent);
+  }
   row.after(details);
 }
 
