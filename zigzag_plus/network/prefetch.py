@@ -13,7 +13,7 @@ from zigzag_plus.cost.cost import Cost, port_cycles
 from zigzag_plus.cost.transfers import weight_memories
 from zigzag_plus.hardware.accelerator import Accelerator, Memory
 from zigzag_plus.mapping.mapping import FlatMapping
-from zigzag_plus.network.plan import Placement, Prefetch
+from zigzag_plus.network.plan import Fused, Placement, Prefetch
 from zigzag_plus.network.schedule import Schedule
 from zigzag_plus.network.segments import MappedSegment
 from zigzag_plus.search.problem import Problem
@@ -61,7 +61,7 @@ class _Demand(NamedTuple):
 def with_prefetches(
     schedule: Schedule, placement: Placement, route: Route, remapping: Remapping | None = None
 ) -> Placement:
-    """The placement with the time that prefetching saves. With a `remapping`, single layers may change their mappings."""
+    """The placement with the time that prefetching saves. A `remapping` lets single layers change their mappings."""
     bucket, held = _Bucket(schedule, placement, route), placement.held_bits(schedule, placement.on_chip)
     spare, branch = list[tuple[range, float]](), 0
     for segment in placement.segments():
@@ -136,13 +136,13 @@ class _Bucket:
         problem, fused = placement.problem_at(position), placement.fused.get(segment.start)
         if not (problem and access and mapped.solution and self._schedule.is_weight(access.tensor)):
             return None
-        if access.tensor in placement.on_chip or (fused and fused.segment.bottleneck == "vector_unit"):
+        if access.tensor in placement.on_chip:
             return None
         einsum, own, waits = problem.layer.einsum, mapped.solution.cost, mapped.cost.latency
         if fused and access.operand in dict(problem.top_levels):
-            tensors = fused.segment.layout.chain.tensors
-            first_loads = {fused.names[tensors[number].name]: cycles for number, cycles in fused.segment.first_loads}
-            wait = min(first_loads.get(access.tensor, 0.0), waits.bandwidth_wait_cycles)
+            wait = min(self._exposed_load(fused, segment, position), waits.bandwidth_wait_cycles)
+        elif fused and fused.segment.bottleneck == "vector_unit":
+            return None
         else:
             unhindered = _latency_with_weights_there(problem, mapped.solution.mapping.flat, access.operand, memory)
             wait = min(
@@ -156,6 +156,23 @@ class _Bucket:
         return _Demand(
             min(wait / max(self._route.cycles_per_bit.values()), whole), stored if position == segment.start else 0.0
         )
+
+    def _exposed_load(self, fused: Fused, segment: range, position: int) -> float:
+        """What a segment gains if a layer's first weights are in their buffer, beyond the gains of those before it."""
+        chain, timing = fused.segment.layout.chain, fused.segment.timing
+        weights = {
+            at: chain.numbers[access.tensor]
+            for at, step in zip(segment, chain.costed_steps, strict=True)
+            for access in step.accesses
+            if access.memory_operand == "I2"
+        }
+        per_bit, own = max(self._route.cycles_per_bit.values()), weights[position]
+        ahead = {
+            tensor: min(self.used[at] * per_bit, timing.first_load(tensor))
+            for at, tensor in weights.items()
+            if at in self.used
+        }
+        return timing.cycles(ahead)[0] - timing.cycles(ahead | {own: timing.first_load(own)})[0]
 
 
 def _free_bits(route: Route, cost: Cost, held: dict[str, int]) -> float:

@@ -8,7 +8,7 @@ from zigzag_plus.mapping.segments import PinnedSegment
 from zigzag_plus.network.fusion.footprints import is_online
 from zigzag_plus.network.fusion.layout import Buffer, Layout
 from zigzag_plus.network.fusion.pins import pin_of
-from zigzag_plus.network.fusion.tiling import Hold, ranges_of
+from zigzag_plus.network.fusion.tiling import ranges_of
 from zigzag_plus.network.plan import Fused, Placement, Prefetch
 from zigzag_plus.network.prefetch import Route, route_of
 from zigzag_plus.network.schedule import Schedule
@@ -114,16 +114,8 @@ def _loops(layout: Layout, layers: Sequence[str]) -> Iterator[SegmentLoop]:
 
 def _buffer(fused: Fused, buffer: Buffer, layers: Sequence[str]) -> SegmentBuffer:
     layout = fused.segment.layout
-    tensor, hold = layout.chain.tensors[buffer.tensor], layout.tiling.holds[buffer.tensor]
-    depth, is_blocked = 0, False
-    around = (
-        loop for loop in layout.footprints.loops if loop.first <= min(tensor.users) and max(tensor.users) <= loop.last
-    )
-    for count, loop in enumerate(around, start=1):
-        if not loop.rank.needs.get(tensor.name) or (buffer.content == "statistics" and loop.is_nested):
-            is_blocked = hold == Hold.ONCE
-        elif not is_blocked:
-            depth = count
+    tensor, outer = layout.chain.tensors[buffer.tensor], layout.outer_loops(buffer.tensor)
+    depth = sum(not (buffer.content == "statistics" and loop.is_nested) for loop, _ in outer)
     moves = [
         each.move for each in layout.transfers() if each.tensor == buffer.tensor and each.content == buffer.content
     ]

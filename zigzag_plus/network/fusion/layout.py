@@ -10,9 +10,9 @@ import numpy as np
 
 from zigzag_plus.cost.transfers import Move, StorageLevel, shared_levels, tile_memories, weight_memories
 from zigzag_plus.hardware.accelerator import Accelerator, Memory
-from zigzag_plus.network.fusion.chains import Chain, ChainTensor
+from zigzag_plus.network.fusion.chains import Chain, ChainTensor, SharedLoop
 from zigzag_plus.network.fusion.footprints import Floats, Footprints, is_online
-from zigzag_plus.network.fusion.tiling import Hold, Tiling
+from zigzag_plus.network.fusion.tiling import Hold, Tiling, ranges_of
 
 # The level of each of a chain's stored tensors.
 Homes = Mapping[str, StorageLevel]
@@ -40,6 +40,10 @@ class Transfer(NamedTuple):
     tensor: int
     move: Move
     loads: bool
+    ends: tuple[float, float]
+    """The shares of its first and its last tile."""
+    has_room: bool = True
+    """Whether its buffer has room while other steps run, so that it can overlap with them."""
     content: Content = "tiles"
 
 
@@ -140,7 +144,7 @@ class Layout:
             if memory:
                 hold, apart = self.tiling.holds[number], self._line_memory(memory)
                 own, forced = prints.buffers(hold), memory_named(self._accelerator, memory).force_double_buffering
-                slots, lasts = prints.slots(hold, overlaps=self.tiling.overlaps, forces_double=forced)
+                slots, _ = prints.slots(hold, overlaps=self.tiling.overlaps, forces_double=forced)
                 tile = own.tile[number, 0] + (own.borrowed[number, 0] if apart else 0.0)
                 halos = {memory: own.halo[number, 0]}
                 halos[apart or memory] = halos.get(apart or memory, 0.0) + own.lines[number, 0]
@@ -150,7 +154,7 @@ class Layout:
                         memory,
                         "tiles",
                         _whole(slots[number, 0] * tile),
-                        always if lasts[number, 0] else prints.lifetime(number),
+                        self._tile_steps(number),
                         int(slots[number, 0]),
                     )
                 )
@@ -185,25 +189,61 @@ class Layout:
                 move = Move(
                     first.operand, first.memory_operand, memory, home, bits * elements, bits, count, copies=copies
                 )
-                yield Transfer(tensor.users[0], number, move, not tensor.writers)
+                has_room = count > 1 or self._has_room_beside(number)
+                yield Transfer(tensor.users[0], number, move, not tensor.writers, self._ends(number), has_room)
             apart = self._line_memory(memory)
             if apart and (bits := float(own.lines_moved[number, 0])) > _ROUNDING:
                 # What comes from there is there still.
                 if tensor.writers or (home or accelerator.levels("I1")[-1].name) != apart:
-                    yield Transfer(
-                        tensor.users[0],
-                        number,
-                        Move("O", "O", memory, apart, bits * elements, bits, count),
-                        False,
-                        "halo",
-                    )
-                yield Transfer(
-                    tensor.readers[0],
-                    number,
-                    Move("I", "I1", memory, apart, bits * elements, bits, count),
-                    True,
-                    "halo",
-                )
+                    move = Move("O", "O", memory, apart, bits * elements, bits, count)
+                    yield Transfer(tensor.users[0], number, move, False, (1 / count, 0.0), content="halo")
+                move = Move("I", "I1", memory, apart, bits * elements, bits, count)
+                yield Transfer(tensor.readers[0], number, move, True, (0.0, 1 / count), content="halo")
+
+    def outer_loops(self, number: int) -> list[tuple[SharedLoop, int]]:
+        """The loops outside a tensor's buffer, outermost first, each with the units of its tile."""
+        tensor, found, depth = self.chain.tensors[number], [], 0
+        for loop, (_, tile) in zip(self.footprints.loops, self.tiling.loops, strict=True):
+            if loop.first <= tensor.first and tensor.last <= loop.last:
+                found.append((loop, tile))
+                if loop.rank.needs.get(tensor.name):
+                    depth = len(found)
+                elif self.tiling.holds[number] == Hold.ONCE:
+                    break
+        return found[:depth]
+
+    def _ends(self, number: int) -> tuple[float, float]:
+        tensor, first, last = self.chain.tensors[number], 1.0, 1.0
+        for loop, tile in self.outer_loops(number):
+            span = loop.rank.spans[tensor.first - loop.first]
+            ranges = ranges_of(loop, span, tile, recomputes=self.tiling.recomputes)
+            running, need = ranges.running, loop.rank.needs.get(tensor.name)
+            if len(running) < 2:
+                continue
+            if need and not self.tiling.recomputes:
+                # The first tile also brings the halo, which the last one then lacks.
+                edges = (at * tile - loop.rank.phase for at in (running[0] + 1, running[-1]))
+                head, rest = (min(max(units * need.rate + need.lead, 0), need.period) for units in edges)
+                tail, whole = need.period - rest, need.period
+            else:
+                head, tail = (len(ranges.at(running[end])) if need else ranges.length for end in (0, -1))
+                whole = head + tail + (len(running) - 2) * ranges.length
+            first, last = first * head / whole, last * tail / whole
+        return first, last
+
+    def _has_room_beside(self, number: int) -> bool:
+        """Whether a buffer has room before the layer that it is loaded for, or behind the one that it stores for."""
+        tensor, steps, epilogues = self.chain.tensors[number], self._tile_steps(number), self.chain.epilogues
+        if tensor.writers:
+            return steps[-1] > tensor.first + (tensor.first + 1 in epilogues)
+        return steps[0] < tensor.first - (tensor.first in epilogues)
+
+    def _tile_steps(self, number: int) -> range:
+        """The steps during which a tensor's tiles take room."""
+        prints, memory = self.footprints, self.holders[number]
+        forced = memory is not None and memory_named(self._accelerator, memory).force_double_buffering
+        _, lasts = prints.slots(self.tiling.holds[number], overlaps=self.tiling.overlaps, forces_double=forced)
+        return range(len(self.chain.steps)) if lasts[number, 0] else prints.lifetime(number)
 
     @property
     def _accelerator(self) -> Accelerator:

@@ -61,6 +61,12 @@ class Ranges(NamedTuple):
         first = self.start + iteration * self.stride
         return range(max(first, 0), min(first + self.length, self.size))
 
+    @property
+    def running(self) -> range:
+        """The iterations whose tiles are not empty."""
+        first = max((-self.start - self.length) // self.stride + 1, 0)
+        return range(first, min(-((self.start - self.size) // self.stride), self.iterations))
+
 
 class TileShape(NamedTuple):
     """The tiles of a step that cost the same."""
