@@ -174,8 +174,13 @@ def _unmoved(
     accesses: Sequence[SizedAccess], slices: Sequence[int], levels: Sequence[StorageLevel]
 ) -> tuple[int, list[int]]:
     """The access to the whole tensor, and the `slices` that are in its memory."""
-    whole = 0 if slices and accesses[slices[0]].operand == "O" else len(accesses) - 1
+    whole = whole_of(accesses, slices)
     return whole, [number for number in slices if levels[number] == levels[whole]]
+
+
+def whole_of(accesses: Sequence[SizedAccess], slices: Sequence[int]) -> int:
+    """The access to the tensor inside which the `slices` can lie."""
+    return 0 if slices and accesses[slices[0]].operand == "O" else len(accesses) - 1
 
 
 def make_schedule(

@@ -13,7 +13,7 @@ from zigzag_plus.cost.cost import Cost
 from zigzag_plus.cost.streaming import stream_cost
 from zigzag_plus.cost.transfers import StorageLevel
 from zigzag_plus.mapping.mapping import FlatMapping
-from zigzag_plus.network.schedule import Schedule, SizedAccess, Step, streams_of
+from zigzag_plus.network.schedule import Schedule, SizedAccess, Step, streams_of, whole_of
 from zigzag_plus.search.mapper import Mapper
 from zigzag_plus.search.problem import Answer, OutOfBudget, Problem, Solution
 
@@ -42,6 +42,12 @@ class Segment:
         assert self.problem is not None
         tops = tuple((access.operand, level) for access, level in zip(self.accesses, levels, strict=True) if level)
         return replace(self.problem, top_levels=tops, reserved_bits=reserved_bits)
+
+    @property
+    def cheapest_levels(self) -> tuple[StorageLevel, ...]:
+        """The innermost levels, but that the slices are in place."""
+        whole = whole_of(self.accesses, self.slices)
+        return tuple(self.innermost[whole if at in self.slices else at] for at in range(len(self.accesses)))
 
     @property
     def relaxed_problem(self) -> Problem:

@@ -91,7 +91,7 @@ class OptionCosts:
 
     def segment_bound(self, segment: int) -> float:
         """A bound under all of a segment's options, also those that a pruned trellis lacks."""
-        option = SegmentOption(segment, self._segments.distinct[segment].innermost)
+        option = SegmentOption(segment, self._segments.distinct[segment].cheapest_levels)
         return (self._relaxed_estimate(option[:2]) if segment in self._alone else self.estimate(option)).lower_bound
 
     def evaluate(self, options: Iterable[SegmentOption]) -> None:

@@ -15,7 +15,7 @@ from zigzag_plus.network.fusion.space import FusionSpace
 from zigzag_plus.network.objective import Estimate
 from zigzag_plus.network.placement.option_costs import OptionCosts
 from zigzag_plus.network.placement.paths import Path
-from zigzag_plus.network.placement.trellis import HeldOption, Option
+from zigzag_plus.network.placement.trellis import HeldOption, Option, RelaxedTrellis, Trellis
 from zigzag_plus.network.plan import Fused, Placement
 from zigzag_plus.network.schedule import Step
 from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments
@@ -61,6 +61,16 @@ class PlanCosts:
             score + self.weights.tied_value(sum(flow.energy_pj for flow in traffic), cycles),
             bound + self.weights.value(sum(flow.energy_pj for flow in least_traffic), least_cycles),
         )
+
+    def lower_bounds(self, trellis: Trellis) -> list[float]:
+        """For each option of a trellis. A single step in a relaxed one stands for all the options of its segment."""
+        is_relaxed = isinstance(trellis, RelaxedTrellis)
+        return [
+            self.singles.segment_bound(option.segment)
+            if is_relaxed and isinstance(option, SegmentOption)
+            else self.estimate(option).lower_bound
+            for option in trellis.options
+        ]
 
     def is_settled(self, number: int) -> bool:
         """Whether nothing more can be learnt of an option."""

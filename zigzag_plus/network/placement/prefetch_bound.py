@@ -24,7 +24,7 @@ _SLIGHT_GAIN = 0.004
 
 def prefetch_bound(trellis: Trellis, costs: PlanCosts, relaxations: Relaxations, route: Route) -> float:
     schedule, per_cycle = costs.segments.schedule, costs.weights.value(0.0, 1.0)
-    plain = [costs.estimate(option).lower_bound for option in trellis.options]
+    plain = costs.lower_bounds(trellis)
     if not per_cycle:
         return trellis.best_path(plain).lower_bound
     most = per_cycle * route.memory.size * max(route.cycles_per_bit.values())

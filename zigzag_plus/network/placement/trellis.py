@@ -283,7 +283,7 @@ class RelaxedTrellis(Trellis):
         for position in steps:
             forms = () if space and position in space.must_fuse else self._segments.variants[position]
             options: list[tuple[Option, int]] = [
-                (SegmentOption(number, self._segments.distinct[number].innermost), 1) for _, number in forms
+                (SegmentOption(number, self._segments.distinct[number].cheapest_levels), 1) for _, number in forms
             ]
             for fused, stored in space.chains[position] if space else ():
                 homes = tuple(self._candidates.get(name, (None,))[0] for name in stored)

@@ -257,8 +257,7 @@ class WeightedSumSolver:
 
     def _lower_bound(self, costs: PlanCosts) -> float:
         trellis = self._trellis if self._trellis.complete else self._relaxed_trellis
-        least = trellis.best_path([costs.estimate(option).lower_bound for option in trellis.options])
-        return least.lower_bound + self._spilled(costs)
+        return trellis.best_path(costs.lower_bounds(trellis)).lower_bound + self._spilled(costs)
 
     def _spilled(self, costs: PlanCosts) -> float:
         """What the relaxed trellis of single steps leaves out: that not all tensors fit at their innermost levels."""
