@@ -8,6 +8,8 @@ from zigzag_plus.pipeline.inner_keys import SCHEDULE
 from zigzag_plus.workload import Access, Einsum, Operations, Tensor, Workload, WorkloadNode
 
 ROWS = 2
+# The options under which each layer runs on its own, and loads its weights itself.
+UNFUSED = {"fusion": False, "prefetch": False}
 
 
 def memory(size, cost, width, operands, served=("D1",)):

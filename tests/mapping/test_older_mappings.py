@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from zigzag_plus.core.errors import ZigzagPlusError
@@ -24,7 +26,8 @@ def written(source):
 )
 def test_other_ways_to_write_an_entry(tmp_path, text):
     (tmp_path / "m.yml").write_text(text)
-    assert written(tmp_path / "m.yml") == written(PLAIN)
+    expected = replace(written(PLAIN)["default"], linked="memory_operand_links" in text)
+    assert written(tmp_path / "m.yml") == {"default": expected}
     assert current_mapping(tmp_path / "m.yml")[0][0].items() >= PLAIN[0].items()
 
 

@@ -94,7 +94,7 @@ def test_a_written_mapping_reads_back(tmp_path, name):
     path = tmp_path / "mapping.yaml"
     path.write_text(mapping_file_text([(name, FlatMapping(spatial, (("C", 256), ("K", 5)), cuts, links))]))
     ordering = (OrderedLoop("C", 256), OrderedLoop("K", 5))
-    assert constraints(path, name=name) == Constraints(spatial, (), ordering, cuts, links)
+    assert constraints(path, name=name) == Constraints(spatial, (), ordering, cuts, links, linked=True)
     assert load_mapping_file(path, TPU)[0].location_for(name, []) == f"{path}:2"
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests.oracles.placements import all_totals, replay
-from tests.small_networks import random_chip, random_network, run_and_see
+from tests.small_networks import UNFUSED, random_chip, random_network, run_and_see
 from zigzag_plus.network.placement import trellis
 
 VALUES = {"energy": lambda e, _: e, "latency": lambda _, t: t, "edp": lambda e, t: e * t}
@@ -17,16 +17,20 @@ def check(seed, *, branching=False, keep_weights=False, exact=True, leaked_pj=0)
     movable = [name for name, tensor in workload.tensors.items() if tensor.role in roles]
     totals = None
     for objective, value in VALUES.items():
-        result, seen = run_and_see(workload, chip, objective=objective, keep_weights=keep_weights, jobs=1)
+        options = {"objective": objective, "keep_weights": keep_weights, "jobs": 1}
+        result, seen = run_and_see(workload, chip, **options, **UNFUSED)
         totals = totals or all_totals(workload, seen.accelerator, seen.problems, movable)
         best = min(value(energy + leaked_pj * latency, latency) for energy, latency in totals)
-        found = value(result.to_dict()["totals"]["total_energy_pj"], result.totals.latency_cycles)
+        found = value(result.totals.total_energy_pj, result.totals.latency_cycles)
         replay(workload, result)
         assert result.search.lower_bound <= best * (1 + 1e-9) <= found * (1 + 2e-9), objective
         if exact:
             assert found == pytest.approx(best, rel=1e-9), objective
             # The worst path may be another in each figure, which no single blend sees.
             assert result.search.gap < 1e-6 or (branching and objective == "edp"), objective
+        fused, _ = run_and_see(workload, chip, **options)
+        assert fused.search.lower_bound <= best * (1 + 1e-9), objective
+        assert value(fused.totals.total_energy_pj, fused.totals.latency_cycles) <= found * (1 + 1e-9), objective
 
 
 @pytest.mark.parametrize("seed", range(12))

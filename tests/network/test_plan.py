@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tests.oracles.placements import replay
-from tests.small_networks import random_chip, random_network, run_and_see
+from tests.small_networks import UNFUSED, random_chip, random_network, run_and_see
 from zigzag_plus import ZigzagPlusError, run
 from zigzag_plus.core.examples import resolve
 from zigzag_plus.report.run_files import mapping_yaml
@@ -38,16 +38,19 @@ def homes(result):
     ],
 )
 def test_real_plans_replay_beat_the_plan_off_and_are_reproduced(model, accelerator, options):
-    result, seen = run_and_see(model, accelerator, **options)
-    replay(seen.workload, result)
-    assert result.memory_plan.on_chip
+    unfused, seen = run_and_see(model, accelerator, **options, **UNFUSED)
+    replay(seen.workload, unfused)
+    assert unfused.memory_plan.on_chip
+    fused = run(model, accelerator, **options)
     options = {name: given for name, given in options.items() if name != "keep_weights"}
     off = run(model, accelerator, memory_plan=False, **options)
-    assert result.search.lower_bound <= value(result) < value(off)
-    saved = off.memory_plan.dram_traffic_bytes - result.memory_plan.dram_traffic_bytes
-    assert result.memory_plan.dram_traffic_saved_bytes == pytest.approx(saved)
-    for first in (result, off):
-        again = run(model, accelerator, yaml.safe_load(mapping_yaml(first)), **options)
+    assert value(fused) <= value(unfused)
+    for result in (fused, unfused):
+        assert result.search.lower_bound <= value(result) < value(off)
+        saved = off.memory_plan.dram_traffic_bytes - result.memory_plan.dram_traffic_bytes
+        assert result.memory_plan.dram_traffic_saved_bytes == pytest.approx(saved)
+    for first, switches in ((fused, {}), (unfused, UNFUSED), (off, UNFUSED)):
+        again = run(model, accelerator, yaml.safe_load(mapping_yaml(first)), **options, **switches)
         assert (again.totals, homes(again)) == (first.totals, homes(first))
         assert not [found for found in again.diagnostics if found.code.startswith(("PLAN", "MAP", "SEARCH"))]
 
@@ -56,10 +59,13 @@ def test_real_plans_replay_beat_the_plan_off_and_are_reproduced(model, accelerat
 def test_long_random_networks_replay(seed):
     rng = random.Random(seed)
     accelerator, workload = random_chip(rng), random_network(rng, 40, branching=seed % 2)
-    result, _ = run_and_see(workload, accelerator, keep_weights=seed % 4 == 0)
-    replay(workload, result)
-    assert value(result) <= value(run_and_see(workload, accelerator, memory_plan=False)[0])
-    assert all(max(fill.used_bytes) <= fill.size_bytes for fill in result.memory_plan.fill)
+    fused, unfused = (
+        run_and_see(workload, accelerator, keep_weights=seed % 4 == 0, **each)[0] for each in ({}, UNFUSED)
+    )
+    replay(workload, unfused)
+    assert value(fused) <= value(unfused) <= value(run_and_see(workload, accelerator, memory_plan=False)[0])
+    for result in (fused, unfused):
+        assert all(max(fill.used_bytes) <= fill.size_bytes for fill in result.memory_plan.fill)
 
 
 def test_the_plan_saves_most_of_mobilenets_energy(zigzag_inputs):
@@ -71,7 +77,7 @@ def test_the_plan_saves_most_of_mobilenets_energy(zigzag_inputs):
 
 def test_one_layer_has_its_own_bound():
     entry = yaml.safe_load(resolve("small_cnn", "inputs").read_text())[:1]
-    result = run(entry, "tpu_like")
+    result = run(entry, "tpu_like", **UNFUSED)
     assert result.search.lower_bound == pytest.approx(result.mapped[0].search.lower_bound)
 
 

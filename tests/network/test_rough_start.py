@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.small_networks import random_chip, random_network, run_and_see
+from tests.small_networks import UNFUSED, random_chip, random_network, run_and_see
 from zigzag_plus import Pipeline, Stage, run
-from zigzag_plus.network.placement import alone, planner
 from zigzag_plus.network.deepening import Attempt, Deepener, Depth
+from zigzag_plus.network.placement import alone, planner
 from zigzag_plus.network.segments import Segments
 from zigzag_plus.pipeline.inner_keys import OPTIONS, SCHEDULE
 from zigzag_plus.search.mapper import Mapper, MappingCache
@@ -58,11 +58,12 @@ def test_a_plan_that_finds_nothing_falls_back_on_the_layers_own_best(seed, monke
     def in_vain(solving, start, *rest):
         bound = minimise(solving, start, *rest)
         solving.best = replace(start, energy_pj=2 * start.energy_pj)
+        solving.placements.clear()
         return bound
 
     monkeypatch.setattr(planner, "_minimise", in_vain)
     monkeypatch.setattr(alone, "_ROUGH_STEPS", 3000)
-    on, off = (run_and_see(workload, chip, memory_plan=plan, jobs=1)[0] for plan in (True, False))
+    on, off = (run_and_see(workload, chip, memory_plan=plan, jobs=1, **UNFUSED)[0] for plan in (True, False))
     assert product(on) == product(off)
 
 
@@ -94,8 +95,8 @@ def test_deepening_keeps_to_its_limits_and_to_the_better_bound(schedule, total, 
         segments.search_steps += asked[-1]
         return [bounded(0.25)]
 
-    segments = SimpleNamespace(runs=[1], search_steps=0, solve=solve)
-    attempt = Attempt(0, replace(problem, step_budget=100), bounded(0.5))
+    segments = SimpleNamespace(search_steps=0, solve=solve)
+    attempt = Attempt(1, replace(problem, step_budget=100), bounded(0.5))
     Deepener(segments, Depth(0.02, 0.01, 2000, all_steps), total).deepen([attempt])
     assert asked == budgets
     assert attempt.answer.lower_bound == 0.5 * value

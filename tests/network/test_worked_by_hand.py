@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from tests.onnx_models import parse
-from tests.small_networks import memory
+from tests.small_networks import UNFUSED, memory
 from zigzag_plus import run
 from zigzag_plus.network.placement import trellis
 from zigzag_plus.report.run_files import mapping_yaml
@@ -95,26 +95,25 @@ def test_a_tensor_that_is_both_factors_takes_its_room_once():
 @pytest.mark.parametrize(("spare", "kept"), [(0, {"a", "b"}), (-1, {"a"})])
 def test_a_skip_connection_stays_if_it_fits(spare, kept):
     source = model("a = Softmax(x) b = Transpose(a) y = Add(a, b)")
-    result = costed(source, 2 * SQUARE + spare)
+    result = costed(source, 2 * SQUARE + spare, **UNFUSED)
     # With room for one, `a` is the better: it is read twice.
     assert set(result.memory_plan.on_chip) == kept
     assert dram(result) == (2 if spare == 0 else 4) * SQUARE
 
 
-def test_odd_names_survive_the_mapping_file(tmp_path):
+@pytest.mark.parametrize("fusion", [False, True])
+def test_odd_names_survive_the_mapping_file(tmp_path, fusion):
     names = ["x", "1", "null", "a: b", "<<", "1e3", "a\nb", "default", "y"]
     source = model(" ".join(f"t{number + 1} = MatMul(t{number}, w)" for number in range(8)), "float[8,8] t0", "t8")
     source.graph.input[0].name, source.graph.output[0].name = "x", "y"
     for node, read, written in zip(source.graph.node, names, names[1:], strict=False):
         node.CopyFrom(onnx.helper.make_node("MatMul", [read, "w"], [written], name=written))
-    first = costed(source)
+    first = costed(source, fusion=fusion)
     (tmp_path / "mapping.yaml").write_text(mapping_yaml(first), encoding="utf-8")
-    again = costed(source, mapping=tmp_path / "mapping.yaml")
-    assert (again.totals, set(again.memory_plan.on_chip), codes(again)) == (
-        first.totals,
-        set(names[1:-1]),
-        codes(first),
-    )
+    again = costed(source, mapping=tmp_path / "mapping.yaml", fusion=fusion)
+    assert (again.totals, again.segments, codes(again)) == (first.totals, first.segments, codes(first))
+    tiled = {buffer.tensor for segment in again.segments for buffer in segment.buffers} - {"x", "w", "y"}
+    assert (set(again.memory_plan.on_chip) | tiled, bool(tiled)) == (set(names[1:-1]), fusion)
 
 
 @pytest.mark.parametrize(("rows", "is_kept"), [(4, True), (2, True), (64, False)])
@@ -140,7 +139,7 @@ def test_the_bound_knows_that_not_all_tensors_fit(monkeypatch):
     names = [f"a{number}" for number in range(20)]
     fan = " ".join(f"{name} = Softmax(x{name})" for name in names)
     source = model(f"{fan} y = Concat<axis = 0>({', '.join(names)})", ", ".join(f"float[8,8] x{n}" for n in names))
-    result = costed(source, 5 * SQUARE)
+    result = costed(source, 5 * SQUARE, **UNFUSED)
     assert (len(result.memory_plan.on_chip), result.search.gap) == (5, 0)
     assert result.search.lower_bound == pytest.approx(result.totals.energy_pj)
 
