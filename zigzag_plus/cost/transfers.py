@@ -97,7 +97,6 @@ def count_move(accelerator: Accelerator, move: Move) -> Iterator[PortAccess]:
         for memory, direction in ends:
             port = memory.port_for(move.memory_operand, direction)
             words = ceil(move.bits / port.bandwidth_min - 1e-6) * port.bandwidth_min / port.bandwidth_max
-            words = words if port.is_rate else ceil(words - 1e-6)
             busy = words + (memory.setup_cycles * move.transfers if memory is link.high else 0.0)
             copies = move.copies if memory.name == move.low else 1
             yield PortAccess(memory, move.operand, direction, port, move.elements * copies, words * copies, float(busy))

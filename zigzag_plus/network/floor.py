@@ -1,9 +1,10 @@
 """The floor under every schedule of a network: its operations at the peak rate, and its compulsory traffic."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from zigzag_plus.cost.array import cycles_per_mac, input_bits
-from zigzag_plus.hardware.accelerator import Accelerator, Direction
+from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory, Port
 from zigzag_plus.network.fusion.estimates import visible_share
 from zigzag_plus.network.fusion.variants import may_swap, swapped
 from zigzag_plus.network.schedule import Schedule, SizedAccess, Step
@@ -35,11 +36,15 @@ def floor_of(schedule: Schedule, kept: Collection[str]) -> Floor:
         # Steps in the arms of an `If` may not run, so each tensor counts at its largest access alone.
         step, access = max(needed, key=lambda use: use[1].elements * use[1].bits)
         position = positions[id(step)]
-        bits = access.elements * access.bits * (1.0 if step.problem else shares[position]) / step.node.repeats
-        pj, port, cycles = _at_top(accelerator, step, access)
-        energy[position], traffic[position] = energy[position] + pj * bits, traffic[position] + bits
-        if port:
-            ports.setdefault(port, [0.0] * len(steps))[position] += cycles * bits
+        bits = _real_elements(step, access) * access.bits * (1.0 if step.problem else shares[position])
+        ways = list(_ways_from_top(accelerator, step, access))
+        # The cost of a layer leaves out the fraction of a flow's last word.
+        words = [bits // port.bandwidth_max / step.node.repeats for _, port, _ in ways]
+        energy[position] += min(count * pj for count, (_, _, pj) in zip(words, ways, strict=True))
+        traffic[position] += min(count * port.bandwidth_max for count, (_, port, _) in zip(words, ways, strict=True))
+        if len({(top.name, port.name) for top, port, _ in ways}) == 1:
+            top, port, _ = ways[0]
+            ports.setdefault((top.name, port.name), [0.0] * len(steps))[position] += words[0] / accelerator.copies(top)
     latency = max(schedule.total(figures) for figures in (array, vector, *ports.values()))
     return Floor(schedule.total(energy), latency, schedule.total(traffic) / 8)
 
@@ -63,17 +68,22 @@ def _mac_cost(step: Step) -> tuple[float, float]:
     return each * layer.einsum.macs, cycles_per_mac(layer, array, links) * layer.einsum.macs / array.multipliers
 
 
-def _at_top(accelerator: Accelerator, step: Step, access: SizedAccess) -> tuple[float, tuple[str, str] | None, float]:
-    """The least pJ for a bit of an access at its top memory; and the port with its cycles, if it has no other way."""
-    is_written = access.operand == "O"
-    operands = ("I1", "I2") if may_swap(step) and not is_written else (access.memory_operand,)
-    direction: Direction = "fl" if is_written else "tl"
-    ways = []
-    for operand in operands:
+def _ways_from_top(accelerator: Accelerator, step: Step, access: SizedAccess) -> Iterator[tuple[Memory, Port, float]]:
+    """Each top memory and port that an access may pass, with the pJ of a word."""
+    direction: Direction = "fl" if access.operand == "O" else "tl"
+    for operand in ("I1", "I2") if may_swap(step) and access.operand != "O" else (access.memory_operand,):
         top = accelerator.levels(operand)[-1]
-        port = top.port_for(operand, direction)
-        copies = accelerator.copies(top)
-        ways.append(
-            (top.word_energy(direction) / port.bandwidth_max, (top.name, port.name), 1 / (port.bandwidth_max * copies))
-        )
-    return min(ways)[0], ways[0][1] if len({way[1] for way in ways}) == 1 else None, ways[0][2]
+        yield top, top.port_for(operand, direction), top.word_energy(direction)
+
+
+def _real_elements(step: Step, access: SizedAccess) -> float:
+    """A step counts a window's padding in the place of the positions that it does not reach. Its tiles need not."""
+    assert step.node.einsum is not None
+    elements, sizes, windows = float(access.elements), step.node.einsum.sizes, step.node.einsum.windows
+    for axis in access.view or ():
+        if window := windows.get(axis.rank):
+            last = window.stride * (sizes[window.outer] - 1) + window.dilation * (sizes[window.inner] - 1) + axis.offset
+            padding = max(-axis.offset, 0) + max(last + 1 - axis.size, 0)
+            unbounded = replace(window, size=last + 1 - axis.offset).extent(sizes[window.outer], sizes[window.inner])
+            elements *= min(max(unbounded - padding, 0) / max(axis.extent, 1), 1.0)
+    return elements

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from zigzag_plus.cost.actions import PortAccess
 from zigzag_plus.cost.cost import Cost
 from zigzag_plus.cost.streaming import stream_cost
 from zigzag_plus.cost.transfers import Move, StorageLevel, count_move
+from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.network.deepening import Attempt, Deepener
 from zigzag_plus.network.fusion.ranks import OPAQUE, index_of
 from zigzag_plus.network.fusion.tiling import TileShape
@@ -82,8 +84,11 @@ class TileCosts:
             bits = full.precision.O_final if operand == "O" else getattr(full.precision, operand)
             reserved[level] = reserved.get(level, 0) - full.einsum.elements(full.einsum.operand(operand)) * bits
         key = step.problem, step.node.operations, shapes, tops
+        accelerator = _without_rounding(step.problem.accelerator) if shapes[0][0].sizes else step.problem.accelerator
         if key not in self._roomy:
-            tiled = self._searched(step, shapes, replace(step.problem, layer=full, top_levels=tops), None)
+            tiled = self._searched(
+                step, shapes, replace(step.problem, layer=full, accelerator=accelerator, top_levels=tops), None
+            )
             self._roomy[key] = _Roomy(tiled, _needs(tiled, tops) if tiled else {})
         roomy, needs = self._roomy[key]
         sizes = {memory.name: memory.size for memory in step.problem.accelerator.memories}
@@ -95,7 +100,7 @@ class TileCosts:
             return roomy
         room = tuple(sorted(pair for pair in reserved.items() if pair[1]))
         if (key, room) not in self._cramped:
-            problem = replace(step.problem, layer=full, top_levels=tops, reserved_bits=room)
+            problem = replace(step.problem, layer=full, accelerator=accelerator, top_levels=tops, reserved_bits=room)
             self._cramped[key, room] = self._searched(step, shapes, problem, roomy.solution if roomy else None)
         return self._cramped[key, room]
 
@@ -185,6 +190,16 @@ def streamed_tiles(
         costs.append((stream_cost(segments.schedule.accelerator, 0 if is_epilogue else ops, streams), count))
         all_ops += count * ops
     return TiledStep(tuple(costs), all_ops, all_ops if is_epilogue else 0)
+
+
+@lru_cache(16)
+def _without_rounding(accelerator: Accelerator) -> Accelerator:
+    """A layer's flow drops the fraction of its last word. For a tile, that would add up to a part of its traffic."""
+    memories = (
+        replace(memory, ports=tuple(replace(port, is_rate=True) for port in memory.ports))
+        for memory in accelerator.memories
+    )
+    return replace(accelerator, memories=tuple(memories))
 
 
 def _touched_elements(step: Step, shape: TileShape) -> list[int]:
