@@ -142,7 +142,10 @@ class TileCosts:
             flows = list(plain_model.flows_of(levels, links[operand.name], 1, nest))
             for flow in flows:
                 busy[".".join(flow.key)] += flow.busy * flow.count
-                top_bits += flow.words * flow.port.bandwidth_max * (flow.key[0] == self._run.top)
+                # A whole layer moves whole words, and a tile its bits.
+                biases = nest.fused.parameter_bits / (counts["W"] * BITS) if operand.name == "W" else 0
+                bits = flow.bits * flow.count * (1 + biases) if lengths else flow.words * flow.port.bandwidth_max
+                top_bits += bits * (flow.key[0] == self._run.top)
             # The sums of the tiles before come down each link on which the mapping brings none.
             for low, high in pairwise(levels) if operand.name == "O" and not is_first else ():
                 if low.memory and not low.partial:

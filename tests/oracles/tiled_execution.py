@@ -4,7 +4,7 @@ What a buffer does not hold is NaN, so a tile that reads something absent or evi
 """
 
 from collections import Counter
-from math import ceil, isclose
+from math import isclose
 
 import numpy as np
 
@@ -191,10 +191,8 @@ class _Execution:
                 )
                 assert has_gaps or isclose(recalled, reported), f"lines: {name} moves {recalled}, not {reported}"
         words = sum(flow.words for layer in run.layers for flow in layer.reported.traffic if flow.memory == run.top)
-        # A buffer's traffic is rounded up to a word of the port.
-        least = ceil(bits / port.bandwidth_max - 1e-6)
-        is_fused = len(run.layers) > 1 or run.segment.loops
-        assert not is_fused or least <= words <= least + moves, (
-            f"top: {run.segment.layers} move {least} words, not {words}"
-        )
-        return words * port.bandwidth_max / 8
+        # A buffer's traffic is rounded up to the smallest access of the port.
+        reported, is_fused = words * port.bandwidth_max, len(run.layers) > 1 or run.segment.loops
+        is_right = bits - 1e-3 <= reported <= bits + moves * port.bandwidth_min + 1e-3
+        assert is_right or not is_fused, f"top: {run.segment.layers} move {bits} bits, not {reported}"
+        return reported / 8
