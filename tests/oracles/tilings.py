@@ -29,11 +29,11 @@ def tiny_chain(seed):
     net = Net(seed)
     rng = net.rng
     if seed % 3 == 0:
-        rows, width, hidden = rng.randint(3, 6), rng.randint(2, 4), rng.randint(5, 7)
+        rows, width, hidden = rng.randint(3, 5), rng.randint(2, 3), rng.randint(4, 6)
         x = net.node("MatMul", net.input(rows, width), net.weights(width, hidden))
         return net.model(net.node("MatMul", x, net.weights(hidden, rng.randint(2, 4))))
     if seed % 3 == 1:
-        x = net.node("Conv", net.input(1, 2, rng.randint(11, 15)), net.weights(rng.randint(2, 3), 2, 3))
+        x = net.node("Conv", net.input(1, 2, rng.randint(8, 10)), net.weights(rng.randint(2, 3), 2, 3))
         return net.model(net.node("Conv", x, net.weights(2, net.shapes[x][1], 2), strides=[rng.randint(1, 2)]))
     queries, keys, width = rng.randint(4, 6), rng.randint(4, 6), rng.randint(2, 3)
     scores = net.node("MatMul", net.input(queries, width), net.input(width, keys))

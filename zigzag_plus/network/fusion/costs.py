@@ -5,43 +5,41 @@ tilings with bounds of their own, and then those are costed, one at a time.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import inf
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from zigzag_plus.network.fusion.chains import Chain, FusedOption
 from zigzag_plus.network.fusion.estimates import Relaxations
 from zigzag_plus.network.fusion.evaluation import FusedSegment, evaluate
 from zigzag_plus.network.fusion.first_bounds import FirstBounds
 from zigzag_plus.network.fusion.layout import Layout
-from zigzag_plus.network.fusion.shortlist import Candidate, ChainTable
+from zigzag_plus.network.fusion.shortlist import Breadth, Candidate, Shortlister
+from zigzag_plus.network.fusion.tile_sizes import is_tiny
 from zigzag_plus.network.fusion.tiles import TileCosts
 from zigzag_plus.network.fusion.tiling import Tiling
 from zigzag_plus.network.objective import Estimate
 
-# What the closed forms and the costing take, in the search's steps.
-_STEPS_PER_CELL, _STEPS_PER_LISTING, _STEPS_PER_TILED_STEP = 4, 1500, 15_000
+# What it takes to cost one step of a tiling, besides the searches, in the search's steps.
+_STEPS_PER_TILED_STEP = 15_000
 # What an option that is not costed counts as: what is likely, the same for listed ones alone, or what is possible.
 Hope = Literal["likely", "listed", "possible"]
-
-
-class Breadth(NamedTuple):
-    """How many tilings of an option are costed."""
-
-    most: int
-    margin: float
-    """Those whose estimate is so much above the best one's are dropped."""
+# A cost that is this much above an estimate is still as estimated.
+_MISESTIMATE = 0.03
+# The estimates of tiny tiles are poor, as rounding decides much of their cost.
+TINY = Breadth(64, 1.0, sizes=4, climbs=3)
 
 
 @dataclass
 class _Progress:
     waiting: list[Candidate]
+    reserves: list[Candidate]
+    """They are costed only if the others turn out far worse than estimated."""
     least_energy: float
     best: FusedSegment | None = None
     score: float = inf
     bound: float = inf
     """Of the tilings that are costed."""
-    tried: set[Tiling] = field(default_factory=set)
 
 
 class FusedCosts:
@@ -51,14 +49,14 @@ class FusedCosts:
         self._relaxations, self._tiles, self._breadth, self._tolerance = relaxations, tiles, breadth, tolerance
         self._weights, self._segments = relaxations.weights, relaxations.segments
         self.first_bounds = FirstBounds(relaxations)
-        self._tables: dict[Chain, ChainTable] = {}
+        self._listers: dict[Chain, Shortlister] = {}
         self._progress: dict[FusedOption, _Progress] = {}
         self._losses: dict[Chain, float] = {}
         """For each chain, the least that an option's estimate has been above its first bound."""
 
     def estimate(self, option: FusedOption, hope: Hope) -> Estimate:
         if (progress := self._progress.get(option)) is None:
-            if option.chain not in self._tables or not self._tables[option.chain].has_sheets(option.levels):
+            if option.chain not in self._listers or not self._listers[option.chain].has_sheets(option.levels):
                 bound = self.first_bounds.of(option).best
                 loss = {"possible": 0.0, "likely": self._losses.get(option.chain, 0.0), "listed": inf}[hope]
                 return Estimate(bound + loss, bound)
@@ -95,10 +93,16 @@ class FusedCosts:
                     [progress.bound, *(each.bound for each in progress.waiting if each.bound >= limit)]
                 )
                 progress.waiting = [each for each in progress.waiting if each.bound < limit]
+                margin = self._tolerance if is_tiny(option.chain) else self._breadth.margin + _MISESTIMATE
+                if (
+                    not progress.waiting
+                    and progress.reserves
+                    and progress.reserves[0].estimate * (1 + margin) < progress.score
+                ):
+                    progress.waiting.append(progress.reserves.pop(0))
 
     def _cost(self, option: FusedOption, progress: _Progress, tiling: Tiling) -> None:
         layout = Layout(option.chain, tiling, dict(zip(option.chain.stored, option.levels, strict=True)))
-        progress.tried.add(tiling)
         self._segments.search_steps += _STEPS_PER_TILED_STEP * len(option.chain.steps)
         if segment := evaluate(layout, dict(option.reserved_bits), self._relaxations.segments, self._tiles):
             weights, figures = self._weights, (segment.energy_pj, segment.latency_cycles)
@@ -107,19 +111,15 @@ class FusedCosts:
                 progress.best, progress.score = segment, weights.tied_value(*figures)
 
     def _listed(self, option: FusedOption) -> _Progress:
-        chain = option.chain
-        if chain not in self._tables:
-            self._tables[chain] = ChainTable(chain, self._relaxations)
-            self._segments.search_steps += _STEPS_PER_CELL * 3 * self._tables[chain].cells
-        table = self._tables[chain]
-        self._segments.search_steps += _STEPS_PER_LISTING + (
-            0 if table.has_sheets(option.levels) else _STEPS_PER_CELL * table.cells
-        )
-        found = table.best(option.levels, dict(option.reserved_bits), self._breadth.most)
-        first = self.first_bounds.of(option).best
+        chain, first = option.chain, self.first_bounds.of(option).best
+        if chain not in self._listers:
+            self._listers[chain] = Shortlister(chain, self._relaxations)
+        breadth = TINY if is_tiny(chain) else self._breadth
+        found = self._listers[chain].listed(option, breadth, first * (1 + self._tolerance))
         if found:
             self._losses[chain] = min(self._losses.get(chain, inf), max(found[0].estimate - first, 0.0))
-        close = [each for each in found if each.estimate <= found[0].estimate * (1 + self._breadth.margin)]
-        waiting = [each._replace(bound=max(each.bound, first)) for each in close]
-        progress = self._progress[option] = _Progress(waiting, min((each.least_energy for each in close), default=inf))
+        found = [each._replace(bound=max(each.bound, first)) for each in found]
+        count = sum(each.estimate <= found[0].estimate * (1 + breadth.margin) for each in found[: breadth.most])
+        least_energy = min((each.least_energy for each in found[:count]), default=inf)
+        progress = self._progress[option] = _Progress(found[:count], found[count:], least_energy)
         return progress

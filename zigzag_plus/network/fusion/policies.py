@@ -19,10 +19,9 @@ POLICIES = (
 )
 # Those that a small network also tries.
 MORE_POLICIES = (
-    *((inputs, PER_TILE, weights, False) for inputs in (PER_TILE, STREAMED) for weights in (ONCE, STREAMED)),
+    *((PER_TILE, PER_TILE, weights, False) for weights in (ONCE, STREAMED)),
     *((STREAMED, STREAMED, weights, False) for weights in (ONCE, PER_TILE, STREAMED)),
-    *((STREAMED, PER_TILE, weights, True) for weights in (ONCE, STREAMED)),
-    *((ONCE, ONCE, weights, overlaps) for weights in (PER_TILE, STREAMED) for overlaps in (True, False)),
+    (ONCE, ONCE, PER_TILE, True),
 )
 # Where not all weights fit, those that are held take at most this share of their memory.
 _HELD_SHARE = 0.6
@@ -38,6 +37,18 @@ class Policies:
 
     def tilings(self, prints: Footprints) -> list[Tiling]:
         return list(dict.fromkeys(with_pins(self._chain, tiling) for tiling in self._tilings(prints)))
+
+    def neighbours(self, prints: Footprints, tiling: Tiling) -> Iterator[Tiling]:
+        """The tilings that differ from this one in their overlap, or in the hold of one tensor."""
+        yield tiling._replace(overlaps=not tiling.overlaps)
+        memories = weight_memories(self._accelerator)
+        weight_memory = tiling.weight_memory or (memories[-1].name if memories else None)
+        for number, (tensor, own) in enumerate(zip(self._chain.tensors, tiling.holds, strict=True)):
+            memory = weight_memory if self.weight_side[number] else tiling.memory
+            for hold in () if tensor.is_inner or memory not in self._holders[number] else Hold:
+                if hold != own and (hold == STREAMED or may_be_held(prints, number, hold)):
+                    holds = (*tiling.holds[:number], hold, *tiling.holds[number + 1 :])
+                    yield tiling._replace(holds=holds, weight_memory=weight_memory)
 
     def _tilings(self, prints: Footprints) -> Iterator[Tiling]:
         chain, tiles = self._chain, [memory.name for memory in tile_memories(self._accelerator)]

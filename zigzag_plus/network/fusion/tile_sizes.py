@@ -17,6 +17,7 @@ MOST_COMBINATIONS = 600
 # Up to so many tiles, every number of them is tried; beyond it, numbers that grow by a factor.
 _EVERY_COUNT, _GROWTH, _GROWTH_IF_SMALL = 10, 1.3, 1.1
 _MOST_ROWS = 64
+_TINY_POINTS = 512
 # Tiles that take less than this share of their room are tried in powers of two, and those below the second not at all.
 _FINE_SHARE, _LEAST_SHARE = 1 / 6, 1 / 100
 
@@ -40,6 +41,11 @@ def all_footprints(chain: Chain) -> Iterator[Footprints]:
                 yield Footprints(chain, [numbers[row] for row in running], tiles[running], recomputes=recomputes)
 
 
+def is_tiny(chain: Chain) -> bool:
+    """Whether its steps are so small that they are costed in no time."""
+    return chain.is_small and all(step.node.einsum and step.node.einsum.macs <= _TINY_POINTS for step in chain.steps)
+
+
 def _runs(loop: SharedLoop, tiles: Floats, recomputes: bool) -> bool:
     return bool((tiles < units_of(loop, recomputes=recomputes)).any())
 
@@ -47,18 +53,18 @@ def _runs(loop: SharedLoop, tiles: Floats, recomputes: bool) -> bool:
 def _orders(chain: Chain, *, recomputes: bool, with_nests: bool) -> Iterator[tuple[Column, list[Column]]]:
     outer, nests = tuple(range(len(chain.ranks))), tuple(range(len(chain.ranks), len(chain.loops)))
     units = [units_of(loop, recomputes=recomputes) for loop in chain.loops]
-    is_tiny = chain.is_small and prod(units) <= MOST_COMBINATIONS
-    every = list(product(*(range(1, count + 1) for count in units[: len(outer)]))) if is_tiny else None
+    tries_all = chain.is_small and prod(units) <= MOST_COMBINATIONS
+    every = list(product(*(range(1, count + 1) for count in units[: len(outer)]))) if tries_all else None
     yield outer, every or _outer_tiles(chain, units, is_nesting=False)
     if not (nests and with_nests) or min(units[len(outer) :]) < 2:
         return
-    inner = _nested_tiles(units[len(outer) :], is_tiny=is_tiny)
+    inner = _nested_tiles(units[len(outer) :], tries_all=tries_all)
     columns = every or _outer_tiles(chain, units, is_nesting=True)
     yield outer + nests, [one + other for one, other in product(columns, inner)]
     nest = chain.nests[0]
     if chain.is_small and outer and chain.is_whole(nest) and not is_online(chain, nest) and not chain.epilogues:
         columns = every or [column for column in columns if all(map(_is_coarse, column, units))]
-        sizes = range(1, units[-1]) if is_tiny else _sizes(units[-1], is_small=True)[:-1]
+        sizes = range(1, units[-1]) if tries_all else _sizes(units[-1], is_small=True)[:-1]
         yield nests + outer, [(size, *others) for size, others in product(sizes, columns)]
 
 
@@ -119,9 +125,9 @@ def _outer_tiles(chain: Chain, all_units: Sequence[int], *, is_nesting: bool) ->
     return list(found)
 
 
-def _nested_tiles(units: Sequence[int], *, is_tiny: bool) -> list[Column]:
+def _nested_tiles(units: Sequence[int], *, tries_all: bool) -> list[Column]:
     """All nested loops of a chain take one size, or half their rank if that is less."""
-    sizes = range(1, max(units)) if is_tiny else _powers_of_two(max(units))
+    sizes = range(1, max(units)) if tries_all else _powers_of_two(max(units))
     most = [count if len(units) == 1 else -(-count // 2) for count in units]
     return list(dict.fromkeys(tuple(min(size, each) for each in most) for size in sizes))
 

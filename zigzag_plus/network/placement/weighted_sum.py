@@ -8,8 +8,9 @@ from typing import NamedTuple
 from zigzag_plus.network.bounds import HalfPlane, least_spill_energy
 from zigzag_plus.network.deepening import PLACED, RELAXED, ROUGH, THOROUGH, TILED, Deepener, Depth
 from zigzag_plus.network.fusion.chains import FusedOption
-from zigzag_plus.network.fusion.costs import Breadth, FusedCosts
+from zigzag_plus.network.fusion.costs import FusedCosts
 from zigzag_plus.network.fusion.estimates import Prices, Relaxations
+from zigzag_plus.network.fusion.shortlist import Breadth
 from zigzag_plus.network.fusion.space import FusionSpace
 from zigzag_plus.network.fusion.tiles import TileCosts
 from zigzag_plus.network.objective import ObjectiveWeights
@@ -56,7 +57,12 @@ class Effort:
 
 SMALL_NETWORK = 12
 EXACT = Effort(
-    8_000_000, 1_000_000, 1e-12, 1e-9, (THOROUGH, THOROUGH), FusionEffort(1e-3, Breadth(8, 0.05), 200_000, RELAXED)
+    8_000_000,
+    1_000_000,
+    1e-12,
+    1e-9,
+    (THOROUGH, THOROUGH),
+    FusionEffort(1e-3, Breadth(6, 0.05, climbs=2), 200_000, RELAXED),
 )
 USUAL = Effort(
     3_000_000, 400_000, 0.001, 0.01, (RELAXED, PLACED), FusionEffort(0.005, Breadth(2, 0.01), 100_000, RELAXED)

@@ -1,0 +1,205 @@
+"""Closed forms for the room, the bound and the estimate of many tilings of a chain at once.
+
+The bound is that of the steps' least cost on chip, with the tiling's traffic. The estimate includes likely losses.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zigzag_plus.cost.transfers import StorageLevel, tile_memories, weight_memories
+from zigzag_plus.network.fusion.estimates import Relaxations
+from zigzag_plus.network.fusion.footprints import Floats, Footprints
+from zigzag_plus.network.fusion.layout import holder, memory_named
+from zigzag_plus.network.fusion.tile_work import work_of
+from zigzag_plus.network.fusion.tiling import Hold, Tiling
+
+# Operands that stream through a memory are left so many elements for each multiplier, up to this share of it.
+_STREAM_ELEMENTS, _STREAM_SHARE = 2, 1 / 32
+# The rows of a group's traffic, before those of the steps.
+_ENERGY, _MOVING, _AT_TOP, _EXPOSED, _STEPS = range(5)
+
+
+class _Group(NamedTuple):
+    """Tensors that are kept alike."""
+
+    numbers: tuple[int, ...]
+    memory: str | None
+    """That of their buffers."""
+    hold: Hold
+    home: StorageLevel
+    line_memory: str | None = None
+    """Where their lines are, if that is elsewhere."""
+
+
+class Sheet(NamedTuple):
+    """The closed forms of some tilings, in rows, at the tile sizes of some footprints, in columns."""
+
+    maker: "SheetMaker"
+    tilings: list[Tiling]
+    peaks: dict[str, Floats]
+    estimates: Floats
+    bounds: Floats
+    least_energies: Floats
+
+
+class SheetMaker:
+    """Makes the sheets of one order of loops. What a group of tensors takes and costs is worked out only once."""
+
+    def __init__(self, prints: Footprints, weight_side: Sequence[bool], relaxations: Relaxations) -> None:
+        self.prints, self._weight_side, self._relaxations = prints, weight_side, relaxations
+        self._chain, self._accelerator = prints.chain, prints.chain.schedule.accelerator
+        self._work = work_of(prints, relaxations)
+        self._groups: dict[Tiling, list[_Group]] = {}
+        self._rooms: dict[tuple[_Group, bool], dict[str, Floats]] = {}
+        self._traffic: dict[_Group, Floats] = {}
+
+    def sheet(self, tilings: Iterable[Tiling], homes: Mapping[int, str]) -> Sheet | None:
+        """The `tilings` have no loops yet. `homes` has the stored tensors that are on chip."""
+        prints, rows = self.prints, dict[tuple[object, ...], tuple[Tiling, list[_Group]]]()
+        tensors, is_free_to_overlap = self._chain.tensors, any(prints.stages) or self._chain.pin is not None
+        for tiling in tilings:
+            groups = [each for group in self._groups_on_top(tiling) for each in self._split(group, tiling, homes)]
+            # Partial sums have no room in a whole tensor on chip.
+            if any(group.home and not group.memory and group.numbers[0] in prints.sums for group in groups):
+                continue
+            moves = any(each.memory not in (None, each.home) and tensors[each.numbers[0]].is_stored for each in groups)
+            overlaps = tiling.overlaps and (moves or is_free_to_overlap)
+            key = overlaps, tiling.memory, *sorted(groups, key=lambda group: group.numbers)
+            rows.setdefault(key, (tiling._replace(overlaps=overlaps), groups))
+        if not rows:
+            return None
+        steps, columns = len(self._chain.steps), prints.tiles.shape[1]
+        totals, rooms = np.zeros((len(rows), _STEPS + steps, columns)), dict[str, Floats]()
+        for row, (tiling, groups) in enumerate(rows.values()):
+            needs = [pair for group in groups for pair in self._room(group, tiling.overlaps).items()]
+            if tiling.memory and prints.sums:
+                needs.append((tiling.memory, prints.statistics))
+            for memory, room in needs:
+                if memory not in rooms:
+                    rooms[memory] = np.zeros((len(rows), steps, columns))
+                rooms[memory][row] += room
+            for group in groups:
+                totals[row] += self._cost(group)
+        kept = [tiling for tiling, _ in rows.values()]
+        peaks = {memory: room.max(1) for memory, room in rooms.items()}
+        return Sheet(self, kept, peaks, *self._values(np.array([[tiling.overlaps] for tiling in kept]), totals))
+
+    def _groups_on_top(self, tiling: Tiling) -> list[_Group]:
+        if tiling in self._groups:
+            return self._groups[tiling]
+        members: dict[tuple[bool, bool, bool, Hold], list[int]] = {}
+        for number, (tensor, hold) in enumerate(zip(self._chain.tensors, tiling.holds, strict=True)):
+            members.setdefault((self._weight_side[number], tensor.is_stored, bool(tensor.writers), hold), []).append(
+                number
+            )
+        return self._groups.setdefault(tiling, [self._group(tuple(each), tiling, None) for each in members.values()])
+
+    def _group(self, numbers: tuple[int, ...], tiling: Tiling, home: StorageLevel) -> _Group:
+        hold, wanted = (
+            tiling.holds[numbers[0]],
+            tiling.weight_memory if self._weight_side[numbers[0]] else tiling.memory,
+        )
+        memory = holder(self._accelerator, wanted, home, sums=numbers[0] in self.prints.sums) if wanted else None
+        if hold == Hold.STREAMED or memory is None:
+            return _Group(numbers, None, Hold.STREAMED, home)
+        return _Group(
+            numbers, memory, hold, home, tiling.halo_memory if memory == tiling.memory != tiling.halo_memory else None
+        )
+
+    def _split(self, group: _Group, tiling: Tiling, homes: Mapping[int, str]) -> list[_Group]:
+        """Each of its tensors that is whole on chip is a group of its own."""
+        if not (on_chip := [number for number in group.numbers if number in homes] if homes else ()):
+            return [group]
+        groups = [self._group((number,), tiling, homes[number]) for number in on_chip]
+        others = tuple(number for number in group.numbers if number not in homes)
+        return [*groups, group._replace(numbers=others)] if others else groups
+
+    def _room(self, group: _Group, overlaps: bool) -> dict[str, Floats]:
+        if (key := (group, overlaps and group.memory is not None)) not in self._rooms:
+            rooms = self._rooms[key] = {}
+            numbers, memory, hold, home, lines = group
+            if memory:
+                forced = memory_named(self._accelerator, memory).force_double_buffering
+                rooms[memory] = self.prints.room(
+                    numbers, hold, overlaps=overlaps, forces_double=forced, with_lines=not lines
+                )
+            if memory and lines:
+                rooms[lines] = self.prints.buffers(hold).lines[list(numbers)].sum(0)
+            if not memory and not home and not (self._chain.pin and self._chain.pin.loops is not None):
+                accelerator, bits = self._accelerator, self._chain.schedule.bits[self._chain.tensors[numbers[0]].name]
+                room = _STREAM_ELEMENTS * accelerator.array.multipliers * bits
+                passed = (weight_memories if self._weight_side[numbers[0]] else tile_memories)(accelerator)
+                users = {user for number in numbers for user in self._chain.tensors[number].users}
+                steps = np.array(
+                    [[at in users and step.problem is not None] for at, step in enumerate(self._chain.steps)]
+                )
+                rooms |= {each.name: steps * float(max(min(room, _STREAM_SHARE * each.size), bits)) for each in passed}
+        return self._rooms[key]
+
+    def _cost(self, group: _Group) -> Floats:
+        """What a group costs beyond the nearest levels.
+
+        The rows are the pJ; the cycles of its buffers' transfers, and of those at the top memory's port; the cycles of
+        their first transfers; and then, for each step, those of the step's own traffic at that port.
+        """
+        if group not in self._traffic:
+            prints, prices, (numbers, memory, hold, home, lines) = self.prints, self._relaxations.prices, group
+            found = self._traffic[group] = np.zeros((_STEPS + len(self._chain.steps), prints.tiles.shape[1]))
+            self._add_streams(found, numbers, memory or home)
+            first = self._chain.tensors[numbers[0]]
+            if memory and first.is_stored:
+                operand = self._chain.uses_of(first)[0][1].memory_operand
+                own, (energy, cycles, at_top) = prints.buffers(hold), prices.per_bit(operand, memory, home)
+                moved = own.moved[list(numbers)]
+                found[:_EXPOSED] += np.array([[energy], [cycles], [at_top]]) * moved.sum(0)
+                found[_EXPOSED] += cycles * (moved / own.transfers[list(numbers)]).sum(0)
+            if memory and lines:
+                both = np.add(prices.per_bit("O", memory, lines), prices.per_bit("I1", memory, lines))
+                found[:_EXPOSED] += both[:, None] * prints.buffers(hold).lines_moved[list(numbers)].sum(0)
+        return self._traffic[group]
+
+    def _add_streams(self, found: Floats, numbers: Sequence[int], level: StorageLevel) -> None:
+        """Adds what the steps move themselves, of tensors that they find at this level."""
+        chain, prints, prices = self._chain, self.prints, self._relaxations.prices
+        if all(
+            level == prices.nearest[operand] for operand in (("I2",) if self._weight_side[numbers[0]] else ("I1", "O"))
+        ):
+            return
+        rates = np.zeros((len(numbers), len(found)))
+        for row, number in enumerate(numbers):
+            for user, access in chain.uses_of(chain.tensors[number]):
+                if (step := chain.costed_steps[user]).problem or (access.operand != "W" and not step.slices):
+                    energy, _, cycles = prices.per_bit(
+                        access.memory_operand, prices.nearest[access.memory_operand], level
+                    )
+                    bits = access.elements * access.bits * self._work.visible[user, 0]
+                    rates[row, _ENERGY] += energy * bits
+                    rates[row, _STEPS + user] += cycles * bits
+        passes = prints.streamed_passes[list(numbers)]
+        for row, number in enumerate(numbers):
+            if number in prints.sums and not chain.tensors[number].is_inner:
+                passes[row] = 2 * prints.sums[number] * (passes[row] - 1) + 1
+        found += np.einsum("nr,nk->rk", rates, passes)
+
+    def _values(self, overlaps: np.typing.NDArray[np.bool_], totals: Floats) -> tuple[Floats, Floats, Floats]:
+        """The estimates, the bounds, and the bounds on the energy alone."""
+        work, weights, chain = self._work, self._relaxations.weights, self._chain
+        (energy, moving, at_top, exposed), streaming = totals[:, :_STEPS].swapaxes(0, 1), totals[:, _STEPS:]
+        per_cycle, port = weights.value(0.0, 1.0), at_top + streaming.sum(1)
+        is_layer = np.array([[step.problem is not None] for step in chain.steps])
+        own = np.maximum(work.bound + work.streaming, work.least_energy + per_cycle * is_layer * streaming).sum(1)
+        bounds = np.maximum(own + per_cycle * moving * ~overlaps, work.least_energy.sum(0) + per_cycle * port)
+        steps = np.maximum(work.cycles, streaming)
+        busy = steps.sum(1)
+        side_by_side = busy
+        if any(self.prints.stages):
+            beside = [at for at, step in enumerate(chain.steps) if not step.problem and at not in chain.epilogues]
+            vector = steps[:, beside].sum(1)
+            side_by_side = busy - np.minimum(busy - vector, vector) * (1 - 1 / work.tiles.max(0))
+        serial = busy + moving
+        cycles = np.where(overlaps, np.minimum(np.maximum(side_by_side + exposed, port), serial), serial)
+        tied = weights.tied_value(1.0, 0.0), weights.tied_value(0.0, 1.0)
+        estimates = tied[0] * (work.energy.sum(0) + energy) + tied[1] * cycles + work.streaming.sum(0)
+        return estimates, bounds + weights.energy * energy, work.least_energy.sum(0) + weights.energy * energy
