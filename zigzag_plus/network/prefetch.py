@@ -20,9 +20,9 @@ from zigzag_plus.search.problem import Problem
 
 # Gives a layer another mapping to consider, and tells which of two outcomes, as pJ and cycles, is the better.
 Remapping = tuple[Callable[[Problem, MappedSegment], MappedSegment | None], Callable[[float, float], float]]
-# A gain below this share of a layer's latency is rounding.
 _ROUNDING = 1e-9
-_WORTH_REMAPPING = 1e-3
+# As shares of a layer's latency: the least gain from a prefetch and from another mapping, and a wait that is slight.
+_WORTH_LOADING, _WORTH_REMAPPING, _SLIGHT_WAIT = 1e-4, 1e-3, 0.05
 
 
 class Route(NamedTuple):
@@ -103,9 +103,8 @@ class _Bucket:
             if demand and (bits := min(self.level, demand.bits, demand.own_room + free)) > 0:
                 self.used[position], self.level, drawn = bits, self.level - bits, drawn + bits
                 free -= max(bits - demand.own_room, 0.0)
-                cost = mapped[position].cost
                 mapped[position] = replace(
-                    mapped[position], cost=cost.lasting(cost.latency_cycles - bits * route.gain_per_bit)
+                    mapped[position], cost=_sooner(mapped[position].cost, bits * route.gain_per_bit)
                 )
         self.beyond[segment.start] = all_free - free
         idle = _idle_bits(route, [mapped[position].cost for position in segment], drawn)
@@ -138,18 +137,15 @@ class _Bucket:
             return None
         if access.tensor in placement.on_chip:
             return None
-        einsum, own, waits = problem.layer.einsum, mapped.solution.cost, mapped.cost.latency
+        einsum, own = problem.layer.einsum, mapped.solution.cost
         if fused and access.operand in dict(problem.top_levels):
-            wait = min(self._exposed_load(fused, segment, position), waits.bandwidth_wait_cycles)
+            wait = min(self._exposed_load(fused, segment, position), mapped.cost.latency.bandwidth_wait_cycles)
         elif fused and fused.segment.bottleneck == "vector_unit":
             return None
         else:
             unhindered = _latency_with_weights_there(problem, mapped.solution.mapping.flat, access.operand, memory)
-            wait = min(
-                own.latency_cycles - unhindered,
-                waits.bandwidth_wait_cycles + waits.first_load_cycles + waits.stall_cycles,
-            )
-        if wait <= _ROUNDING * own.latency_cycles:
+            wait = min(own.latency_cycles - unhindered, _waits(mapped.cost))
+        if wait <= _WORTH_LOADING * own.latency_cycles:
             return None
         stored = sum(each.stored_bits for each in own.tiles if (each.memory, each.operand) == (memory, access.operand))
         whole = einsum.elements(einsum.operand(access.operand)) * access.bits
@@ -175,6 +171,16 @@ class _Bucket:
         return timing.cycles(ahead)[0] - timing.cycles(ahead | {own: timing.first_load(own)})[0]
 
 
+def _sooner(cost: Cost, cycles: float) -> Cost:
+    """A layer that hardly waits any more is limited by the array."""
+    cost = cost.lasting(cost.latency_cycles - cycles)
+    return replace(cost, bottleneck="array") if _waits(cost) <= _SLIGHT_WAIT * cost.latency_cycles else cost
+
+
+def _waits(cost: Cost) -> float:
+    return cost.latency.bandwidth_wait_cycles + cost.latency.first_load_cycles + cost.latency.stall_cycles
+
+
 def _free_bits(route: Route, cost: Cost, held: dict[str, int]) -> float:
     """What a step leaves of the memory. A tile that it double-buffers needs its second copy."""
     name = route.memory.name
@@ -191,12 +197,10 @@ def _free_bits(route: Route, cost: Cost, held: dict[str, int]) -> float:
 
 def _idle_bits(route: Route, costs: Sequence[Cost], prefetched: float) -> float:
     """What the ports can load besides a segment's own traffic, of which some has come earlier."""
-    cycles, busy = (
-        sum(cost.latency_cycles for cost in costs),
-        port_cycles(flow for cost in costs for flow in cost.traffic),
-    )
+    cycles = sum(cost.latency_cycles for cost in costs)
+    busy = port_cycles(flow for cost in costs for flow in cost.traffic)
     return max(
-        min((cycles - busy.get(port, 0.0)) / each + prefetched for port, each in route.cycles_per_bit.items()), 0.0
+        min((cycles - busy.get(port, 0.0)) / each for port, each in route.cycles_per_bit.items()) + prefetched, 0
     )
 
 
@@ -206,13 +210,9 @@ def _latency_with_weights_there(problem: Problem, mapping: FlatMapping, operand:
     from zigzag_plus.search.solver import cost_of  # imports Numba
 
     cuts = tuple((name, (*own[:-2], own[-1]) if name == operand else own) for name, own in mapping.cuts)
-    before, bare = cost_of(problem, mapping), replace(problem, top_levels=(*problem.top_levels, (operand, memory)))
-    whole = problem.layer.einsum.elements(problem.layer.einsum.operand(operand)) * getattr(
-        problem.layer.precision, operand
-    )
-    reserved = dict(problem.reserved_bits)
-    tile = sum(each.stored_bits for each in before.tiles if (each.memory, each.operand) == (memory, operand))
+    layer, tiles, reserved = problem.layer, cost_of(problem, mapping).tiles, dict(problem.reserved_bits)
+    whole = layer.einsum.elements(layer.einsum.operand(operand)) * getattr(layer.precision, operand)
+    tile = sum(each.stored_bits for each in tiles if (each.memory, each.operand) == (memory, operand))
     reserved[memory] = reserved.get(memory, 0) - max(whole - tile, 0)
-    return cost_of(
-        replace(bare, reserved_bits=tuple(sorted(reserved.items()))), mapping._replace(cuts=cuts)
-    ).latency_cycles
+    there = replace(problem, top_levels=(*problem.top_levels, (operand, memory)), reserved_bits=tuple(reserved.items()))
+    return cost_of(there, mapping._replace(cuts=cuts)).latency_cycles

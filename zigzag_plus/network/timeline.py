@@ -26,16 +26,23 @@ class Timeline:
         return self.cycles_on(self._path(choice))
 
     def starts(self) -> list[float]:
-        """When each step starts on the path of the latency. The steps of an arm that is off it start where they would."""
-        path, now, starts = self._path(None), 0.0, []
-        skipped: dict[int, float] = {}
+        """When each step starts. Both arms of an `If` start where it does, and it lasts as long as the latency counts."""
+        path, branches = self._path(None), {branch.id: branch for branch in self._schedule.branches}
+        clocks, entered, starts = {0: 0.0}, dict[tuple[int, str], float](), []
+
+        def clock(number: int) -> float:
+            if number not in clocks:
+                arm = branches[number]
+                clocks[number] = entered.setdefault((arm.parent, arm.if_name), clock(arm.parent))
+            return clocks[number]
+
         for step, cycles in zip(self._schedule.steps, self._cycles, strict=True):
-            branch = step.node.branch
-            starts.append(now + skipped.get(branch, 0.0))
-            if path[branch]:
-                now += path[branch] * cycles
-            else:
-                skipped[branch] = skipped.get(branch, 0.0) + cycles
+            own = around = step.node.branch
+            starts.append(clock(own))
+            clocks[own] += cycles
+            while around:
+                around = branches[around].parent
+                clocks[around] += cycles * (path[own] / path[around] if path[around] else 1.0)
         return starts
 
     def cycles_on(self, path: Mapping[int, float]) -> float:

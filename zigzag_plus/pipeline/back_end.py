@@ -292,24 +292,27 @@ class Plan(Stage):
         return Freedoms(options.memory_plan, options.keep_weights, rules, prefetch)
 
     def _without_room(self, context: Context, step: Step) -> ZigzagPlusError:
-        """Names what leaves a step no room: its pinned segment, its own size, or the tensors that are pinned on chip."""
-        schedule, mapping_file, name = context[inner.SCHEDULE], context[inner.MAPPING_FILE], step.node.name
-        for positions, segment in pinned_ranges(schedule, mapping_file.segments if _fuses(context) else ()).items():
-            if any(each.node is step.node for each in schedule.steps[positions.start : positions.stop]):
-                return ZigzagPlusError(
-                    f"{segment.location}: this segment does not fit {schedule.accelerator.name}, or the entries of its "
-                    "layers do not suit its tiles. Make its tiles smaller, split it, or leave more to the search."
-                )
-        for each in schedule.steps:
-            if each.in_segment and not isinstance(answer := context[inner.MAPPER].solve(each.in_segment), Solution):
+        """Names what leaves a step no room: its pinned segment, its own size, or the tensors that are pinned."""
+        schedule, mapping_file = context[inner.SCHEDULE], context[inner.MAPPING_FILE]
+        pinned = pinned_ranges(schedule, mapping_file.segments if _fuses(context) else ())
+        segments = {schedule.steps[at].node.name: segment for positions, segment in pinned.items() for at in positions}
+        for each in schedule.steps if step.node.name not in segments else ():
+            answer = context[inner.MAPPER].solve(each.in_segment) if each.in_segment else None
+            if answer and not isinstance(answer, Solution) and each.node.name not in segments:
                 return NoMappingError(_place(context, [each.node.name]), answer)
         on_chip = [tensor for tensor, level in context[inner.PINNED_LEVELS].items() if level]
         there = [tensor for tensor in on_chip if tensor in step.alive or schedule.is_weight(tensor)] or on_chip
+        if segments and (step.node.name in segments or not there):
+            return ZigzagPlusError(
+                f"{segments.get(step.node.name, mapping_file.segments[0]).location}: this segment does not fit "
+                f"{schedule.accelerator.name}, or the entries of its layers do not suit its tiles. "
+                "Make its tiles smaller, split it, or leave more to the search."
+            )
         key, pins = ("residency", mapping_file.residency) if there else ("loop_residency", mapping_file.loop_residency)
         there = there or list(pins)
         return ZigzagPlusError(
-            f"{pins[there[0]][1]}: `{key}` leaves no room for `{name}`, which must run with {some_names(there)} on "
-            "chip. Put one of them in the top memory, or leave it out."
+            f"{pins[there[0]][1]}: `{key}` leaves no room for `{step.node.name}`, which must run with "
+            f"{some_names(there)} on chip. Put one of them in the top memory, or leave it out."
         )
 
 

@@ -92,7 +92,7 @@ class ScheduledSegment(Record):
     layers: tuple[str, ...]
     """Their names, in order."""
     start_cycle: float
-    """When it starts, on the path that gives the latency. An arm that is off that path starts where it would."""
+    """When it starts. Both arms of an `If` start at the same time."""
     latency_cycles: float
     """The sum of its layers' latencies."""
     energy_pj: float

@@ -27,7 +27,7 @@ Hope = Literal["likely", "listed", "possible"]
 # A cost that is this much above an estimate is still as estimated.
 _MISESTIMATE = 0.03
 # The estimates of tiny tiles are poor, as rounding decides much of their cost.
-TINY = Breadth(64, 1.0, sizes=4, climbs=3)
+TINY = Breadth(64, 1.0, sizes=4)
 
 
 @dataclass

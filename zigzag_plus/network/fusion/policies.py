@@ -8,6 +8,7 @@ from zigzag_plus.network.fusion.chains import Chain
 from zigzag_plus.network.fusion.footprints import Footprints
 from zigzag_plus.network.fusion.layout import is_weight_side, may_be_held, possible_holders
 from zigzag_plus.network.fusion.pins import with_pins
+from zigzag_plus.network.fusion.tile_sizes import is_tiny
 from zigzag_plus.network.fusion.tiling import Hold, Tiling
 
 ONCE, PER_TILE, STREAMED = Hold.ONCE, Hold.PER_TILE, Hold.STREAMED
@@ -25,6 +26,7 @@ MORE_POLICIES = (
 )
 # Where not all weights fit, those that are held take at most this share of their memory.
 _HELD_SHARE = 0.6
+_MOST_IF_TINY = 200
 
 
 class Policies:
@@ -36,7 +38,14 @@ class Policies:
         self.weight_side = [is_weight_side(chain, tensor) for tensor in chain.tensors]
 
     def tilings(self, prints: Footprints) -> list[Tiling]:
-        return list(dict.fromkeys(with_pins(self._chain, tiling) for tiling in self._tilings(prints)))
+        found = dict.fromkeys(self._tilings(prints))
+        # In a tiny chain, all that can be reached from those are tried.
+        waiting = list(found) if is_tiny(self._chain) and not self._chain.pin else []
+        while waiting and len(found) < _MOST_IF_TINY:
+            new = [each for each in self.neighbours(prints, waiting.pop(0)) if each not in found]
+            found |= dict.fromkeys(new)
+            waiting += new
+        return list(dict.fromkeys(with_pins(self._chain, tiling) for tiling in found))
 
     def neighbours(self, prints: Footprints, tiling: Tiling) -> Iterator[Tiling]:
         """The tilings that differ from this one in their overlap, or in the hold of one tensor."""

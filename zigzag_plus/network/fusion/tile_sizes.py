@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import product
+from itertools import permutations, product
 from math import prod
 
 import numpy as np
@@ -56,6 +56,8 @@ def _orders(chain: Chain, *, recomputes: bool, with_nests: bool) -> Iterator[tup
     tries_all = chain.is_small and prod(units) <= MOST_COMBINATIONS
     every = list(product(*(range(1, count + 1) for count in units[: len(outer)]))) if tries_all else None
     yield outer, every or _outer_tiles(chain, units, is_nesting=False)
+    for order in list(permutations(outer))[1:] if every and is_tiny(chain) else ():
+        yield order, [tuple(column[at] for at in order) for column in every or ()]
     if not (nests and with_nests) or min(units[len(outer) :]) < 2:
         return
     inner = _nested_tiles(units[len(outer) :], tries_all=tries_all)

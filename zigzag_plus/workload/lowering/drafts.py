@@ -137,12 +137,16 @@ def each_buffer_once(uses: Iterable[AccessDraft]) -> list[AccessDraft]:
 
 
 class TensorDrafts:
-    """The tensor that holds each value of a model. A value is `constant` if it is known before the model runs."""
+    """The tensor that holds each value of a model. A value is `constant` if it is known before the model runs.
+
+    A constant is `varying` if each iteration of a loop has another, as with the slices of a Scan.
+    """
 
     def __init__(self, graph: ir.Graph) -> None:
         self.sizes = SizeBounds()
         self.info = cache(stored_info)
         self.constant = set(graph.initializers.values())
+        self.varying: set[ir.Value] = set()
         self._viewed: dict[ir.Value, ir.Value] = {}
         self._buffers: dict[ir.Value, TensorDraft] = {}
 
@@ -176,6 +180,7 @@ class TensorDrafts:
             buffer.type_bits, buffer.keeps_type = bits, True
         if value in self.constant:
             buffer.role = "weight"
+            buffer.stays_on_top |= value in self.varying
             if bits := quantized_bits(value):
                 buffer.type_bits, buffer.keeps_type = bits, True
                 scales = scales_of(value)

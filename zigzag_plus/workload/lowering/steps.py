@@ -146,6 +146,8 @@ class NodeLowerer:
         is_foldable = is_known and self.op_type not in RANDOM and buffers.constant.issuperset(self.inputs)
         if self.op_type in DESCRIPTIONS or (is_foldable and all(static_shape(value) is not None for value in results)):
             buffers.constant.update(node.outputs)
+            if is_foldable and not buffers.varying.isdisjoint(self.inputs):
+                buffers.varying.update(node.outputs)
             return self._step("free")
         position = 0 if self.op_type in HANDLES else viewed_input(node, 0, buffers.info)
         if position is None or results != [node.outputs[0]]:
@@ -186,6 +188,7 @@ class NodeLowerer:
             return self._step("free")
         if node.op_type == "LoopInput" and buffers.constant.issuperset(inputs):
             buffers.constant.update(node.outputs)
+            buffers.varying.update(node.outputs)
             return self._step("free")
         step = self._keeping_alive(inputs)
         if node.op_type != MERGE:
