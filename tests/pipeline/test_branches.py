@@ -24,7 +24,9 @@ def test_paths_against_executing_each_one(seed):
     nest = Nest(seed, loops=seed % 2)
     runtime = runtime_for(nest.model)
     executed = {path: nest.execute(runtime, path)[1].item() for path in product((True, False), repeat=len(nest.ifs))}
-    result = run(nest.model, "tpu_like").to_dict()
+    # Fusion takes time and changes no MACs, so a few seeds will do for it.
+    fusion = seed < 4
+    result = run(nest.model, "tpu_like", fusion=fusion).to_dict()
     assert result["paths"]["best"]["macs"] == min(executed.values())
     assert result["paths"]["worst"]["macs"] == result["totals"]["macs"] == max(executed.values())
 
@@ -35,7 +37,7 @@ def test_paths_against_executing_each_one(seed):
     )
     # An If in a loop that never runs is gone.
     costed = {branch["if"]: odds[branch["if"]] for branch in result["branches"]}
-    assert run(nest.model, "tpu_like", branch_prob=costed).totals.macs == pytest.approx(expected)
+    assert run(nest.model, "tpu_like", branch_prob=costed, fusion=fusion).totals.macs == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 4])

@@ -36,11 +36,11 @@ def network(width=16):
     return g.to_onnx()
 
 
-def checked_points(pipeline, models=None, parameters=PARAMETERS, jobs=1, out=None):
-    """The points of a sweep, each held against the same pipeline on its own."""
+def checked_points(pipeline, models=None, parameters=PARAMETERS, jobs=1, out=None, *, fusion=False):
+    """The points of a sweep, each held against the same pipeline on its own. Without fusion that is quicker."""
     models = models or {"layers": LAYERS}
     entries = [{"model": model, "name": name} for name, model in models.items()]
-    result = run_sweep(small(parameters, models=entries), out, pipeline=pipeline, jobs=jobs)
+    result = run_sweep(small(parameters, models=entries, fusion=fusion), out, pipeline=pipeline, jobs=jobs)
     points = list(result.points())
     for point in points:
         arguments = result.run_arguments(point["point"]) | {"model": models[point["model"]]}
@@ -107,7 +107,7 @@ def test_a_stage_may_provide_an_accelerator_without_needing_one():
 
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_change_to_the_graph_in_place_reaches_no_other_point(jobs):
-    points = checked_points(before("precision", RepeatInPlace()), jobs=jobs)
+    points = checked_points(before("precision", RepeatInPlace()), jobs=jobs, fusion=True)
     assert [point["macs"] for point in points] == [1024 * times + 2048 for times in (4, 4, 16, 16)]
 
 
@@ -255,7 +255,7 @@ def test_an_edited_pipeline_is_run_by_workers_resumed_and_run_again_when_it_chan
     found = []
     for amount, jobs, computed in ((1, 2, 8), (1, 1, 0), (2, 1, 8)):
         pipeline, logged = EDITS[edit](amount).insert_after("total", log), len(log.lines())
-        found.append(checked_points(pipeline, models, parameters, jobs, tmp_path / "out"))
+        found.append(checked_points(pipeline, models, parameters, jobs, tmp_path / "out", fusion=True))
         # Each of the 8 points is also run on its own.
         assert len(log.lines()) - logged == computed + 8
     assert found[0] == found[1] != found[2]
@@ -274,7 +274,7 @@ def test_a_stage_may_provide_a_result_that_was_stored():
         def run(self, context):
             context[RESULT] = Result.model_validate(context[RESULT].to_dict())
 
-    checked_points(Pipeline.default().insert_after("total", Reload()))
+    checked_points(Pipeline.default().insert_after("total", Reload()), fusion=True)
 
 
 def test_a_value_that_cannot_be_read_is_reported_by_a_front_end_that_runs_at_each_point():
