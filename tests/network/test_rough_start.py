@@ -53,7 +53,7 @@ def test_totals_need_no_full_search_and_equal_those_of_a_run(searches):
 def test_a_plan_that_finds_nothing_falls_back_on_the_layers_own_best(seed, monkeypatch):
     rng = random.Random(seed)
     chip, workload = random_chip(rng), random_network(rng, 4)
-    minimise = planner._minimise
+    minimise = planner.minimise
 
     def in_vain(solving, start, *rest):
         bound = minimise(solving, start, *rest)
@@ -61,7 +61,7 @@ def test_a_plan_that_finds_nothing_falls_back_on_the_layers_own_best(seed, monke
         solving.placements.clear()
         return bound
 
-    monkeypatch.setattr(planner, "_minimise", in_vain)
+    monkeypatch.setattr(planner, "minimise", in_vain)
     monkeypatch.setattr(alone, "_ROUGH_STEPS", 3000)
     on, off = (run_and_see(workload, chip, memory_plan=plan, jobs=1, **UNFUSED)[0] for plan in (True, False))
     assert product(on) == product(off)

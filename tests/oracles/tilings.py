@@ -76,7 +76,9 @@ def least_total(schedule, objective):
 
     totals = []
     for count in range(len(steps)):
-        for cuts, between in product(combinations(range(1, len(steps)), count), product((None, "buffer"), repeat=count)):
+        for cuts, between in product(
+            combinations(range(1, len(steps)), count), product((None, "buffer"), repeat=count)
+        ):
             edges, levels = (0, *cuts, len(steps)), (None, *between, None)
             totals.append(sum(least(edges[at], edges[at + 1] - 1, *levels[at : at + 2]) for at in range(count + 1)))
     return min(totals), sum(fitting)
@@ -90,7 +92,9 @@ def _tilings(chain):
     """A step on its own has loops only for the sake of its halos: any other loop is one of its mapping."""
     has_loops = len(chain.steps) > 1 or any(rank.has_halos for rank in chain.ranks)
     numbers = range(len(chain.loops) * has_loops)
-    holds = [(Hold.ONCE,) if each.is_inner else tuple(Hold) if has_loops else (Hold.STREAMED,) for each in chain.tensors]
+    holds = [
+        (Hold.ONCE,) if each.is_inner else tuple(Hold) if has_loops else (Hold.STREAMED,) for each in chain.tensors
+    ]
     for recomputes, count in product({False, chain.may_recompute}, range(len(numbers) + 1)):
         for order in permutations(numbers, count):
             sizes = (range(1, units_of(chain.loops[number], recomputes=recomputes)) for number in order)

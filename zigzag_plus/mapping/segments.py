@@ -8,7 +8,7 @@ HoldName = Literal["once", "per_tile", "streamed"]
 
 
 class PinnedLoop(NamedTuple):
-    """A shared loop, which takes `tile` positions of a `rank` of a `layer` at a time. None is the segment's last layer."""
+    """A shared loop, which takes `tile` positions of a `rank` of a `layer`, by default the segment's last."""
 
     rank: str
     tile: int
@@ -28,6 +28,11 @@ class PinnedSegment:
     holds: tuple[tuple[str, HoldName], ...] = ()
     overlap: bool | None = None
     location: str = ""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only keeps a single layer out of other segments."""
+        return len(self.layers) == 1 and not self.loops and not self.holds
 
 
 class PlanPins(NamedTuple):

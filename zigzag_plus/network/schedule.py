@@ -49,7 +49,7 @@ class Step:
     may_overwrite: tuple[tuple[str, str], ...]
     """Pairs of a written tensor and a read one that dies here and is large enough, the best fit first."""
     slices: tuple[int, ...] = ()
-    """For a Concat, a Split or a Slice, the accesses whose tensors can lie inside the whole one, and then never move."""
+    """For a Concat, a Split or a Slice, the accesses to the parts that can lie inside the whole tensor."""
     in_segment: Problem | None = None
     """If the layer can only run in a segment of several steps, its problem there. `problem` then only stands in."""
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from zigzag_plus.cost.cost import Cost
 from zigzag_plus.cost.streaming import stream_cost
 from zigzag_plus.cost.transfers import StorageLevel
+from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.mapping import FlatMapping
 from zigzag_plus.network.schedule import Schedule, SizedAccess, Step, streams_of, whole_of
 from zigzag_plus.search.mapper import Mapper
@@ -143,10 +144,10 @@ class Segments:
     def streamed_cost(self, option: SegmentOption) -> Cost:
         if option not in self._streamed:
             segment = self.distinct[option.segment]
-            elements = [access.elements for access in segment.accesses]
-            streams = streams_of(segment.accesses, segment.slices, elements, option.levels)
-            cost = stream_cost(self.schedule.accelerator, segment.ops, streams)
-            self._streamed[option] = cost.with_overhead(0.0) if segment.slices and not streams else cost
+            accelerator = self.schedule.accelerator
+            self._streamed[option] = streamed_cost(
+                accelerator, segment.ops, segment.accesses, segment.slices, option.levels
+            )
         return self._streamed[option]
 
     def add_warm_start(self, segment: int, solution: Solution) -> None:
@@ -158,6 +159,19 @@ class Segments:
     def warm_starts(self, segment: int) -> list[FlatMapping]:
         """The mappings that were found for a segment or its twins, the latest first."""
         return list(reversed(self._mappings[self.first_twin[segment]]))
+
+
+def streamed_cost(
+    accelerator: Accelerator,
+    ops: int,
+    accesses: Sequence[SizedAccess],
+    slices: Sequence[int],
+    levels: Sequence[StorageLevel],
+) -> Cost:
+    """The cost of a whole streamed step. One whose slices are all in place does not run at all."""
+    streams = streams_of(accesses, slices, [access.elements for access in accesses], levels)
+    cost = stream_cost(accelerator, ops, streams)
+    return cost.with_overhead(0.0) if slices and not streams else cost
 
 
 def _segment_of(schedule: Schedule, step: Step, candidates: Candidates) -> Segment:

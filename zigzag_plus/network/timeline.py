@@ -26,7 +26,7 @@ class Timeline:
         return self.cycles_on(self._path(choice))
 
     def starts(self) -> list[float]:
-        """When each step starts. Both arms of an `If` start where it does, and it lasts as long as the latency counts."""
+        """When each step starts. Both arms of an `If` start together, and count as they do in the latency."""
         path, branches = self._path(None), {branch.id: branch for branch in self._schedule.branches}
         clocks, entered, starts = {0: 0.0}, dict[tuple[int, str], float](), []
 

@@ -137,7 +137,7 @@ def with_pins(chain: Chain, tiling: Tiling) -> Tiling:
 
 
 def pin_of(layout: Layout, layers: Sequence[str], names: Mapping[str, str]) -> PinnedSegment:
-    """The pin that gives this tiling again, where the chain's steps are these `layers` and its tensors have these `names`."""
+    """The pin that gives this tiling again, for these `layers` and these `names` of the chain's tensors."""
     chain, tiling = layout.chain, layout.tiling
     loops = [(chain.loops[number], tile) for number, tile in tiling.loops]
     held = [

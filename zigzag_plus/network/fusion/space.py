@@ -63,7 +63,7 @@ class FusionSpace:
         ]
         """Those that start at each step."""
         for positions, segment in self.pinned.items():
-            if len(positions) > 1 or segment.loops:
+            if not segment.is_plain:
                 self.chains[positions.start] = [self._pinned_chain(positions, segment, pinned)]
                 self.must_fuse.update(positions)
         self.loop_weights, self.pinned_loops = self._loop_weights(rules.loop_residency, pinned)
@@ -126,10 +126,7 @@ def with_stand_ins(schedule: Schedule, segments: Sequence[PinnedSegment], *, fus
     """
     accelerator, steps = schedule.accelerator, list(schedule.steps)
     pinned = {
-        at
-        for positions, each in pinned_ranges(schedule, segments).items()
-        if len(positions) > 1 or each.loops
-        for at in positions
+        at for positions, each in pinned_ranges(schedule, segments).items() if not each.is_plain for at in positions
     }
     top = accelerator.levels("O")[-1]
     roomy = replace(
