@@ -89,7 +89,8 @@ class SharedLoopSection(Section):
 
 class SegmentSection(Section):
     layers: Annotated[list[Text], ONE_OR_MORE] = Field(
-        description="its layers in their order, or just the first and the last. A single layer stays on its own"
+        min_length=1,
+        description="its layers in their order, or just the first and the last. A single layer stays on its own",
     )
     loops: Annotated[list[SharedLoopSection], Field(max_length=MAX_ORDERED_LOOPS)] | None = Field(
         None, description="the loops that they share, outermost first; `[]` for none. By default they are searched"

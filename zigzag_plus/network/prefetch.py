@@ -98,9 +98,13 @@ class _Bucket:
         """Lets a segment draw and refill, and returns what its idle time could load."""
         route, mapped, drawn = self._route, self.mapped, 0.0
         free = all_free = min(_free_bits(route, mapped[position].cost, held[position]) for position in segment)
+        costs = [mapped[position].cost for position in segment]
+        loads = port_cycles(flow for cost in costs for flow in cost.traffic)
+        others = max((busy for port, busy in loads.items() if port not in route.cycles_per_bit), default=0.0)
+        most = (sum(cost.latency_cycles - cost.latency.overhead_cycles for cost in costs) - others) / route.gain_per_bit
         for position in segment:
             demand = self._demand(segment, position, mapped[position]) if self.level else None
-            if demand and (bits := min(self.level, demand.bits, demand.own_room + free)) > 0:
+            if demand and (bits := min(self.level, demand.bits, demand.own_room + free, most - drawn)) > 0:
                 self.used[position], self.level, drawn = bits, self.level - bits, drawn + bits
                 free -= max(bits - demand.own_room, 0.0)
                 mapped[position] = replace(

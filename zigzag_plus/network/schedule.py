@@ -125,6 +125,8 @@ class Schedule:
     def problem_alone(self, step: Step, levels: Levels) -> Problem:
         """The problem of a step's layer with its own tensors at these levels, and no other tensor on chip."""
         assert step.problem is not None
+        if step.in_segment:
+            return step.problem
         own = {access.tensor: level for access in step.accesses if (level := levels.get(access.tensor))}
         # A tensor that is both factors is stored once. The layer counts it twice, so negative bits are reserved.
         counted_twice = tuple(pair for pair in self.reserved_bits(step, own, self.bits_by_memory(own)) if pair[1] < 0)
