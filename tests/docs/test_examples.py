@@ -130,6 +130,12 @@ def test_the_pinned_tensors():
     assert entries[0]["residency"].items() <= {tensor["name"]: tensor["memory"] for tensor in tensors}.items()
 
 
+def test_the_pinned_and_the_forbidden_segment():
+    result = zigzag_plus.run("mobilenetv2", "edge_npu", yaml.safe_load(blocks("fusion.md", "yaml")[1]))
+    stem = ("stem", "stage1.0.depthwise", "stage1.0.project")
+    assert {stem, ("stage2.0.depthwise",)} <= {segment.layers for segment in result.segments}
+
+
 def test_some_test_reads_every_page_with_yaml():
     tests = "".join(
         path.read_text(encoding="utf-8")
