@@ -1,5 +1,7 @@
 """Schedules whose best traffic or time can be worked out by hand."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -34,7 +36,7 @@ def traffic(result):
 def products(rows, *widths):
     net = Net(0)
     x = net.input(rows, widths[0])
-    for before, width in zip(widths, widths[1:], strict=False):
+    for before, width in pairwise(widths):
         x = net.node("MatMul", x, net.weights(before, width))
     return net.model(x)
 

@@ -17,7 +17,6 @@ from zigzag_plus.network.fusion.layout import Layout
 from zigzag_plus.network.fusion.shortlist import Breadth, Candidate, Shortlister
 from zigzag_plus.network.fusion.tile_sizes import is_tiny
 from zigzag_plus.network.fusion.tiles import TileCosts
-from zigzag_plus.network.fusion.tiling import Tiling
 from zigzag_plus.network.objective import Estimate
 
 # What it takes to cost one step of a tiling, besides the searches, in the search's steps.
@@ -27,7 +26,7 @@ Hope = Literal["likely", "listed", "possible"]
 # A cost that is this much above an estimate is still as estimated.
 _MISESTIMATE = 0.03
 # The estimates of tiny tiles are poor, as rounding decides much of their cost.
-TINY = Breadth(64, 1.0, sizes=4)
+TINY = Breadth(64, 1.0, sizes=4, keeps_ties=True)
 
 
 @dataclass
@@ -87,7 +86,7 @@ class FusedCosts:
             if (progress := self._progress.get(option)) is None:
                 self._listed(option)
             elif progress.waiting:
-                self._cost(option, progress, progress.waiting.pop(0).tiling)
+                self._cost(option, progress, progress.waiting.pop(0))
                 limit = progress.score / (1 + self._tolerance)
                 progress.bound = min(
                     [progress.bound, *(each.bound for each in progress.waiting if each.bound >= limit)]
@@ -101,12 +100,13 @@ class FusedCosts:
                 ):
                     progress.waiting.append(progress.reserves.pop(0))
 
-    def _cost(self, option: FusedOption, progress: _Progress, tiling: Tiling) -> None:
-        layout = Layout(option.chain, tiling, dict(zip(option.chain.stored, option.levels, strict=True)))
+    def _cost(self, option: FusedOption, progress: _Progress, candidate: Candidate) -> None:
+        layout = Layout(option.chain, candidate.tiling, dict(zip(option.chain.stored, option.levels, strict=True)))
         self._segments.search_steps += _STEPS_PER_TILED_STEP * len(option.chain.steps)
         if segment := evaluate(layout, dict(option.reserved_bits), self._relaxations.segments, self._tiles):
             weights, figures = self._weights, (segment.energy_pj, segment.latency_cycles)
-            progress.bound = min(progress.bound, weights.value(*figures) - segment.doubt)
+            value = weights.value(*figures)
+            progress.bound = min(progress.bound, value, max(value - segment.doubt, candidate.bound))
             if weights.tied_value(*figures) < progress.score:
                 progress.best, progress.score = segment, weights.tied_value(*figures)
 

@@ -1,5 +1,6 @@
 """Costs a chain under one tiling, and shares its energy and its time out among its steps."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import fsum
@@ -12,7 +13,7 @@ from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.network.fusion.footprints import is_online, rescaled_width
 from zigzag_plus.network.fusion.layout import Layout, Transfer
 from zigzag_plus.network.fusion.pipelining import Station, Task, pipelined_cycles
-from zigzag_plus.network.fusion.tiles import Shapes, TileCosts, TiledStep, streamed_tiles
+from zigzag_plus.network.fusion.tiles import Shapes, TileCosts, TiledStep, beside_own_tiles, streamed_tiles
 from zigzag_plus.network.fusion.tiling import ranges_of, tile_shapes
 from zigzag_plus.network.segments import MappedSegment, Segments, TiledWork
 from zigzag_plus.results.records import MemoryFill
@@ -116,7 +117,7 @@ def _assembled(
             cost = replace(cost, bottleneck=max(busy, key=busy.__getitem__))
         if accelerator.layer_overhead_cycles and number not in chain.epilogues and (cost.traffic or own.ops):
             cost = cost.with_overhead(accelerator.layer_overhead_cycles)
-        cost = _with_fill(accelerator, cost, own, held[number], layout, number)
+        cost = _with_fill(accelerator, cost, own, held[number])
         mapped.append(MappedSegment(cost, own.solution, work=TiledWork(own.macs, own.ops, own.problem)))
     streamed = (cost.latency_cycles for cost, own in zip(costs, tiled, strict=True) if not own.solution)
     return FusedSegment(
@@ -227,19 +228,14 @@ def _shares(cycles: float, stations: Sequence[Station], moving: Sequence[float])
     ]
 
 
-def _with_fill(
-    accelerator: Accelerator, cost: Cost, tiled: TiledStep, held: Mapping[str, int], layout: Layout, number: int
-) -> Cost:
+def _with_fill(accelerator: Accelerator, cost: Cost, tiled: TiledStep, held: Mapping[str, int]) -> Cost:
     """Fills each memory with the buffers, and with what the layer's mapping takes beyond its tiles in them."""
-    used = dict(held)
-    if tiled.solution:
+    used = Counter(held)
+    if tiled.solution and tiled.problem:
         cost = replace(cost, tiles=tiled.solution.cost.tiles)
-        step = layout.chain.costed_steps[number]
-        levels = {access.operand: layout.levels[access.tensor] for access in step.accesses}
-        widths = {access.operand: access.bits for access in step.accesses}
-        widths["O"] *= layout.footprints.sums.get(layout.chain.numbers[step.accesses[0].tensor], 1.0)
+        mapped = Counter(beside_own_tiles(held, tiled.problem.layer, tiled.problem.top_levels))
         for tile in cost.tiles:
-            counted = round(tile.elements * widths[tile.operand]) if levels[tile.operand] == tile.memory else 0
-            used[tile.memory] = used.get(tile.memory, 0) + max(tile.stored_bits - counted, 0)
-    fills = (MemoryFill(memory.name, used.get(memory.name, 0), memory.size) for memory in accelerator.memories)
+            mapped[tile.memory] += tile.stored_bits
+        used |= mapped
+    fills = (MemoryFill(memory.name, used[memory.name], memory.size) for memory in accelerator.memories)
     return replace(cost, memory_fill=tuple(fills))

@@ -1,5 +1,6 @@
 """The bound that a chain's option has before any of its tilings is looked at: its steps on chip, and its traffic."""
 
+from collections.abc import Sequence
 from math import ceil, inf
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -62,18 +63,7 @@ class FirstBounds:
         prices, weights = relaxations.prices, relaxations.weights
         traffic = _TRAFFIC.get(chain) or _TRAFFIC.setdefault(chain, _traffic_of(chain))
         if chain not in self._steps:
-            steps = [(step, at in chain.epilogues, traffic.shares[at]) for at, step in enumerate(chain.costed_steps)]
-            self._steps[chain] = (
-                sum(
-                    share * relaxations.of(step, is_epilogue=is_epilogue).streaming
-                    for step, is_epilogue, share in steps
-                ),
-                sum(share * relaxations.of(step, is_epilogue=is_epilogue).bound for step, is_epilogue, share in steps),
-                sum(
-                    share * relaxations.least_energy(step, is_epilogue=is_epilogue)
-                    for step, is_epilogue, share in steps
-                ),
-            )
+            self._steps[chain] = self._of_steps(chain, traffic.shares)
         reserved = dict(option.reserved_bits)
         room = sum(size - reserved.get(memory, 0) for memory, size in self._rooms.items())
         if traffic.inner_bits and room <= 0:
@@ -90,6 +80,16 @@ class FirstBounds:
         on_chip = bound + weights.energy * (energy + each * again)
         on_port = least_energy + weights.value(energy + each * again, cycles + at_top * again)
         return FirstBound(on_chip, on_port, traffic.weight_bits, bound + weights.energy * energy + streaming)
+
+    def _of_steps(self, chain: Chain, shares: Sequence[float]) -> tuple[float, float, float]:
+        """What the steps cost at least: for streaming their weights, on chip, and in energy alone."""
+        streaming = bound = least_energy = 0.0
+        for at, (step, share) in enumerate(zip(chain.costed_steps, shares, strict=True)):
+            on_chip = self._relaxations.of(step, is_epilogue=at in chain.epilogues)
+            streaming += share * on_chip.streaming
+            bound += share * on_chip.bound
+            least_energy += share * self._relaxations.least_energy(step, is_epilogue=at in chain.epilogues)
+        return streaming, bound, least_energy
 
 
 def _traffic_of(chain: Chain) -> _Traffic:

@@ -148,31 +148,16 @@ class Layout:
                 tile = own.tile[number, 0] + (own.borrowed[number, 0] if apart else 0.0)
                 halos = {memory: own.halo[number, 0]}
                 halos[apart or memory] = halos.get(apart or memory, 0.0) + own.lines[number, 0]
-                found.append(
-                    Buffer(
-                        number,
-                        memory,
-                        "tiles",
-                        _whole(slots[number, 0] * tile),
-                        self._tile_steps(number),
-                        int(slots[number, 0]),
-                    )
-                )
+                count = int(slots[number, 0])
+                found.append(Buffer(number, memory, "tiles", _whole(count * tile), self._tile_steps(number), count))
                 found += [
-                    Buffer(number, where, "halo", _whole(bits), always) for where, bits in halos.items() if _whole(bits)
+                    Buffer(number, at, "halo", _whole(bits), always) for at, bits in halos.items() if _whole(bits)
                 ]
         for loop in prints.loops:
             if self.tiling.memory and loop.is_nested and (bits := _whole(prints.statistics[loop.last, 0])):
                 softmax = self.chain.costed_steps[loop.last - 1].accesses[-1].tensor
-                found.append(
-                    Buffer(
-                        self.chain.numbers[softmax],
-                        self.tiling.memory,
-                        "statistics",
-                        bits,
-                        range(loop.first, loop.last + 1),
-                    )
-                )
+                steps = range(loop.first, loop.last + 1)
+                found.append(Buffer(self.chain.numbers[softmax], self.tiling.memory, "statistics", bits, steps))
         return tuple(found)
 
     def transfers(self) -> Iterator[Transfer]:

@@ -91,22 +91,18 @@ class SheetMaker:
             return self._groups[tiling]
         members: dict[tuple[bool, bool, bool, Hold], list[int]] = {}
         for number, (tensor, hold) in enumerate(zip(self._chain.tensors, tiling.holds, strict=True)):
-            members.setdefault((self._weight_side[number], tensor.is_stored, bool(tensor.writers), hold), []).append(
-                number
-            )
+            kind = self._weight_side[number], tensor.is_stored, bool(tensor.writers), hold
+            members.setdefault(kind, []).append(number)
         return self._groups.setdefault(tiling, [self._group(tuple(each), tiling, None) for each in members.values()])
 
     def _group(self, numbers: tuple[int, ...], tiling: Tiling, home: StorageLevel) -> _Group:
-        hold, wanted = (
-            tiling.holds[numbers[0]],
-            tiling.weight_memory if self._weight_side[numbers[0]] else tiling.memory,
-        )
+        hold = tiling.holds[numbers[0]]
+        wanted = tiling.weight_memory if self._weight_side[numbers[0]] else tiling.memory
         memory = holder(self._accelerator, wanted, home, sums=numbers[0] in self.prints.sums) if wanted else None
         if hold == Hold.STREAMED or memory is None:
             return _Group(numbers, None, Hold.STREAMED, home)
-        return _Group(
-            numbers, memory, hold, home, tiling.halo_memory if memory == tiling.memory != tiling.halo_memory else None
-        )
+        line_memory = tiling.halo_memory if memory == tiling.memory != tiling.halo_memory else None
+        return _Group(numbers, memory, hold, home, line_memory)
 
     def _split(self, group: _Group, tiling: Tiling, homes: Mapping[int, str]) -> list[_Group]:
         """Each of its tensors that is whole on chip is a group of its own."""

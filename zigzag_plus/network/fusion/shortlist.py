@@ -41,6 +41,8 @@ class Breadth(NamedTuple):
     """How many choices of tile sizes may share one way to hold the tensors."""
     climbs: int = 0
     """How often the holds of the best tilings are changed, one tensor at a time, in search of better ones."""
+    keeps_ties: bool = False
+    """Whether several tilings are listed that have the same loops and the same estimate."""
 
 
 class _Cell(NamedTuple):
@@ -89,13 +91,15 @@ class Shortlister:
             if not near or cells[0].estimate <= good_enough:
                 break
             cells = sorted(cells + self._fitting(self._made(near, homes), reserved, breadth.sizes), key=_estimate)
-        found: dict[Tiling, Candidate] = {}
+        found: dict[object, Candidate] = {}
         for estimate, sheet, row, column in cells:
             if len(found) == _RESERVES * breadth.most:
                 break
             tiling, bound = _at(sheet, row, column), float(sheet.bounds[row, column])
             energy = float(sheet.least_energies[row, column])
-            found.setdefault(tiling, Candidate(max(estimate, bound), bound, energy, tiling))
+            # Holds that change no closed form would crowd out the tilings that differ.
+            kind = tiling if breadth.keeps_ties else (tiling.loops, tiling.overlaps, f"{estimate:.9e}")
+            found.setdefault(kind, Candidate(max(estimate, bound), bound, energy, tiling))
         return list(found.values())
 
     def _made(self, tilings: Mapping[SheetMaker, list[Tiling]], homes: Mapping[int, str]) -> list[Sheet]:

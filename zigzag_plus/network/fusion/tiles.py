@@ -79,10 +79,7 @@ class TileCosts:
         assert step.problem is not None
         tops = tuple((access.operand, level) for access, level in zip(step.accesses, levels, strict=True) if level)
         full = self._layer(step, _full_shape(shapes))[0]
-        reserved = dict(held)
-        for operand, level in tops:
-            bits = full.precision.O_final if operand == "O" else getattr(full.precision, operand)
-            reserved[level] = reserved.get(level, 0) - full.einsum.elements(full.einsum.operand(operand)) * bits
+        reserved = beside_own_tiles(held, full, tops)
         key = step.problem, step.node.operations, shapes, tops
         accelerator = _without_rounding(step.problem.accelerator) if shapes[0][0].sizes else step.problem.accelerator
         if key not in self._roomy:
@@ -166,6 +163,15 @@ class TileCosts:
         if key not in self._layers:
             self._layers[key] = _tile_layer(step, shape)
         return self._layers[key]
+
+
+def beside_own_tiles(held: Mapping[str, int], tile: Layer, tops: Sequence[tuple[str, str]]) -> dict[str, int]:
+    """The `held` bits without those of a layer's own operands, for which its mapping counts the room."""
+    reserved = dict(held)
+    for operand, level in tops:
+        bits = tile.precision.O_final if operand == "O" else getattr(tile.precision, operand)
+        reserved[level] = reserved.get(level, 0) - tile.einsum.elements(tile.einsum.operand(operand)) * bits
+    return reserved
 
 
 def streamed_tiles(

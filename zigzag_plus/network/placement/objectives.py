@@ -10,11 +10,8 @@ from math import inf, isclose
 
 from zigzag_plus.network.bounds import least_product
 from zigzag_plus.network.objective import ObjectiveWeights
-from zigzag_plus.network.placement.weighted_sum import (
-    EXACT,
-    WeightedOptimum,
-    WeightedSumSolver,
-)
+from zigzag_plus.network.placement.effort import EXACT
+from zigzag_plus.network.placement.weighted_sum import WeightedOptimum, WeightedSumSolver
 from zigzag_plus.network.plan import Placement
 from zigzag_plus.search.problem import Objective
 
@@ -60,29 +57,21 @@ def _minimise_product(
     least_latency = solver.solve(ObjectiveWeights(0.0, 1.0, rough=True)).bound.least
     if least_energy == inf:
         return bound
-    weights: ObjectiveWeights | None = tangent(least_energy or alone.energy_pj, least_latency or alone.latency_cycles)
-    weights = next(
-        (old for old in reversed(tried) if weights and isclose(old.latency, weights.latency, rel_tol=NEAR_ENOUGH)),
-        weights,
-    )
+    first = tangent(least_energy or alone.energy_pj, least_latency or alone.latency_cycles)
+    near = (old for old in reversed(tried) if isclose(old.latency, first.latency, rel_tol=NEAR_ENOUGH))
+    weights: ObjectiveWeights | None = next(near, first)
     segments = solver.segments
     steps_at_start = segments.search_steps
-    while weights:
+    while weights and len(solver.optima) < MOST_WEIGHTED_SUMS:
         steps_before = segments.search_steps
-        solver.solve(weights)
+        own_gap = solver.solve(weights).gap
         product, corner = least_product([optimum.bound for optimum in solver.optima])
-        bound, best = max(bound, product), solver.best
-        accepted = max(solver.effort.product_gap, min(_GAP_IN_PRODUCT * solver.optima[-1].gap, _MOST_INHERITED_GAP))
-        if best is not None and best.product <= bound * (1 + accepted):
+        bound, best = max(bound, product), solver.best.product if solver.best else inf
+        if best <= bound * (1 + max(solver.effort.product_gap, min(_GAP_IN_PRODUCT * own_gap, _MOST_INHERITED_GAP))):
             break
+        is_wide = solver.fuses and bound * (1 + _WIDE_GAP + 2 * own_gap) < best < inf
         steps_after_another = segments.search_steps + (segments.search_steps - steps_before)
-        is_wide = (
-            solver.fuses and best is not None and best.product > bound * (1 + _WIDE_GAP + 2 * solver.optima[-1].gap)
-        )
-        if (
-            steps_after_another - steps_at_start > solver.step_budget * (_WIDE_BUDGETS if is_wide else 1)
-            or len(solver.optima) >= MOST_WEIGHTED_SUMS
-        ):
+        if steps_after_another - steps_at_start > solver.step_budget * (_WIDE_BUDGETS if is_wide else 1):
             break
         weights = _next_weights(solver, [solver.optima[number] for number in corner])
     return bound

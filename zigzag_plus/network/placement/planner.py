@@ -14,15 +14,11 @@ from zigzag_plus.network.placement.alone import (
     starts_roughly,
     unbeaten_alone,
 )
+from zigzag_plus.network.placement.effort import EXACT, effort_for
 from zigzag_plus.network.placement.levels import candidate_levels, with_roomy_on_chip
 from zigzag_plus.network.placement.objectives import minimise
 from zigzag_plus.network.placement.outcomes import Outcome, bound_of, finished
-from zigzag_plus.network.placement.weighted_sum import (
-    EXACT,
-    NoPlacementError,
-    WeightedSumSolver,
-    effort_for,
-)
+from zigzag_plus.network.placement.weighted_sum import NoPlacementError, WeightedSumSolver
 from zigzag_plus.network.plan import Placement
 from zigzag_plus.network.prefetch import route_of
 from zigzag_plus.network.schedule import Levels, Schedule

@@ -3,17 +3,16 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
-from typing import NamedTuple
 
 from zigzag_plus.network.bounds import HalfPlane, least_spill_energy
-from zigzag_plus.network.deepening import PLACED, RELAXED, ROUGH, THOROUGH, TILED, Deepener, Depth
+from zigzag_plus.network.deepening import RELAXED, ROUGH, TILED, Deepener
 from zigzag_plus.network.fusion.chains import FusedOption
 from zigzag_plus.network.fusion.costs import FusedCosts
 from zigzag_plus.network.fusion.estimates import Prices, Relaxations
-from zigzag_plus.network.fusion.shortlist import Breadth
 from zigzag_plus.network.fusion.space import FusionSpace
 from zigzag_plus.network.fusion.tiles import TileCosts
 from zigzag_plus.network.objective import ObjectiveWeights
+from zigzag_plus.network.placement.effort import EXACT, effort_for
 from zigzag_plus.network.placement.option_costs import OptionCosts
 from zigzag_plus.network.placement.paths import Path
 from zigzag_plus.network.placement.plan_costs import PlanCosts
@@ -21,62 +20,16 @@ from zigzag_plus.network.placement.prefetch_bound import prefetch_bound
 from zigzag_plus.network.placement.trellis import RelaxedTrellis, Trellis
 from zigzag_plus.network.plan import Placement
 from zigzag_plus.network.prefetch import Route
-from zigzag_plus.network.schedule import Schedule, Step
+from zigzag_plus.network.schedule import Step
 from zigzag_plus.network.segments import Candidates, Segments
 from zigzag_plus.search.problem import Objective
 
-
-class FusionEffort(NamedTuple):
-    """How hard the fused segments are searched."""
-
-    gap: float
-    """The gap in a weighted sum that will do."""
-    breadth: Breadth
-    tile_steps: int
-    """The budget for one search of one tile."""
-    depth: Depth
-    """When the searches are repeated on which their bounds rest."""
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How long a plan is improved, and how near to the best it must be."""
-
-    steps: int
-    """The least budget of search steps for improving a plan. It is raised to what the layers took alone."""
-    layer_steps: int
-    """The least budget for one search of one layer."""
-    placement_gap: float
-    """The gap in a weighted sum that will do."""
-    product_gap: float
-    """The gap in the energy-delay product that will do."""
-    depths: tuple[Depth, Depth]
-    """When searches are repeated: those of relaxed problems, and those of options."""
-    fusion: FusionEffort
-
-
-SMALL_NETWORK = 12
-EXACT = Effort(
-    8_000_000,
-    1_000_000,
-    1e-12,
-    1e-9,
-    (THOROUGH, THOROUGH),
-    FusionEffort(1e-3, Breadth(6, 0.05, climbs=2), 200_000, RELAXED),
-)
-USUAL = Effort(
-    3_000_000, 400_000, 0.001, 0.01, (RELAXED, PLACED), FusionEffort(0.005, Breadth(2, 0.01), 100_000, RELAXED)
-)
 ROUGH_GAP = 0.05
 # A first placement often leaves some layer too little room, and the next few correct that.
 LEAST_ROUNDS = 4
 MOST_ROUNDS = 400
-# With fusion, a weighted sum gets so many steps while its gap is above this.
-_WIDE_GAP, _STEPS_IF_WIDE = 0.018, 30_000_000
-
-
-def effort_for(schedule: Schedule) -> Effort:
-    return EXACT if len(schedule.steps) <= SMALL_NETWORK else USUAL
+# With fusion, the rounds are many. Each counts as so many search steps for each edge and each step of the trellis.
+_STEPS_PER_EDGE, _STEPS_PER_STEP = 0.5, 150
 
 
 @dataclass(frozen=True)
@@ -214,7 +167,7 @@ class WeightedSumSolver:
         chains = dict.fromkeys(occurrence.chain for starting in self._space.chains for occurrence in starting)
         problems = {step.problem for chain in chains for step in chain.steps}
         steps = (step for step in self._space.in_segments if step.problem in problems)
-        relaxations.prepare(steps, ROUGH if weights.rough else effort.fusion.depth, total)
+        relaxations.prepare(steps, ROUGH if weights.rough else RELAXED, total)
         tiles = TileCosts(
             self.segments, weights, effort.fusion.tile_steps, effort.fusion.gap, Deepener(self.segments, TILED, total)
         )
@@ -222,39 +175,40 @@ class WeightedSumSolver:
 
     def _best_path(self, costs: PlanCosts, tolerance: float) -> Path | None:
         """With fusion, it first follows what is likely, then finishes what it has listed, and then raises its bound."""
-        start, budget = self.segments.search_steps, self.step_budget
-        if self._space is None:
+        start, budget, fusion = self.segments.search_steps, self.step_budget, self.effort.fusion
+        if not self.fuses:
             return self._lazy_shortest_path(costs, tolerance, start + (0 if costs.weights.rough else budget))
-        gap = self.effort.fusion.gap
-        self._lazy_shortest_path(costs, min(tolerance, gap), start + 2 * budget)
+        self._lazy_shortest_path(costs, min(tolerance, fusion.gap), start + 2 * budget)
         costs.hope_for("listed")
         self._lazy_shortest_path(costs, tolerance, self.segments.search_steps + 2 * budget)
         costs.hope_for("possible")
-        self._lazy_shortest_path(costs, gap, start + 2 * budget)
-        return self._lazy_shortest_path(costs, _WIDE_GAP, start + max(_STEPS_IF_WIDE, 3 * budget))
+        self._lazy_shortest_path(costs, fusion.gap, start + 2 * budget)
+        return self._lazy_shortest_path(costs, fusion.wide_gap, start + max(fusion.steps_if_wide, 3 * budget))
 
     def _lazy_shortest_path(self, costs: PlanCosts, tolerance: float, step_limit: int) -> Path | None:
         """The best evaluated path. The search goes past its limit until some placement is known to fit."""
         trellis = self._trellis
         least_rounds = 1 if costs.weights.rough else LEAST_ROUNDS + len(trellis.weight_placements) - 1
+        round_steps = int(sum(_STEPS_PER_EDGE * len(edges) + _STEPS_PER_STEP for edges in trellis.edges))
         best, best_total, scores = None, inf, None
         for rounds in range(MOST_ROUNDS):
-            if costs.scores != scores and (rounds or self._space):
+            if costs.scores != scores and (rounds or self.fuses):
                 best, best_total, _ = trellis.best_path(scores := list(costs.scores))
-            is_late = self.segments.search_steps >= step_limit
-            if is_late and (self._space and (best or costs.hope == "likely")):
-                break
+            if self.segments.search_steps >= step_limit:
+                # Following what is likely need not find a path, as other passes come after it.
+                may_stop = (
+                    (best or costs.hope == "likely") if self.fuses else (best is not None and rounds >= least_rounds)
+                )
+                if may_stop:
+                    break
             optimistic, optimistic_total, _ = trellis.best_path(costs.hopes)
             if optimistic is None or best_total <= optimistic_total * (1 + tolerance):
-                break
-            if best is not None and rounds >= least_rounds and is_late:
                 break
             if all(map(costs.is_settled, optimistic)):
                 return optimistic if optimistic_total < best_total else best
             costs.evaluate(optimistic)
-            self.segments.search_steps += (
-                sum(map(len, trellis.edges)) // 2 + 150 * len(trellis.edges) if self._space else 0
-            )
+            if self.fuses:
+                self.segments.search_steps += round_steps
         return best
 
     @cached_property
