@@ -1,6 +1,6 @@
 """The floor under every schedule of a network: its operations at the peak rate, and its compulsory traffic."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from zigzag_plus.cost.array import cycles_per_mac, input_bits
@@ -26,17 +26,8 @@ def floor_of(schedule: Schedule, kept: Collection[str]) -> Floor:
             array[position] += share * min(cycles for _, cycles in costs)
     ports: dict[tuple[str, str], list[float]] = {}
     positions = {id(step): position for position, step in enumerate(steps)}
-    for name, uses in schedule.accesses_by_tensor.items():
-        role = schedule.tensors[name].role
-        needed = [
-            (step, each) for step, each in uses if (each.operand == "O") == (role == "output") and step.node.repeats
-        ]
-        if role == "activation" or name in kept or not needed:
-            continue
-        # Steps in the arms of an `If` may not run, so each tensor counts at its largest access alone.
-        step, access = max(needed, key=lambda use: use[1].elements * use[1].bits)
-        position = positions[id(step)]
-        bits = _real_elements(step, access) * access.bits * (1.0 if step.problem else shares[position])
+    for step, access, elements in _compulsory(schedule, kept, dict(zip(map(id, steps), shares, strict=True))):
+        position, bits = positions[id(step)], elements * access.bits
         ways = list(_ways_from_top(accelerator, step, access))
         # The cost of a layer leaves out the fraction of a flow's last word.
         words = [bits // port.bandwidth_max / step.node.repeats for _, port, _ in ways]
@@ -47,6 +38,32 @@ def floor_of(schedule: Schedule, kept: Collection[str]) -> Floor:
             ports.setdefault((top.name, port.name), [0.0] * len(steps))[position] += words[0] / accelerator.copies(top)
     latency = max(schedule.total(figures) for figures in (array, vector, *ports.values()))
     return Floor(schedule.total(energy), latency, schedule.total(traffic) / 8)
+
+
+def _compulsory(
+    schedule: Schedule, kept: Collection[str], shares: Mapping[int, float]
+) -> Iterator[tuple[Step, SizedAccess, float]]:
+    """Each access that must pass the top memory, with the least elements. `shares` is what masks leave of each step."""
+    for name, all_uses in schedule.accesses_by_tensor.items():
+        role = schedule.tensors[name].role
+        if role == "activation" or name in kept:
+            continue
+        uses = [(step, access) for step, access in all_uses if step.node.repeats]
+        writes, reads = ([use for use in uses if (use[1].operand == "O") == wanted] for wanted in (True, False))
+        # Steps in the arms of an `If` may not run, so each tensor counts at its largest access alone.
+        if needed := (writes if role == "output" else reads):
+            step, access = max(needed, key=_bits)
+            yield step, access, _real_elements(step, access) * (1.0 if step.problem else shares[id(step)])
+        if role == "output" and reads:
+            # A cache that grows in place is an output, of which the older part must be read.
+            step, access = max(reads, key=_bits)
+            new = sum(each.elements * writer.node.repeats for writer, each in writes)
+            if (older := _real_elements(step, access) * shares[id(step)] - new) > 0:
+                yield step, access, older
+
+
+def _bits(use: tuple[Step, SizedAccess]) -> float:
+    return use[1].elements * use[1].bits
 
 
 def _visible_shares(steps: Collection[Step]) -> list[float]:

@@ -121,8 +121,7 @@ def _fill(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str]) ->
             each.memory: max(each.used_bits, bits.get(each.memory, 0)) for each in mapped.cost.memory_fill
         }
         if route and position in plan.chosen.prefetches:
-            name = route.memory.name
-            own[name] = min(own.get(name, 0) + plan.chosen.prefetches[position].room, route.memory.size)
+            own[route.memory.name] = own.get(route.memory.name, 0) + round(plan.chosen.prefetches[position].room)
         used.append(own)
     shared |= {loop.memory for loop in plan.chosen.loop_weights} | (
         {route.memory.name} if route and plan.chosen.prefetches else set()

@@ -139,7 +139,7 @@ class _Bucket:
         problem, fused = placement.problem_at(position), placement.fused.get(segment.start)
         if not (problem and access and mapped.solution and self._schedule.is_weight(access.tensor)):
             return None
-        if access.tensor in placement.on_chip:
+        if access.tensor in placement.on_chip or self._schedule.tensors[access.tensor].is_routed:
             return None
         einsum, own = problem.layer.einsum, mapped.solution.cost
         if fused and access.operand in dict(problem.top_levels):

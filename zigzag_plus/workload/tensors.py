@@ -24,8 +24,9 @@ class Tensor:
     `type_bits` is the width of the model's type, or 0 if it has none. It is costed at that width if it `keeps_type`,
     as quantized values, indices and masks do, and else at the precision chosen for activations or weights.
     One that `stays_on_top` is never kept on chip, whatever its role: a cache, or a value that a loop carries.
-    One that `is_cache` holds the keys or values of a KV cache. Quantized weights come with `scale_bits` of scales and
-    zero points for each element, and `scale_group` elements share one scale.
+    One that `is_cache` holds the keys or values of a KV cache. One that `is_routed` holds the weights of experts, of
+    which the data picks some. Quantized weights come with `scale_bits` of scales and zero points for each element, and
+    `scale_group` elements share one scale.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Tensor:
     keeps_type: bool = False
     stays_on_top: bool = False
     is_cache: bool = False
+    is_routed: bool = False
     scale_bits: float = 0.0
     scale_group: int = 0
 

@@ -4,10 +4,13 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import yaml
+from onnx import helper
 
 import zigzag_plus
 from tests.onnx_models import parse
 from tests.oracles.fusable_graphs import HIDDEN, Net, chip
+from zigzag_plus.report.run_files import mapping_yaml
 
 BYTES = "W=8,I=8,O=8,O_final=8"
 KIB = 1024
@@ -245,3 +248,64 @@ def test_small_tiles_lose_no_fraction_of_a_word():
     pin = [{"name": "default", "segments": [{"layers": ["matmul0", "matmul1"], "loops": loops, "holds": holds}]}]
     result = zigzag_plus.run(products(3, 3, 6, 2), chip(64, dram_bits=64), pin, objective="energy")
     assert traffic(result) == pytest.approx(3 * 3 + 3 * (3 * 6 + 6 * 2) + 3 * 2)
+
+
+def test_experts_are_not_prefetched_before_their_router_has_run():
+    def prefetched(is_routed):
+        net = Net(0)
+        x = net.node("Conv", net.input(1, 16, 8, 8), net.weights(16, 16, 5, 5), pads=[2] * 4)
+        x = net.node("Flatten", net.node("GlobalAveragePool", x))
+        scores = net.node("MatMul", x, net.weights(16, 4)) if is_routed else net.weights(1, 4)
+        experts = net.weights(4, 16, 64), "", net.weights(4, 64, 16)
+        model = net.model(net.node("Identity", x))
+        model.graph.node[-1].CopyFrom(
+            helper.make_node(
+                "MoE", [x, scores, *experts], model.graph.node[-1].output, "moe", domain="com.microsoft", k=1
+            )
+        )
+        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+        result = zigzag_plus.run(model, chip(32 * KIB), [{"name": "default", "fuse": False}], "latency")
+        return sum(each.size_bytes for own in result.segments if "/fc" in own.layers[0] for each in own.prefetched)
+
+    assert prefetched(is_routed=True) == 0
+    assert prefetched(is_routed=False) > 16 * 64
+
+
+def test_a_cell_too_large_for_the_weights_memory_stays_in_that_of_the_activations():
+    net, width = Net(0), 32
+    weights = net.weights(1, 4 * width, 8), net.weights(1, 4 * width, width)
+    model = net.model(net.node("LSTM", net.input(50, 1, 8), *weights, hidden_size=width))
+    accelerator = chip(16 * KIB, weight_bytes=KIB)
+    result = zigzag_plus.run(model, accelerator, objective="energy")
+    flows = (flow for each in result.mapped for flow in each.traffic if (flow.memory, flow.operand) == ("dram", "W"))
+    assert sum(flow.elements for flow in flows) == pytest.approx(4 * width * (8 + width))
+    assert result.search.gap < 0.01
+    again = zigzag_plus.run(model, accelerator, yaml.safe_load(mapping_yaml(result)), "energy")
+    assert again.totals.energy_pj == pytest.approx(result.totals.energy_pj)
+
+
+def test_the_floor_has_the_older_part_of_a_cache_that_grows_in_place():
+    model = parse(
+        """
+        g (float[1, 2, 1, 16] q, float[1, 2, 1, 16] k, float[1, 2, 1, 16] v,
+           float[1, 2, 255, 16] past_k, float[1, 2, 255, 16] past_v)
+          => (float[1, 2, 1, 16] y, float[1, 2, 256, 16] all_k, float[1, 2, 256, 16] all_v) {
+            y, all_k, all_v = Attention(q, k, v, , past_k, past_v)
+        }
+    """,
+        opset=23,
+    )
+    result = least_energy(model, two_levels(4 * KIB))
+    caches, tokens = 2 * 2 * 256 * 16, 4 * 2 * 16
+    assert result.floor.dram_traffic_bytes == caches + tokens <= traffic(result)
+
+
+def test_a_double_buffered_weight_memory_with_copies_is_not_shown_overfull():
+    net = Net(0)
+    x = net.input(1, 32, 112, 112)
+    for width in (200, 32, 200, 32, 200):
+        x = net.node("Conv", x, net.weights(width, net.shapes[x][1], 1, 1))
+    result = zigzag_plus.run(net.model(x), "edge_npu", jobs=1)
+    (fill,) = (each for each in result.memory_plan.fill if each.memory == "weight_buffer")
+    assert fill.size_bytes / 2 < max(fill.used_bytes) <= fill.size_bytes
+    assert "PLAN001" not in {each.code for each in result.diagnostics}

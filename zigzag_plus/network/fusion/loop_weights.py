@@ -3,10 +3,13 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
-from zigzag_plus.cost.transfers import weight_memories
+from zigzag_plus.cost.transfers import shared_levels, weight_memories
 from zigzag_plus.hardware.accelerator import Memory
-from zigzag_plus.network.schedule import Schedule
+from zigzag_plus.network.fusion.variants import may_swap
+from zigzag_plus.network.schedule import Schedule, SizedAccess, Step
+from zigzag_plus.workload.tensors import Tensor
 
 # Weights that are copied whole take at most these shares of a memory. The rest serves the tiles that pass through it.
 _SHARES = (1.0, 0.75, 0.5)
@@ -22,45 +25,68 @@ class LoopWeights:
     """The bits that each takes of one copy of the memory. That is less than its size if it is spread over them."""
 
 
+class _Reads(NamedTuple):
+    """How a loop reads a weight."""
+
+    times: float
+    """How often each element is read in all."""
+    is_apart: bool
+    """Whether no two layers read one element."""
+    memories: set[str]
+    """Those from which all these layers can take it, if need be with their operands swapped."""
+
+
 def loop_weights(schedule: Schedule, excluded: Collection[str]) -> Iterator[LoopWeights]:
     """For each run of steps that repeat, a few sets of weights that fit a memory. None has an `excluded` one."""
     accelerator = schedule.accelerator
+    memories = (
+        *(weight_memories(accelerator) or accelerator.levels("I2")[:-1]),
+        *shared_levels(accelerator, "I1")[:-1],
+    )
     positions = groupby(enumerate(schedule.steps), key=lambda pair: (pair[1].node.repeats > 1, pair[1].node.branch))
     for (repeats, _), pairs in positions:
         own = [position for position, _ in pairs]
         steps = range(own[0], own[-1] + 1)
         if not repeats or not (reads := _read_again(schedule, steps, excluded)):
             continue
-        for memory in weight_memories(accelerator) or accelerator.levels("I2")[:-1]:
-            rooms = [
-                dict(room) for room in dict.fromkeys(tuple(room.items()) for room in _packings(schedule, memory, reads))
-            ]
-            yield from (LoopWeights(steps, memory.name, room) for room in rooms if room)
+        for memory in {memory.name: memory for memory in memories}.values():
+            reached = {name: each for name, each in reads.items() if memory.name in each.memories}
+            rooms = dict.fromkeys(tuple(room.items()) for room in _packings(schedule, memory, reached))
+            yield from (LoopWeights(steps, memory.name, dict(room)) for room in rooms if room)
 
 
-def _read_again(schedule: Schedule, steps: range, excluded: Collection[str]) -> dict[str, tuple[float, bool]]:
-    """How often each weight is read in all, most first, and whether no two layers read one element of it."""
-    reads: dict[str, tuple[float, int]] = {}
-    barred = set(excluded)
+def _read_again(schedule: Schedule, steps: range, excluded: Collection[str]) -> dict[str, _Reads]:
+    """The weights that these steps read more than once, and only on the array."""
+    uses: dict[str, list[tuple[Step, SizedAccess]]] = {}
     for step in schedule.steps[steps.start : steps.stop]:
         for access in step.accesses:
-            tensor = schedule.tensors[access.tensor]
-            is_constant = tensor.role == "weight" or (tensor.role == "input" and step.node.input_kinds[0] == "W")
-            if not (step.problem and access.memory_operand == "I2" and is_constant) or tensor.stays_on_top:
-                barred.add(access.tensor)
-            times, elements = reads.get(access.tensor, (0.0, 0))
-            share = access.elements / max(tensor.elements, 1)
-            reads[access.tensor] = times + share * step.node.repeats, elements + access.elements
-    names = sorted(
-        (name for name in reads if name not in barred and reads[name][0] > 1), key=lambda name: -reads[name][0]
-    )
-    return {name: (reads[name][0], reads[name][1] <= schedule.tensors[name].elements) for name in names}
+            uses.setdefault(access.tensor, []).append((step, access))
+    found = {}
+    for name, own in uses.items():
+        tensor = schedule.tensors[name]
+        if name in excluded or tensor.stays_on_top or not all(_is_constant(tensor, *use) for use in own):
+            continue
+        times = sum(access.elements * step.node.repeats for step, access in own) / max(tensor.elements, 1)
+        if times > 1:
+            is_apart = sum(access.elements for _, access in own) <= tensor.elements
+            found[name] = _Reads(times, is_apart, set.intersection(*(_on_the_way(schedule, *use) for use in own)))
+    return found
 
 
-def _packings(schedule: Schedule, memory: Memory, reads: Mapping[str, tuple[float, bool]]) -> Iterator[dict[str, int]]:
-    sizes = {
-        name: schedule.sizes[name] for name in sorted(reads, key=lambda name: (-reads[name][0], -schedule.sizes[name]))
-    }
+def _is_constant(tensor: Tensor, step: Step, access: SizedAccess) -> bool:
+    """Whether it is a layer's operand that no iteration changes. A model may get its weights as inputs."""
+    is_fed = tensor.role == "input" and access.operand == "W" and step.node.input_kinds[:1] == ("W",)
+    return step.problem is not None and (tensor.role == "weight" or is_fed)
+
+
+def _on_the_way(schedule: Schedule, step: Step, access: SizedAccess) -> set[str]:
+    operands = ("I1", "I2") if may_swap(step) else (access.memory_operand,)
+    return {memory.name for operand in operands for memory in schedule.accelerator.levels(operand)}
+
+
+def _packings(schedule: Schedule, memory: Memory, reads: Mapping[str, _Reads]) -> Iterator[dict[str, int]]:
+    names = sorted(reads, key=lambda name: (-reads[name].times, -schedule.sizes[name]))
+    sizes = {name: schedule.sizes[name] for name in names}
     for share in _SHARES:
         left, room = share * memory.size, {}
         for name, size in sizes.items():
@@ -68,7 +94,7 @@ def _packings(schedule: Schedule, memory: Memory, reads: Mapping[str, tuple[floa
                 room[name], left = size, left - size
         yield room
     total, usable = sum(sizes.values()), memory.size if memory.operands == ("I2",) else memory.size // 2
-    if memory.size < total <= usable * schedule.accelerator.copies(memory) and all(
-        apart for _, apart in reads.values()
-    ):
+    needed = 2 * total if memory.force_double_buffering else total
+    fits_spread = memory.size < total and needed <= usable * schedule.accelerator.copies(memory)
+    if fits_spread and all(each.is_apart for each in reads.values()):
         yield {name: usable * size // total for name, size in sizes.items()}

@@ -68,7 +68,7 @@ class TileCosts:
             if step.problem:
                 self._runs[step.problem.layer] += step.node.repeats
         self._roomy: dict[tuple[object, ...], _Roomy] = {}
-        self._cramped: dict[tuple[object, ...], TiledStep | None] = {}
+        self._cramped: dict[tuple[object, ...], dict[tuple[tuple[str, int], ...], TiledStep | None]] = {}
         self._shortened: dict[tuple[object, ...], Cost | None] = {}
         self._layers: dict[tuple[object, ...], tuple[Layer, int]] = {}
 
@@ -96,13 +96,19 @@ class TileCosts:
         ):
             return roomy
         room = tuple(sorted(pair for pair in reserved.items() if pair[1]))
-        if (key, room) not in self._cramped:
+        cramped = self._cramped.setdefault(key, {})
+        if room not in cramped:
             problem = replace(step.problem, layer=full, accelerator=accelerator, top_levels=tops, reserved_bits=room)
-            self._cramped[key, room] = self._searched(step, shapes, problem, roomy.solution if roomy else None)
-        return self._cramped[key, room]
+            # Less room never helps, so the bounds that were proved with more hold here too.
+            roomier = (each for other, each in cramped.items() if _is_within(dict(other), reserved))
+            least = max((each.solution.lower_bound for each in roomier if each and each.solution), default=0.0)
+            cramped[room] = self._searched(step, shapes, problem, roomy.solution if roomy else None, least)
+        return cramped[room]
 
-    def _searched(self, step: Step, shapes: Shapes, problem: Problem, known: Solution | None) -> TiledStep | None:
-        """`known` is the solution with more room, which is taken if it does about as well here."""
+    def _searched(
+        self, step: Step, shapes: Shapes, problem: Problem, known: Solution | None, least: float = 0.0
+    ) -> TiledStep | None:
+        """`known` is the solution with most room, which is taken if it does about as well here. `least` is a bound."""
         from zigzag_plus.search.solver import cost_under  # imports Numba
 
         problem, solution = self._weights.applied_to(problem, self._budget), None
@@ -117,7 +123,9 @@ class TileCosts:
             if isinstance(answer, Solution) and LOWERED not in answer.notes:
                 best = min(filter(None, (answer, solution)), key=lambda each: self._weights.score(each.cost))
                 value = problem.value_of(best.cost)
-                solution = Solution.bounded(best.mapping, best.cost, value, answer.lower_bound, best.notes)
+                solution = Solution.bounded(
+                    best.mapping, best.cost, value, min(max(answer.lower_bound, least), value), best.notes
+                )
         return self._all_tiles(step, shapes, problem, solution) if solution else None
 
     def _all_tiles(self, step: Step, shapes: Shapes, problem: Problem, solution: Solution) -> TiledStep | None:
@@ -299,6 +307,10 @@ def _read_back(problem: Problem, layer: Layer, cost: Cost, count: int) -> list[P
     accesses = (access for move in moves for access in count_move(problem.accelerator, move))
     # The copies of a memory take their sums side by side.
     return [access._replace(busy_cycles=access.busy_cycles / copies[access.memory.name]) for access in accesses]
+
+
+def _is_within(reserved: Mapping[str, int], more: Mapping[str, int]) -> bool:
+    return all(reserved.get(memory, 0) <= more.get(memory, 0) for memory in (*reserved, *more))
 
 
 def _needs(tiled: TiledStep, tops: Sequence[tuple[str, str]]) -> dict[str, int]:

@@ -23,7 +23,7 @@ _GAP_IN_PRODUCT = 2.5
 _MOST_INHERITED_GAP = 0.005
 # Weights that are off by this share cost the product and its bound about 1%.
 NEAR_ENOUGH = 0.18
-# With fusion, other weights get so many budgets if they may close a gap of this size.
+# With fusion, other weights get one try, and so many budgets, if they may close a gap of this size.
 _WIDE_GAP, _WIDE_BUDGETS = 0.025, 12
 
 
@@ -71,7 +71,8 @@ def _minimise_product(
             break
         is_wide = solver.fuses and bound * (1 + _WIDE_GAP + 2 * own_gap) < best < inf
         steps_after_another = segments.search_steps + (segments.search_steps - steps_before)
-        if steps_after_another - steps_at_start > solver.step_budget * (_WIDE_BUDGETS if is_wide else 1):
+        is_late = steps_after_another - steps_at_start > solver.step_budget * (_WIDE_BUDGETS if is_wide else 1)
+        if is_late and not (is_wide and steps_before == steps_at_start):
             break
         weights = _next_weights(solver, [solver.optima[number] for number in corner])
     return bound

@@ -10,6 +10,7 @@ from zigzag_plus.cost.transfers import Move, count_move
 from zigzag_plus.network.fusion.chains import Chain, FusedOption
 from zigzag_plus.network.fusion.costs import FusedCosts, Hope
 from zigzag_plus.network.fusion.evaluation import FusedSegment
+from zigzag_plus.network.fusion.layout import memory_named
 from zigzag_plus.network.fusion.loop_weights import LoopWeights
 from zigzag_plus.network.fusion.space import FusionSpace
 from zigzag_plus.network.objective import Estimate
@@ -155,29 +156,20 @@ class PlanCosts:
     def _fetch(self, option: HeldOption, mapped: MappedSegment | None) -> tuple[list[Traffic], float]:
         """One run's share of the traffic and the cycles that bring a loop's weights on chip."""
         schedule, loop, accesses = self.segments.schedule, option.weights, list[PortAccess]()
-        segment = self.segments.distinct[option.option.segment]
-        for name in option.fetched:
-            access = next(access for access in segment.accesses if access.memory_operand == "I2")
-            memory = next(memory for memory in schedule.accelerator.memories if memory.name == loop.memory)
-            copies = float(schedule.accelerator.copies(memory) if loop.room[name] == schedule.sizes[name] else 1)
-            for tile in mapped.cost.tiles if mapped and loop.room[name] < schedule.sizes[name] else ():
-                if (tile.memory, tile.operand) == (loop.memory, access.operand):
-                    copies = max(tile.elements * tile.copies / access.elements, 1.0)
-            move = Move(
-                access.operand,
-                "I2",
-                loop.memory,
-                None,
-                schedule.tensors[name].elements,
-                schedule.sizes[name],
-                copies=copies,
-            )
+        memory = memory_named(schedule.accelerator, loop.memory)
+        for access in option.fetched:
+            elements, bits = schedule.tensors[access.tensor].elements, schedule.sizes[access.tensor]
+            copies = float(schedule.accelerator.copies(memory))
+            if loop.room[access.tensor] < bits:
+                # Weights that are spread have as many copies as the mapping makes.
+                tiles = mapped.cost.tiles if mapped else ()
+                own = (tile for tile in tiles if (tile.memory, tile.operand) == (loop.memory, access.operand))
+                copies = max([1.0, *(tile.elements * tile.copies / access.elements for tile in own)])
+            move = Move(access.operand, access.memory_operand, loop.memory, None, elements, bits, copies=copies)
             accesses += count_move(schedule.accelerator, move)
+        figures = ("elements", "words", "busy_cycles")
         shares = [
-            each._replace(
-                **{figure: getattr(each, figure) / option.repeats for figure in ("elements", "words", "busy_cycles")}
-            )
-            for each in accesses
+            each._replace(**{name: getattr(each, name) / option.repeats for name in figures}) for each in accesses
         ]
         traffic = list(price(schedule.accelerator, Actions(shares)).traffic)
         return traffic, max(port_cycles(traffic).values(), default=0.0)

@@ -14,7 +14,7 @@ from zigzag_plus.network.fusion.chains import Chain, FusedOption, Occurrence
 from zigzag_plus.network.fusion.loop_weights import LoopWeights
 from zigzag_plus.network.fusion.space import FusionSpace
 from zigzag_plus.network.placement.paths import COVERED, Edge, PathFinder
-from zigzag_plus.network.schedule import Levels, Schedule, Step
+from zigzag_plus.network.schedule import Levels, Schedule, SizedAccess, Step
 from zigzag_plus.network.segments import Candidates, SegmentOption, Segments
 
 # The most states over all steps, and the limits of their number at one step.
@@ -37,8 +37,8 @@ class HeldOption(NamedTuple):
 
     option: SegmentOption
     weights: LoopWeights
-    fetched: tuple[str, ...]
-    """Those that this step is the first to read."""
+    fetched: tuple[SizedAccess, ...]
+    """Its accesses to those that it is the first to read."""
     repeats: int
 
 
@@ -197,7 +197,7 @@ class Trellis:
     ) -> HeldOption | None:
         schedule = self._schedule
         own = [access for access in step.accesses if access.tensor in loop.room]
-        if any(access.memory_operand != "I2" for access in own):
+        if not all(schedule.can_reach(access, loop.memory) for access in own):
             return None
         for access in own:
             size, room = schedule.sizes[access.tensor], loop.room[access.tensor]
@@ -207,7 +207,7 @@ class Trellis:
         levels = {**levels, **dict.fromkeys(loop.room, loop.memory)}
         reserved = schedule.reserved_bits(step, levels, held) if step.problem else ()
         earlier = {access.tensor for each in schedule.steps[loop.steps.start : position] for access in each.accesses}
-        fetched = tuple(access.tensor for access in own if access.tensor not in earlier)
+        fetched = tuple(access for access in own if access.tensor not in earlier)
         option = SegmentOption(segment, tuple(levels.get(access.tensor) for access in step.accesses), reserved)
         return HeldOption(option, loop, fetched, step.node.repeats)
 

@@ -194,13 +194,10 @@ class WeightedSumSolver:
         for rounds in range(MOST_ROUNDS):
             if costs.scores != scores and (rounds or self.fuses):
                 best, best_total, _ = trellis.best_path(scores := list(costs.scores))
-            if self.segments.search_steps >= step_limit:
-                # Following what is likely need not find a path, as other passes come after it.
-                may_stop = (
-                    (best or costs.hope == "likely") if self.fuses else (best is not None and rounds >= least_rounds)
-                )
-                if may_stop:
-                    break
+            # Following what is likely need not find a path, as other passes come after it.
+            may_stop = (best or costs.hope == "likely") if self.fuses else (best is not None and rounds >= least_rounds)
+            if may_stop and self.segments.search_steps >= step_limit:
+                break
             optimistic, optimistic_total, _ = trellis.best_path(costs.hopes)
             if optimistic is None or best_total <= optimistic_total * (1 + tolerance):
                 break

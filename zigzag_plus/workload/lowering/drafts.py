@@ -38,6 +38,7 @@ class TensorDraft:
     keeps_type: bool = False
     stays_on_top: bool = False
     is_cache: bool = False
+    is_routed: bool = False
     scale_bits: float = 0.0
     scale_group: int = 0
     # A graph input in the shape of a bias.

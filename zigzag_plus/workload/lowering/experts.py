@@ -4,7 +4,7 @@ Experts that get as many rows share a layer. One that gets none is not fetched.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import prod
 from typing import NamedTuple
@@ -56,13 +56,13 @@ def lower_grouped_matmul(call: Call) -> list[Part]:
     if routed != rows:
         raise InvalidNodeError(f"it has {rows} rows, and experts for {routed}")
     matrix = matrix[::-1] if call.integer("transB", 0) else matrix
-    shares, caveat = _shares(rows * choices, experts, call.known(2))
+    shares, caveat = _shares(rows * choices, experts, chosen := call.known(2))
     products = []
     for share, count in shares.items():
         einsum = matmul_einsum((count, share, features), (count, *matrix))
         label, bias = f"rows{share}" if len(shares) > 1 else "", _of_experts(call.given(3), count, experts)
         products.append(main_product(call, einsum, label=label, weighted=True, caveat=caveat, beside=bias))
-    return counted_as(products, rows * choices * prod(matrix))
+    return counted_as(_routed(products, chosen, experts), rows * choices * prod(matrix))
 
 
 def lower_mixture(call: Call) -> list[Part]:
@@ -83,7 +83,14 @@ def lower_mixture(call: Call) -> list[Part]:
         parts += [*before, replace(last, caveat=caveat).holding(O=results)]
     parts.append(StreamedPart("combine", "Sum", [results, routes], [call.result], 2 * results.elements))
     rows = sum(share * count for share, count in shares.items())
-    return counted_as(parts, sum(part.macs for part in parts if isinstance(part, Product)) // rows * tokens * choices)
+    macs = sum(part.macs for part in parts if isinstance(part, Product)) // rows * tokens * choices
+    return counted_as(_routed(parts, chosen, experts), macs)
+
+
+def _routed(parts: Sequence[Part], chosen: list[int] | None, experts: int) -> list[Part]:
+    """Marks the products whose weights are not known before the router has run."""
+    is_routed = chosen is None and experts > 1
+    return [replace(part, is_routed=is_routed) if isinstance(part, Product) else part for part in parts]
 
 
 def _shares(rows: int, experts: int, chosen: list[int] | None) -> tuple[Counter[int], str]:

@@ -36,6 +36,7 @@ class Product:
     type shows. `weighted` says that `W` holds weights even where the model computes or feeds them.
     `ops` are those of a bias or a scale. `opens` are tensors that must be there from this part on.
     One that `reads_cache` has a KV cache as its `W`, which something else has filled.
+    One that `is_routed` has as its `W` experts that are picked as the model runs.
     `caveat` says what the einsum had to assume or cannot express.
     `model_macs` is its share of the model's count, over all `repeats`, where the array does more or fewer.
     `beside` are the biases and scales that it alone fetches; the node's other inputs go to its first product, whole.
@@ -57,6 +58,7 @@ class Product:
     opens: Sequence[PartTensor] = ()
     ops: int = 0
     reads_cache: bool = False
+    is_routed: bool = False
     model_macs: int | None = None
     beside: Sequence[PartAccess] = ()
     views: Mapping[str, View] = field(default_factory=dict)

@@ -308,6 +308,7 @@ class NodeLowerer:
         counts = (rescaling_ops(self.node, part), along(part.einsum.ranks)), (part.ops, result.view)
         step.op_counts, step.weighted = [each for each in counts if each[0]], part.weighted
         right.buffer.is_cache |= part.reads_cache
+        right.buffer.is_routed |= part.is_routed
         # Sums are costed at the precision of the layer's results, whatever their type.
         result.buffer.keeps_type &= result.buffer.type_bits <= WIDEST_QUANTIZED
         return step
