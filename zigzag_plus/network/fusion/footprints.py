@@ -91,6 +91,15 @@ class Footprints:
         return passes
 
     @cached_property
+    def read_apart(self) -> set[int]:
+        """The inputs of which no one tile serves all readers, such as queries, keys and values in one tensor.
+
+        Their `streamed_passes` do not apply, as each reader goes over its own part.
+        """
+        names = {name for loop in self.loops for name, need in loop.rank.needs.items() if need is None}
+        return {at for at, tensor in enumerate(self.chain.tensors) if tensor.name in names and not tensor.writers}
+
+    @cached_property
     def stages(self) -> list[int]:
         """By how many tiles each step lags behind the first, when the array and the vector unit work side by side."""
         chain = self.chain

@@ -12,7 +12,7 @@ from zigzag_plus.cost.transfers import StorageLevel, tile_memories, weight_memor
 from zigzag_plus.network.fusion.estimates import Relaxations
 from zigzag_plus.network.fusion.footprints import Floats, Footprints
 from zigzag_plus.network.fusion.layout import holder, memory_named
-from zigzag_plus.network.fusion.tile_work import work_of
+from zigzag_plus.network.fusion.tile_work import passes_over, work_of
 from zigzag_plus.network.fusion.tiling import Hold, Tiling
 
 # Operands that stream through a memory are left so many elements for each multiplier, up to this share of it.
@@ -171,8 +171,13 @@ class SheetMaker:
                         access.memory_operand, prices.nearest[access.memory_operand], level
                     )
                     bits = access.elements * access.bits * self._work.visible[user, 0]
-                    rates[row, _ENERGY] += energy * bits
-                    rates[row, _STEPS + user] += cycles * bits
+                    if number in prints.read_apart:
+                        moved = bits * passes_over(prints, user, access)
+                        found[_ENERGY] += energy * moved
+                        found[_STEPS + user] += cycles * moved
+                    else:
+                        rates[row, _ENERGY] += energy * bits
+                        rates[row, _STEPS + user] += cycles * bits
         passes = prints.streamed_passes[list(numbers)]
         for row, number in enumerate(numbers):
             if number in prints.sums and not chain.tensors[number].is_inner:

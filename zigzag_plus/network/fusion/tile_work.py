@@ -11,7 +11,9 @@ import numpy as np
 
 from zigzag_plus.network.fusion.estimates import Relaxations, visible_share
 from zigzag_plus.network.fusion.footprints import Floats, Footprints, is_online
+from zigzag_plus.network.fusion.ranks import index_of
 from zigzag_plus.network.fusion.tiling import units_of
+from zigzag_plus.network.schedule import SizedAccess
 
 # The share of a layer's energy that grows as its multipliers idle.
 _IDLE_ENERGY = 0.3
@@ -83,6 +85,15 @@ def work_of(prints: Footprints, relaxations: Relaxations) -> Work:
         energy = np.full(shape, inf)
     certain = points * visible
     return Work(bound * certain, np.array(least)[:, None] * certain, energy, cycles, visible, tiles * share, streaming)
+
+
+def passes_over(prints: Footprints, step: int, access: SizedAccess) -> Floats:
+    """How often a step reads at least what one access touches, if no buffer holds it."""
+    passes = np.ones(prints.tiles.shape[1])
+    for row, loop in enumerate(prints.loops):
+        if (span := loop.span(step)) and not index_of(prints.chain.costed_steps[step], access, span.rank):
+            passes *= _cut(prints, row).tiles[step - loop.first]
+    return passes
 
 
 def _cut(prints: Footprints, row: int) -> _Cut:

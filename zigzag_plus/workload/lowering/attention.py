@@ -31,7 +31,7 @@ from zigzag_plus.workload.lowering.streamed.indexing import ranks_of
 from zigzag_plus.workload.lowering.streamed.movement import ROTARY_OPS
 from zigzag_plus.workload.lowering.streamed.reductions import RMS_NORM_OPS, SOFTMAX_OPS
 from zigzag_plus.workload.lowering.streamed.rules import may_hold_macs
-from zigzag_plus.workload.tensors import FIXED, Shape, Tensor, View, ViewAxis, along, shifted_axis
+from zigzag_plus.workload.tensors import FIXED, IRREGULAR, Shape, Tensor, View, ViewAxis, along, shifted_axis
 
 # A block of queries is this much shorter than its window, so it computes at most a quarter more than its band.
 _BLOCKS_PER_WINDOW = 8
@@ -161,7 +161,7 @@ class Heads:
     `held_in` is where an earlier part of the node has put them. `layout` is the order of the axes there, if it is
     known: batch, heads, length and size are `B`, `H`, `L` and `S`. Where queries, keys and values share a tensor, they
     lie along `T`, and `stack` has where these start and its size. `H` then counts the heads of the keys, and the query
-    heads that share one lie along `T` too.
+    heads that share one lie along `T` too. Along `P`, the query heads are followed by those of the keys and values.
     """
 
     batch: int
@@ -465,6 +465,8 @@ def _viewing(product: Product, spans: Sequence[Span], **operands: Heads) -> Prod
         if "T" in heads.layout:
             first, total = heads.stack
             axes["T"] = (ViewAxis("G", total, sizes["G"], first) if group else ViewAxis(FIXED, total, 1, first),)
+        elif "P" in heads.layout:
+            axes["P"] = (ViewAxis(IRREGULAR, heads.stack[1] * sizes["H"], heads.count),)
         else:
             axes["H"] += group
         views[name] = tuple(each for axis in heads.layout for each in (axes | {"L": length})[axis])

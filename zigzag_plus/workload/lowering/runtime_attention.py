@@ -118,7 +118,7 @@ def _grouped_heads(call: Call) -> tuple[Heads, Heads, Heads]:
     query = Heads(batch, count, length, head_size(width, count + 2 * shared), call.inputs[0])
     query, key, value = stacked([query, *[replace(query, count=shared)] * 2], "BLTHS")
     # The query heads that share a key are neighbours here, which a stack cannot express.
-    return query if shared in (1, count) else replace(query, layout=""), key, value
+    return query if shared in (1, count) else replace(query, layout="BLPS"), key, value
 
 
 def _attended_length(call: Call, new: int) -> tuple[int, str]:
