@@ -13,7 +13,7 @@ from zigzag_plus import ZigzagPlusError, run
 from zigzag_plus.hardware.reader import load_accelerator
 
 _MOST_ITERATIONS = 80
-QUICK_PINS = (157, 164, 171, 180, 182, 193, 217, 224, 247, 256, 291)
+QUICK_PINS = (157, 164, 171, 174, 180, 182, 193, 217, 224, 247, 256, 291)
 """Between them, these have every feature."""
 
 

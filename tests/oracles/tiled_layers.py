@@ -20,6 +20,7 @@ ELEMENTWISE = {
     "Mul": np.multiply,
 }
 _OPS_EACH = {"Softmax": 5, "LayerNormalization": 6, "RMSNormalization": 4, "Transpose": 0, "Concat": 0}
+_OPS_EACH |= {"Pad": 0, "SpaceToDepth": 0, "Resize": 8}
 _EPSILON = 1e-5
 
 
@@ -64,6 +65,9 @@ class Network:
 
     def _parts(self, node):
         given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        if node.op_type in ("Pad", "Resize"):
+            setting = self.constants[node.input[-1]]
+            return [_node(node.name, node.op_type, node.input[:1], node.output[0], setting=setting, **given)]
         if node.op_type != "Attention":
             return [_node(node.name, node.op_type, node.input, node.output[0], **given)]
         (query, key, value, *mask), name = node.input, node.name
@@ -191,6 +195,8 @@ class TiledLayer:
         if op == "AveragePool":
             is_real = self.cut(self.reads[self.main.name, 0][1], tile) >= 0
             return x.sum(self._summed, keepdims=True) / is_real.sum(self._summed, keepdims=True)
+        if op == "Resize":
+            return (x * self.cut(self._shares, tile)).sum(self._summed, keepdims=True)
         if op == "Softmax":
             scores = sum(inputs)
             if self.main.is_causal:
@@ -211,11 +217,30 @@ class TiledLayer:
         if main.op == "Concat":
             parts = [[at if at is own else np.full_like(at, -1) for at in self._given] for own in self._given]
             return ranks, places, [np.concatenate(each, main.axis) for each in parts]
+        if main.op == "Pad":
+            return ranks, places, [np.pad(self._given[0], main.setting.reshape(2, -1).T, main.mode.decode())]
+        if main.op == "SpaceToDepth":
+            blocks = self._given[0].reshape(
+                len(places), -1, places.shape[2], main.blocksize, *places.shape[3:], main.blocksize
+            )
+            return ranks, places, [blocks.transpose(0, 3, 5, 1, 2, 4).reshape(places.shape)]
+        if main.op == "Resize":
+            return [*ranks, "F0", "F1"], places[..., None, None], [self._bilinear(places.shape[2:])]
         if not main.op.endswith("Pool"):
             return ranks, places, []
         taps = [f"F{axis}" for axis in range(places.ndim - 2)]
         windows = self._slid(self._given[0], ranks[2:], places.shape[2:], main.kernel_shape)
         return ranks + taps, places.reshape(*places.shape, *[1] * len(taps)), [windows]
+
+    def _bilinear(self, outputs):
+        """The four neighbours of each output, with half-pixel coordinates. Their weights are kept in `_shares`."""
+        image, indices, self._shares = self._given[0], [], np.ones((1,) * 6)
+        for axis, (old, new) in enumerate(zip(image.shape[2:], outputs, strict=True)):
+            place = np.clip((np.arange(new)[:, None] + 0.5) * old / new - 0.5, 0, old - 1)
+            taps, others = np.floor(place).astype(int) + np.arange(2), (1 - axis, 3 - axis)
+            indices.append(np.expand_dims(np.minimum(taps, old - 1), others))
+            self._shares = self._shares * np.expand_dims(1 - abs(taps - place), others)
+        return image[(..., *indices)]
 
     def _slid(self, image, ranks, outputs, kernel):
         """The image with axes for the outputs and then for the taps, in the place of its own."""

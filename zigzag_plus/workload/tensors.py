@@ -45,12 +45,25 @@ class Tensor:
         return prod(self.shape)
 
 
+class Neighbourhood(NamedTuple):
+    """Bounds an irregular index: at `r`, it is among `reach` positions from `stride * (r // divisor) + offset` on."""
+
+    rank: str
+    reach: int
+    offset: int = 0
+    stride: int = 1
+    divisor: int = 1
+    picks_one: bool = False
+    """Whether each `r` touches only one of those positions."""
+
+
 class ViewAxis(NamedTuple):
     """One axis of a tensor as a step sees it, of whose `size` positions the step touches `extent`.
 
     The position is `offset + step * rank`, and one outside the axis is padding. `rank` names a rank or a window of the
     step's einsum, or is `FIXED`, `DATA_DEPENDENT` or `IRREGULAR`. Where a rank is made of several axes, each is
     indexed by one digit of it, `rank // divisor % size`. An upsampling reads only the high digit.
+    An `IRREGULAR` index may be known to stay `within` a neighbourhood, which is all that tiling needs.
     """
 
     rank: str
@@ -59,6 +72,7 @@ class ViewAxis(NamedTuple):
     offset: int = 0
     step: int = 1
     divisor: int = 1
+    within: Neighbourhood | None = None
 
     @property
     def is_affine(self) -> bool:
@@ -119,6 +133,11 @@ def shifted_axis(rank: str, length: int, size: int, offset: int, step: int = 1) 
     first, stride = (offset, step) if step > 0 else (size - 1 - offset, -step)
     inside = min(length, -((first - size) // stride)) - max(0, -(first // stride))
     return ViewAxis(rank, size, max(inside, 0), offset, step)
+
+
+def bounded_axis(size: int, within: Neighbourhood) -> ViewAxis:
+    """The axis of `size` positions whose index is irregular, and stays in this neighbourhood."""
+    return ViewAxis(IRREGULAR, size, size, within=within)
 
 
 def operand_view(einsum: Einsum, indices: Iterable[str | Window], padding: dict[str, int] | None = None) -> View:

@@ -31,6 +31,8 @@ class Index(NamedTuple):
     reach: int = 1
     offset: int = 0
     divisor: int = 1
+    picks_one: bool = False
+    """Whether it touches only one of the positions within its reach."""
 
     @property
     def period(self) -> int:
@@ -113,6 +115,10 @@ def _index(einsum: Einsum, view: View | None, rank: str, operand: str | None) ->
     is_shown = False
     for axis in view or ():
         pitch //= axis.size
+        if (near := axis.within) and near.rank == rank:
+            return Index(
+                axis.size, axis.extent, pitch, near.stride, near.reach, near.offset, near.divisor, near.picks_one
+            )
         window = windows.get(axis.rank)
         is_shown |= rank in ((window.outer, window.inner) if window else (axis.rank,))
         if window and window.outer == rank and axis.step == 1:

@@ -171,7 +171,9 @@ class SheetMaker:
                         access.memory_operand, prices.nearest[access.memory_operand], level
                     )
                     bits = access.elements * access.bits * self._work.visible[user, 0]
-                    if number in prints.read_apart:
+                    # A Pad does not read the halos that its buffer would keep.
+                    picks_one = any(axis.within and axis.within.picks_one for axis in access.view or ())
+                    if picks_one or number in prints.read_apart:
                         moved = bits * passes_over(prints, user, access)
                         found[_ENERGY] += energy * moved
                         found[_STEPS + user] += cycles * moved

@@ -201,7 +201,8 @@ def _cut(positions: range, indices: Sequence[Index | None]) -> _Cut:
 
 
 def _touched(positions: range, index: Index) -> int:
-    """From the first position of the axis that a tile touches to the last."""
+    """From the first position of the axis that a tile touches to the last, and no more than it can pick."""
     first = positions[0] // index.divisor * index.stride + index.offset
     end = positions[-1] // index.divisor * index.stride + index.offset + index.reach
-    return max(min(end, index.size) - max(first, 0), 0)
+    spanned = max(min(end, index.size) - max(first, 0), 0)
+    return min(spanned, len(positions)) if index.picks_one else spanned

@@ -17,16 +17,17 @@ from zigzag_plus.workload.lowering.convolution import ConvAxis, conv_axes, conv_
 from zigzag_plus.workload.lowering.operands import Call, InvalidNodeError, LoweringError
 from zigzag_plus.workload.lowering.parts import Part, StreamedPart, counted_as, main_product
 from zigzag_plus.workload.lowering.streamed.elementwise import OPS_EACH
-from zigzag_plus.workload.tensors import IRREGULAR, View, ViewAxis, along, operand_view
+from zigzag_plus.workload.tensors import IRREGULAR, Neighbourhood, View, ViewAxis, along, bounded_axis, operand_view
 
 _MOST_PHASES = 2**16
 
 
 class _Phases(NamedTuple):
-    """So many phases of one size along an axis, and the input at which their windows `start`, if they share it."""
+    """So many phases of one size along an axis, whose windows `start` at this input, or up to `spread` behind it."""
 
     number: int
     start: int | None
+    spread: int = 0
 
 
 def lower_conv_transpose(call: Call, *, weights_at: int = 1) -> list[Part]:
@@ -76,6 +77,9 @@ def _views(
         views["W"] += _irregular(axis.taps)
         if phases.start is None:
             views["I"] += _irregular(axis.inputs)
+        elif phases.spread:
+            reach = window.dilation * (sizes[window.inner] - 1) + 1 + phases.spread
+            views["I"] += (bounded_axis(axis.inputs, Neighbourhood(window.outer, reach, phases.start)),)
         else:
             views["I"] += operand_view(einsum, [window], {window.name: -phases.start})
     return views
@@ -123,6 +127,6 @@ def _phases(axis: ConvAxis, cropped: int) -> dict[ConvAxis, _Phases]:
             phases[phase].append(first - dilation * (lowest + taps - 1))
     ordered = sorted(phases, key=lambda phase: (phase.taps, phase.outputs), reverse=True)
     return {
-        phase: _Phases(len(phases[phase]), phases[phase][0] if len(set(phases[phase])) == 1 else None)
+        phase: _Phases(len(phases[phase]), min(phases[phase]), max(phases[phase]) - min(phases[phase]))
         for phase in ordered
     }

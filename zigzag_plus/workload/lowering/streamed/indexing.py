@@ -18,10 +18,12 @@ from zigzag_plus.workload.tensors import (
     DATA_DEPENDENT,
     FIXED,
     IRREGULAR,
+    Neighbourhood,
     Shape,
     View,
     ViewAxis,
     along,
+    bounded_axis,
     operand_view,
     shifted_axis,
 )
@@ -148,28 +150,47 @@ def resize(call: SizedCall) -> Indexing:
     _check_ranks(source, result)
     views = {}
     for axis, (old, new) in enumerate(zip(source, result, strict=True)):
-        if old > 1 and new > old and not new % old and _repeats(call, axis, new // old):
-            views[axis] = ViewAxis(f"R{axis}", old, old, divisor=new // old)
+        if old > 1 and new > old and not new % old and _is_scaled_by(call, axis, new // old):
+            views[axis] = _upsampled_axis(call, f"R{axis}", old, new // old)
         elif old != new:
             views[axis] = ViewAxis(IRREGULAR, old, old)
     return _from_first(call, _replacing(source, views))
 
 
-def _repeats(call: SizedCall, axis: int, factor: int) -> bool:
-    """Whether a Resize or an Upsample reads position `i // factor` of this axis for its output `i`."""
-    is_old = call.op_type == "Upsample" or call.is_before_opset(11)
-    if call.text("mode", "nearest") != "nearest" or not is_standard(call.node):
+def _is_old_resize(call: SizedCall) -> bool:
+    return call.op_type == "Upsample" or call.is_before_opset(11)
+
+
+def _is_scaled_by(call: SizedCall, axis: int, factor: int) -> bool:
+    """Whether the scale of an axis is exactly the factor by which it grows."""
+    if not is_standard(call.node):
         return False
-    if not is_old and call.has(3) and call.elements(3):
-        is_whole = call.text("keep_aspect_ratio_policy", "stretch") == "stretch"
-    else:
-        # A scale of 2.1 may give the same size as one of 2, and reads other positions.
-        content = content_of(call.input(1 if is_old else 2))
-        scales = call.listed("scales") if content is None else content.ravel().tolist()
-        axes = _listed_axes(call, len(call.inputs), len(call.shape()))
-        is_whole = dict(zip(axes, scales, strict=False)).get(axis) == factor
-    if is_old or not is_whole:
-        return is_whole
+    if not _is_old_resize(call) and call.has(3) and call.elements(3):
+        return call.text("keep_aspect_ratio_policy", "stretch") == "stretch"
+    # A scale of 2.1 may give the same size as one of 2, and reads other positions.
+    content = content_of(call.input(1 if _is_old_resize(call) else 2))
+    scales = call.listed("scales") if content is None else content.ravel().tolist()
+    axes = _listed_axes(call, len(call.inputs), len(call.shape()))
+    return dict(zip(axes, scales, strict=False)).get(axis) == factor
+
+
+def _upsampled_axis(call: SizedCall, rank: str, size: int, factor: int) -> ViewAxis:
+    """The axis that a Resize enlarges by a whole factor."""
+    if _repeats(call, factor):
+        return ViewAxis(rank, size, size, divisor=factor)
+    # In every coordinate mode, output `i` lies less than one position from input `i // factor`.
+    margin = 2 if "cubic" in call.text("mode", "nearest") else 1
+    is_ahead = _is_old_resize(call) or call.text("coordinate_transformation_mode", "") == "asymmetric"
+    before = margin - is_ahead
+    return bounded_axis(size, Neighbourhood(rank, before + 1 + margin, -before, divisor=factor))
+
+
+def _repeats(call: SizedCall, factor: int) -> bool:
+    """Whether a Resize or an Upsample by a whole factor reads position `i // factor` for its output `i`."""
+    if call.text("mode", "nearest") != "nearest":
+        return False
+    if _is_old_resize(call):
+        return True
     rounding = call.text("nearest_mode", "round_prefer_floor")
     match call.text("coordinate_transformation_mode", "half_pixel"):
         case "half_pixel" | "half_pixel_symmetric" | "pytorch_half_pixel":
@@ -192,6 +213,17 @@ def depth_to_space(call: SizedCall) -> Indexing:
     depth = [(IRREGULAR, block**2), channels][:: 1 if call.text("mode", "DCR") == "DCR" else -1]
     places = (ViewAxis(rank, size // block, size // block, divisor=block) for rank, size in image)
     return _from_first(call, (*along([batch, *depth]), *places))
+
+
+def space_to_depth(call: SizedCall) -> Indexing:
+    """Each position of the result takes a block of the image. Its channel picks the place in that block."""
+    source, result, block = call.shape(), call.result_shape, call.integer("blocksize", least=1)
+    if len(source) != 4 or is_channels_last(call.node) or block == 1:
+        return resampled(call)
+    if source[2:] != tuple(size * block for size in result[2:]):
+        return resampled(call)
+    image = {axis: bounded_axis(source[axis], Neighbourhood(f"R{axis}", block, stride=block)) for axis in (2, 3)}
+    return _from_first(call, _replacing(source, {1: ViewAxis(IRREGULAR, source[1], source[1]), **image}))
 
 
 def transpose(call: SizedCall) -> Indexing:
@@ -242,11 +274,24 @@ def pad(call: SizedCall) -> Indexing:
     axes = _listed_axes(call, 3, len(source))
     if pads is None or len(pads) != 2 * len(axes):
         return resampled(call, axes, DATA_DEPENDENT)
-    before = {axis: pads[at] for at, axis in enumerate(axes) if pads[at] or pads[at + len(axes)]}
-    if call.text("mode", "constant") != "constant":
-        return resampled(call, before)
-    padded = {axis: shifted_axis(f"R{axis}", result[axis], source[axis], -count) for axis, count in before.items()}
+    mode, ends = call.text("mode", "constant"), zip(axes, pads, pads[len(axes) :], strict=False)
+    padded = {
+        axis: shifted_axis(f"R{axis}", result[axis], source[axis], -before)
+        if mode == "constant"
+        else _self_padded_axis(mode, f"R{axis}", source[axis], before, after)
+        for axis, before, after in ends
+        if before or after
+    }
     return _from_first(call, _replacing(source, padded))
+
+
+def _self_padded_axis(mode: str, rank: str, size: int, before: int, after: int) -> ViewAxis:
+    """An axis that is padded with its own elements. A mirror image comes from twice as far away as the edge."""
+    distance = {"edge": 1, "reflect": 2}.get(mode)
+    if distance is None or min(before, after) < 0 or max(before, after) >= size:
+        return ViewAxis(IRREGULAR, size, size)
+    reach, offset = distance * (before + after) + 1, -before - distance * after
+    return bounded_axis(size, Neighbourhood(rank, reach, offset, picks_one=True))
 
 
 def _side_by_side(whole: Shape, parts: Sequence[Shape], axis: int) -> list[View]:
