@@ -1,4 +1,4 @@
-"""What the memory plan saves, beside ZigZag's `exploit_data_locality`, and the time that it takes.
+"""What the memory plan saves, beside ZigZag's `exploit_data_locality`, and the time that it takes. Fusion is off.
 
 Run it on an idle machine, with the `dev` extra installed: python benchmarks/memory_plan.py
 ZigZag's two runs take many minutes; `--without-zigzag` leaves them out.
@@ -23,7 +23,7 @@ SEQUENCE = 128
 
 def our_energies(plan):
     """The pJ of all nodes, and of those on the array alone, which are all that ZigZag counts."""
-    result = zigzag_plus.run(MOBILENET, EDGE_TPU, objective="energy", memory_plan=plan).to_dict()
+    result = zigzag_plus.run(MOBILENET, EDGE_TPU, objective="energy", memory_plan=plan, fusion=False).to_dict()
     on_array = sum(layer["energy_pj"] for layer in result["layers"] if layer["kind"] == "mapped")
     return result["totals"]["energy_pj"], on_array
 
@@ -61,7 +61,7 @@ def compare_energies(with_zigzag):
 
 def command_seconds(model, dims, arguments, plan):
     command = [sys.executable, "-m", "zigzag_plus", "run", "--model", model, "--accelerator", arguments.accelerator]
-    command += ["--objective", arguments.objective, "--memory-plan", "on" if plan else "off"]
+    command += ["--objective", arguments.objective, "--memory-plan", "on" if plan else "off", "--fusion", "off"]
     command += [f"--dim={name}={size}" for name, size in dims.items()]
     start = time.perf_counter()
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -76,7 +76,9 @@ def call_seconds(model, dims, arguments, plan):
 
     PROCESS_CACHE.clear()
     start = time.perf_counter()
-    zigzag_plus.run(model, arguments.accelerator, objective=arguments.objective, dims=dims, memory_plan=plan)
+    zigzag_plus.run(
+        model, arguments.accelerator, objective=arguments.objective, dims=dims, memory_plan=plan, fusion=False
+    )
     return time.perf_counter() - start
 
 

@@ -13,6 +13,8 @@ from zigzag_plus.workload.tensors import Tensor
 
 # Weights that are copied whole take at most these shares of a memory. The rest serves the tiles that pass through it.
 _SHARES = (1.0, 0.75, 0.5)
+# Activations need at least this share of a memory that they pass through.
+_FOR_ACTIVATIONS = 1 / 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ def _packings(schedule: Schedule, memory: Memory, reads: Mapping[str, _Reads]) -
     names = sorted(reads, key=lambda name: (-reads[name].times, -schedule.sizes[name]))
     sizes = {name: schedule.sizes[name] for name in names}
     for share in _SHARES:
-        left, room = share * memory.size, {}
+        left, room = min(share, 1.0 if memory.operands == ("I2",) else 1 - _FOR_ACTIVATIONS) * memory.size, {}
         for name, size in sizes.items():
             if size <= left:
                 room[name], left = size, left - size

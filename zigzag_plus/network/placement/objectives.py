@@ -32,15 +32,15 @@ def minimise(
     alone: Placement,
     objective: Objective,
     known_bound: float,
-    tried: Sequence[ObjectiveWeights] = (),
+    earlier: WeightedSumSolver | None = None,
 ) -> float:
     """Leave the best placement in the solver, and return a bound on the objective.
 
-    It prefers weights that were `tried`, whose searches are in the cache.
+    An `earlier` solver, which has had fewer choices for the same network, guides the first weights.
     """
     energy, latency = alone.energy_pj, alone.latency_cycles
     if objective == "edp" and energy and latency:
-        return _minimise_product(solver, alone, known_bound, tried)
+        return _minimise_product(solver, alone, known_bound, earlier)
     if objective == "energy":
         tiebreak = 0.0, _TIEBREAK * (energy or 1.0) / (latency or 1.0)
         return solver.solve(ObjectiveWeights(1.0, 0.0, tiebreak)).bound.least
@@ -50,7 +50,7 @@ def minimise(
 
 
 def _minimise_product(
-    solver: WeightedSumSolver, alone: Placement, bound: float, tried: Sequence[ObjectiveWeights]
+    solver: WeightedSumSolver, alone: Placement, bound: float, earlier: WeightedSumSolver | None
 ) -> float:
     """Solve weighted sums, until their half-planes prove the best plan good enough or the steps run out."""
     least_energy = solver.solve(ObjectiveWeights(1.0, 0.0, rough=True)).bound.least
@@ -58,8 +58,7 @@ def _minimise_product(
     if least_energy == inf:
         return bound
     first = tangent(least_energy or alone.energy_pj, least_latency or alone.latency_cycles)
-    near = (old for old in reversed(tried) if isclose(old.latency, first.latency, rel_tol=NEAR_ENOUGH))
-    weights: ObjectiveWeights | None = next(near, first)
+    weights: ObjectiveWeights | None = _guided(first, earlier) if earlier else first
     segments = solver.segments
     steps_at_start = segments.search_steps
     while weights and len(solver.optima) < MOST_WEIGHTED_SUMS:
@@ -76,6 +75,20 @@ def _minimise_product(
             break
         weights = _next_weights(solver, [solver.optima[number] for number in corner])
     return bound
+
+
+def _guided(first: ObjectiveWeights, earlier: WeightedSumSolver) -> ObjectiveWeights:
+    """Weights near the `first` that the `earlier` solver has tried, as their searches are in the cache.
+
+    Failing those, a large network, which can afford few weights, turns them by as much as that solver's first missed.
+    """
+    tried = (optimum.costs.weights for optimum in reversed(earlier.optima[2:]))
+    if near := next((old for old in tried if isclose(old.latency, first.latency, rel_tol=NEAR_ENOUGH)), None):
+        return near
+    (least_energy, least_latency), best = (optimum.bound.least for optimum in earlier.optima[:2]), earlier.best
+    if earlier.effort is EXACT or not (best and best.product and least_energy and least_latency):
+        return first
+    return tangent(first.latency * best.energy_pj / least_energy, best.latency_cycles / least_latency)
 
 
 def _next_weights(solver: WeightedSumSolver, corner: Sequence[WeightedOptimum]) -> ObjectiveWeights | None:

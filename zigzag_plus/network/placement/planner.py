@@ -130,10 +130,9 @@ class _Planner:
     def fused(self, space: FusionSpace, candidates: Candidates, unfused: Outcome | None) -> Outcome:
         """It reuses the weights of the `unfused` plan where it can, and so that plan's searches."""
         segments = Segments(self.schedule, _with_loop_weights(space, candidates), self.mapper, space.variants)
-        start, earlier = self.rough or self.alone, unfused.solver.optima if unfused and unfused.solver else []
+        start = self.rough or self.alone
         solver = WeightedSumSolver(segments, candidates, start, self.objective, deepens=bool(self.rough), space=space)
-        tried = [optimum.costs.weights for optimum in earlier if not optimum.costs.weights.rough]
-        bound = minimise(solver, start, self.objective, 0.0, tried)
+        bound = minimise(solver, start, self.objective, 0.0, unfused.solver if unfused else None)
         if solver.best is None and unfused is None:
             raise NoPlacementError(solver.infeasible_step())
         return Outcome(solver.placements, bound, solver)
