@@ -6,7 +6,7 @@ from dataclasses import replace
 from zigzag_plus.cost.array import cycles_per_mac, input_bits
 from zigzag_plus.hardware.accelerator import Accelerator, Direction, Memory, Port
 from zigzag_plus.network.fusion.estimates import visible_share
-from zigzag_plus.network.fusion.variants import may_swap, swapped
+from zigzag_plus.network.fusion.variants import may_swap, memory_operands, swapped
 from zigzag_plus.network.schedule import Schedule, SizedAccess, Step
 from zigzag_plus.results.segments import Floor
 
@@ -88,7 +88,7 @@ def _mac_cost(step: Step) -> tuple[float, float]:
 def _ways_from_top(accelerator: Accelerator, step: Step, access: SizedAccess) -> Iterator[tuple[Memory, Port, float]]:
     """Each top memory and port that an access may pass, with the pJ of a word."""
     direction: Direction = "fl" if access.operand == "O" else "tl"
-    for operand in ("I1", "I2") if may_swap(step) and access.operand != "O" else (access.memory_operand,):
+    for operand in memory_operands(step, access):
         top = accelerator.levels(operand)[-1]
         yield top, top.port_for(operand, direction), top.word_energy(direction)
 

@@ -87,6 +87,10 @@ class Schedule:
                 accesses.setdefault(access.tensor, []).append((step, access))
         return accesses
 
+    @cached_property
+    def memory_sizes(self) -> Mapping[str, int]:
+        return {memory.name: memory.size for memory in self.accelerator.memories}
+
     def is_weight(self, tensor: str) -> bool:
         return self.tensors[tensor].role == "weight"
 

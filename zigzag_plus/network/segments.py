@@ -161,6 +161,11 @@ class Segments:
         return list(reversed(self._mappings[self.first_twin[segment]]))
 
 
+def reserves_no_more(one: dict[str, int], other: dict[str, int]) -> bool:
+    """Whether the one leaves a layer at least as much of each memory as the other."""
+    return all(one.get(memory, 0) <= other.get(memory, 0) for memory in one | other)
+
+
 def streamed_cost(
     accelerator: Accelerator,
     ops: int,

@@ -75,8 +75,7 @@ class FusedSegment:
 
 def evaluate(layout: Layout, reserved: Mapping[str, int], segments: Segments, tiles: TileCosts) -> FusedSegment | None:
     """None if it does not fit beside the `reserved` bits, which include those of its stored tensors."""
-    chain, accelerator = layout.chain, segments.schedule.accelerator
-    sizes = {memory.name: memory.size for memory in accelerator.memories}
+    chain, sizes = layout.chain, segments.schedule.memory_sizes
     held = [{name: reserved.get(name, 0) + room.get(name, 0) for name in (*reserved, *room)} for room in layout.room]
     if any(bits > sizes[name] for each in held for name, bits in each.items()):
         return None

@@ -242,6 +242,11 @@ class Footprints:
         return 0, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0
 
 
+def may_be_outermost(chain: Chain, nest: SharedLoop) -> bool:
+    """Whether a loop that sums can also run outside the chain's other loops."""
+    return chain.is_whole(nest) and not is_online(chain, nest) and not chain.epilogues
+
+
 def is_online(chain: Chain, loop: SharedLoop) -> bool:
     """Whether a nested loop runs along the row of a softmax."""
     einsum = chain.steps[loop.last - 1].node.einsum

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from zigzag_plus.cost.transfers import shared_levels, weight_memories
 from zigzag_plus.hardware.accelerator import Memory
-from zigzag_plus.network.fusion.variants import may_swap
+from zigzag_plus.network.fusion.variants import memory_operands
 from zigzag_plus.network.schedule import Schedule, SizedAccess, Step
 from zigzag_plus.workload.tensors import Tensor
 
@@ -82,7 +82,7 @@ def _is_constant(tensor: Tensor, step: Step, access: SizedAccess) -> bool:
 
 
 def _on_the_way(schedule: Schedule, step: Step, access: SizedAccess) -> set[str]:
-    operands = ("I1", "I2") if may_swap(step) else (access.memory_operand,)
+    operands = memory_operands(step, access)
     return {memory.name for operand in operands for memory in schedule.accelerator.levels(operand)}
 
 

@@ -11,7 +11,7 @@ from zigzag_plus.core.text import some_names, suggest
 from zigzag_plus.cost.transfers import tile_memories, weight_memories
 from zigzag_plus.mapping.segments import HoldName, PinnedLoop, PinnedSegment
 from zigzag_plus.network.fusion.chains import Chain, TilingPin
-from zigzag_plus.network.fusion.footprints import Footprints, is_online
+from zigzag_plus.network.fusion.footprints import Footprints, may_be_outermost
 from zigzag_plus.network.fusion.layout import Layout, is_weight_side, may_be_held, possible_holders
 from zigzag_plus.network.fusion.tiling import Hold, Tiling, units_of
 from zigzag_plus.network.schedule import Schedule
@@ -95,8 +95,7 @@ def _loops(chain: Chain, segment: PinnedSegment, given: Sequence[PinnedLoop]) ->
     }
     loops = [chain.loops[number] for number in found]
     for at, loop in enumerate(loops):
-        may_be_outside = chain.is_whole(loop) and not is_online(chain, loop) and not chain.epilogues
-        if loop.is_nested and not may_be_outside and not all(other.is_nested for other in loops[at:]):
+        if loop.is_nested and not may_be_outermost(chain, loop) and not all(other.is_nested for other in loops[at:]):
             refuse(
                 segment, f"`loops`: the sum of `{names[loop.last]}` cannot run outside the other loops. Put it last."
             )

@@ -9,7 +9,7 @@ import numpy as np
 
 from zigzag_plus.cost.transfers import tile_memories
 from zigzag_plus.network.fusion.chains import Chain, SharedLoop
-from zigzag_plus.network.fusion.footprints import Floats, Footprints, is_online
+from zigzag_plus.network.fusion.footprints import Floats, Footprints, may_be_outermost
 from zigzag_plus.network.fusion.tiling import units_of
 
 # In a small network, up to so many combinations of sizes are all tried.
@@ -64,7 +64,7 @@ def _orders(chain: Chain, *, recomputes: bool, with_nests: bool) -> Iterator[tup
     columns = every or _outer_tiles(chain, units, is_nesting=True)
     yield outer + nests, [one + other for one, other in product(columns, inner)]
     nest = chain.nests[0]
-    if chain.is_small and outer and chain.is_whole(nest) and not is_online(chain, nest) and not chain.epilogues:
+    if chain.is_small and outer and may_be_outermost(chain, nest):
         columns = every or [column for column in columns if all(map(_is_coarse, column, units))]
         sizes = range(1, units[-1]) if tries_all else _sizes(units[-1], is_small=True)[:-1]
         yield nests + outer, [(size, *others) for size, others in product(sizes, columns)]

@@ -17,7 +17,8 @@ from zigzag_plus.network.fusion.ranks import OPAQUE, index_of
 from zigzag_plus.network.fusion.tiling import TileShape
 from zigzag_plus.network.objective import ObjectiveWeights
 from zigzag_plus.network.schedule import Step, streams_of
-from zigzag_plus.network.segments import Segments
+from zigzag_plus.network.segments import Segments, reserves_no_more
+from zigzag_plus.network.widths import operand_bits
 from zigzag_plus.search.problem import LOWERED, Problem, Solution
 from zigzag_plus.workload.einsum import Einsum, Operand, Window
 from zigzag_plus.workload.layer import FusedWork, Layer
@@ -100,7 +101,7 @@ class TileCosts:
         if room not in cramped:
             problem = replace(step.problem, layer=full, accelerator=accelerator, top_levels=tops, reserved_bits=room)
             # Less room never helps, so the bounds that were proved with more hold here too.
-            roomier = (each for other, each in cramped.items() if _is_within(dict(other), reserved))
+            roomier = (each for other, each in cramped.items() if reserves_no_more(dict(other), reserved))
             least = max((each.solution.lower_bound for each in roomier if each and each.solution), default=0.0)
             cramped[room] = self._searched(step, shapes, problem, roomy.solution if roomy else None, least)
         return cramped[room]
@@ -177,7 +178,7 @@ def beside_own_tiles(held: Mapping[str, int], tile: Layer, tops: Sequence[tuple[
     """The `held` bits without those of a layer's own operands, for which its mapping counts the room."""
     reserved = dict(held)
     for operand, level in tops:
-        bits = tile.precision.O_final if operand == "O" else getattr(tile.precision, operand)
+        bits = operand_bits(tile.precision, operand)
         reserved[level] = reserved.get(level, 0) - tile.einsum.elements(tile.einsum.operand(operand)) * bits
     return reserved
 
@@ -307,10 +308,6 @@ def _read_back(problem: Problem, layer: Layer, cost: Cost, count: int) -> list[P
     accesses = (access for move in moves for access in count_move(problem.accelerator, move))
     # The copies of a memory take their sums side by side.
     return [access._replace(busy_cycles=access.busy_cycles / copies[access.memory.name]) for access in accesses]
-
-
-def _is_within(reserved: Mapping[str, int], more: Mapping[str, int]) -> bool:
-    return all(reserved.get(memory, 0) <= more.get(memory, 0) for memory in (*reserved, *more))
 
 
 def _needs(tiled: TiledStep, tops: Sequence[tuple[str, str]]) -> dict[str, int]:

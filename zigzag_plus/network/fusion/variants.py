@@ -18,6 +18,11 @@ def may_swap(step: Step) -> bool:
     return not (constraints.linked or constraints.ordering or constraints.cuts) and min(precision.W, precision.I) > 0
 
 
+def memory_operands(step: Step, access: SizedAccess) -> tuple[str, ...]:
+    """Those through which an access can pass, if need be with the step's inputs swapped."""
+    return ("I1", "I2") if access.operand != "O" and may_swap(step) else (access.memory_operand,)
+
+
 def swapped(step: Step) -> Step:
     """The layer with each input in the memories of the other."""
     assert step.problem is not None

@@ -43,7 +43,7 @@ def with_roomy_on_chip(schedule: Schedule, candidates: Candidates, usual: Candid
 
     That level must be among its `usual` ones, which need no operands swapped.
     """
-    sizes = {memory.name: memory.size for memory in schedule.accelerator.memories}
+    sizes = schedule.memory_sizes
     crowded = set[str]()
     for step in schedule.steps:
         alive = [name for name in step.alive if name in candidates]

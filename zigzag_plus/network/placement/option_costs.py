@@ -13,7 +13,7 @@ from zigzag_plus.cost.transfers import StorageLevel
 from zigzag_plus.mapping.mapping import FlatMapping, Mapping
 from zigzag_plus.network.deepening import NEVER, ROUGH, Attempt, Deepener, Depth
 from zigzag_plus.network.objective import Estimate, ObjectiveWeights
-from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments, without_untimed_ops
+from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments, reserves_no_more, without_untimed_ops
 from zigzag_plus.search.problem import Answer, Problem, Solution
 
 _MOST_WARM_STARTS = 3
@@ -79,7 +79,7 @@ class OptionCosts:
         reserved = dict(option.reserved_bits)
         untimed_pj = self._segments.untimed_pj[option.segment]
         for other, known in self._searched.get((self._segments.first_twin[option.segment], option.levels), ()):
-            if all(other.get(memory, 0) <= reserved.get(memory, 0) for memory in other | reserved):
+            if reserves_no_more(other, reserved):
                 shifted = self._shifted(known, untimed_pj)
                 score, bound = max(score, shifted.score), max(bound, shifted.lower_bound)
         if option not in self.evaluated:

@@ -69,7 +69,7 @@ class Trellis:
     def __init__(self, segments: Segments, candidates: Candidates, space: FusionSpace | None = None) -> None:
         self._schedule = schedule = segments.schedule
         self._segments, self._candidates, self._space = segments, candidates, space
-        self._room = {memory.name: memory.size for memory in schedule.accelerator.memories}
+        self._room = schedule.memory_sizes
         self._numbers: dict[Option | None, int] = {None: COVERED}
         self.edges: list[list[Edge]] = [[] for _ in schedule.steps]
         """By the step at which they start."""
