@@ -39,6 +39,12 @@ def short_labels(names: Iterable[str], width: int) -> list[str]:
     return [labels[name] for name in names]
 
 
+def short_label(name: str, among: Iterable[str], width: int) -> str:
+    """A label for one name of many, which keeps the words that tell it from the others."""
+    text = printable(name)
+    return _shortened(text, _forks(text, _trie([text, *map(printable, among)])), width)
+
+
 def _trie(texts: Iterable[str]) -> _Trie:
     root: _Trie = {}
     for text in texts:

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.text import printable, some
 from zigzag_plus.report import text
+from zigzag_plus.report.charts import figure
+from zigzag_plus.report.charts.dark import dark_rules
 from zigzag_plus.report.charts.figure import Figure
+from zigzag_plus.report.labels import short_labels
 from zigzag_plus.report.text import Cell
 from zigzag_plus.sweep.values import label_of
 
@@ -26,11 +29,15 @@ _ON_LINES_OF_THEIR_OWN = (
 
 
 class Row(NamedTuple):
-    """A table's row. A mark whose `customdata` is `key` leads to it."""
+    """A table's row. A mark whose `customdata` is `key` leads to it.
+
+    `views` has the choices of the page's "Show" under which a `marked` row counts as such, if not under all.
+    """
 
     cells: dict[str, Cell]
     key: int | str | None = None
     marked: bool = False
+    views: Sequence[int] | None = None
 
 
 class Card(NamedTuple):
@@ -55,12 +62,23 @@ def render(
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    plots = {"figures": {each.name: list(each.views.values()) for each in figures}, "hovers": hovers}
+    environment.filters |= {"with_code": _with_code, "short_labels": short_labels}
+    colors = {"ink": figure.INK, "ground": figure.GROUND, "grid": figure.GRID, "faint": figure.FAINT}
+    plots = {"figures": {each.name: list(each.views.values()) for each in figures}, "hovers": hovers, "colors": colors}
     # With no `<` in it, no name can end the script or open a comment.
     data = json.dumps(plots, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     return environment.get_template(template).render(
-        figures={each.name: each for each in figures}, data=Markup(data), plotly=Markup(_plotly_js()), **values
+        figures={each.name: each for each in figures},
+        data=Markup(data),
+        plotly=Markup(_plotly_js()),
+        dark_rules=Markup(dark_rules()),
+        **values,
     )
+
+
+def _with_code(message: str) -> Markup:
+    """A message as HTML, in which what stands between backticks is code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(message)))))
 
 
 def _plotly_js() -> str:

@@ -7,6 +7,7 @@ from math import fsum
 from zigzag_plus.core.text import format_energy
 from zigzag_plus.report import text
 from zigzag_plus.report.breakdown import ARRAY, OPERAND_NAMES, VECTOR_UNIT, Breakdown, RowCost, added_label, is_dram
+from zigzag_plus.results import MemoryOccupancy
 from zigzag_plus.results.totals import FIGURES
 
 _KINDS = {
@@ -168,6 +169,12 @@ def plan_heading(run: Breakdown) -> str:
     return "Memory plan" if run.plan.enabled else "Memory plan: off"
 
 
+def peak_step(run: Breakdown, fill: MemoryOccupancy) -> str:
+    """The first step at which a memory is fullest. Empty if it is never used."""
+    peak = max(fill.used_bytes, default=0)
+    return run.plan.steps[fill.used_bytes.index(peak)] if peak else ""
+
+
 def plan_facts(run: Breakdown) -> Iterator[tuple[str, str]]:
     plan = run.plan
     on_chip = set(plan.on_chip)
@@ -185,7 +192,8 @@ def plan_facts(run: Breakdown) -> Iterator[tuple[str, str]]:
     for fill in plan.fill:
         peak, size = max(fill.used_bytes, default=0), fill.size_bytes
         words = f"{text.size(peak)} of {text.size(size)} ({text.share(peak, size)})"
-        yield f"Peak fill of {fill.memory}", words + " in each copy" * (copies[fill.memory] > 1)
+        words += " in each copy" * (copies[fill.memory] > 1)
+        yield f"Peak fill of {fill.memory}", words + (f", at {step}" if (step := peak_step(run, fill)) else "")
     peaks = plan.peak_activation_bytes, plan.peak_activation_bytes_without_reuse
     # These come from the graph alone, so they count the tensors that fusion leaves in tiles.
     unfused = " without fusion" * bool(run.fused)

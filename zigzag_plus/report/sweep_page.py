@@ -35,8 +35,8 @@ def sweep_page(document: SweepDocument) -> str:
         scopes={scope.label: list(_cards(sweep, scope)) for scope in scopes},
         fronts=fronts,
         effects=effects,
-        points=[_row(sweep, point) for point in sweep.points],
-        designs=[_row(sweep, design) for design in sweep.designs],
+        points=[_row(sweep, point, scopes) for point in sweep.points],
+        designs=[_row(sweep, design, scopes) for design in sweep.designs],
         reasons=_reasons(document.points),
         partial=sum(bool(point.partial) for point in document.points),
         diagnostics=document.diagnostics,
@@ -79,7 +79,7 @@ def _card(sweep: SweepView, title: str, headline: str, row: SweepRow) -> Card:
     return Card(title, headline, remark, tuple(sweep.settings(row)))
 
 
-def _row(sweep: SweepView, row: SweepRow) -> Row:
+def _row(sweep: SweepView, row: SweepRow, scopes: Sequence[Scope]) -> Row:
     record = row.record
     if isinstance(record, SweepPoint):
         cells = {"Point": Cell(str(row.point), row.point)}
@@ -99,7 +99,16 @@ def _row(sweep: SweepView, row: SweepRow) -> Row:
     if isinstance(record, SweepPoint):
         cells["Gap"] = Cell("") if record.gap is None else Cell(text.gap(record.gap), record.gap)
         status += ", partial" * bool(record.partial) + (f": {record.reason}" if record.reason else "")
-    return Row(cells | {"Status": Cell(status)}, row.key, record.pareto)
+    views = [at for at, scope in enumerate(scopes) if _belongs(sweep, row, scope)] if record.pareto else None
+    return Row(cells | {"Status": Cell(status)}, row.key, record.pareto, views)
+
+
+def _belongs(sweep: SweepView, row: SweepRow, scope: Scope) -> bool:
+    """Whether "Only the front" keeps a row of a front while `scope` is shown. A design is of every model."""
+    own, shown = row.record, scope.rows[0].record
+    if isinstance(own, SweepPoint) and isinstance(shown, SweepPoint) and own.model != shown.model:
+        return False
+    return sweep.sizes(row) == sweep.sizes(scope.rows[0])
 
 
 def _reasons(points: Sequence[SweepPoint]) -> list[Row]:

@@ -90,12 +90,15 @@ class SweepView:
 
     def scopes(self, name: str, rows: Sequence[SweepRow]) -> list[Scope]:
         """The groups of points that have a front. Each size of a model is one, as the smallest would dominate."""
-        splitting = {parameter.name for parameter in self.parameters if parameter.splits_fronts}
         by_size: dict[str, list[SweepRow]] = {}
         for row in (row for row in rows if row.is_feasible):
-            sizes = (f"{parameter} = {value}" for parameter, value in self.settings(row) if parameter in splitting)
-            by_size.setdefault(", ".join([name, *sizes]), []).append(row)
+            by_size.setdefault(", ".join([name, *self.sizes(row)]), []).append(row)
         return [Scope(label, members, rows) for label, members in by_size.items()]
+
+    def sizes(self, row: SweepRow) -> list[str]:
+        """The row's settings that change the size of its model, such as `batch = 4`."""
+        splitting = {parameter.name for parameter in self.parameters if parameter.splits_fronts}
+        return [f"{parameter} = {value}" for parameter, value in self.settings(row) if parameter in splitting]
 
     def edp(self, row: SweepRow) -> float:
         return self.energy.of(row) * self.latency.of(row)

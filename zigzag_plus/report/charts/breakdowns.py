@@ -10,7 +10,7 @@ from zigzag_plus.core.text import format_count, format_energy
 from zigzag_plus.report import text
 from zigzag_plus.report.breakdown import OPERAND_NAMES, Breakdown, added_label, cycles_of, energy_in
 from zigzag_plus.report.charts import figure
-from zigzag_plus.report.charts.figure import Figure, Plot, axis, hover, label, named_axis, note, plot, trace, unit_for
+from zigzag_plus.report.charts.figure import Figure, Plot, axis, hover, labels, named_axis, note, plot, trace, unit_for
 from zigzag_plus.results import CostedLayer
 from zigzag_plus.results.layers import computing_pj
 
@@ -18,7 +18,6 @@ _CAUSE_COLORS = (
     *(figure.SLATE, figure.RED, figure.ORANGE, figure.BLUE, figure.GREEN, figure.PURPLE),
     *(figure.SKY, figure.FAINT, figure.PINK, figure.BROWN, figure.NAVY),
 )
-_ADDED_COLORS = ("#c2185b", "#6d8b2f", "#00838f", "#b5651d")
 _MEANINGS = {
     "stall_cycles": "Stall: a tile is late.",
     "bandwidth_wait_cycles": "Bandwidth wait: a port needs longer for its traffic than all the rest takes.",
@@ -54,7 +53,7 @@ def _energy_by_memory(run: Breakdown) -> Figure:
     computing = {name: pj for name, pj in sorted(run.compute_energy.items(), key=lambda item: -item[1]) if pj}
     others = [
         ("computing", figure.SLATE, computing),
-        ("added", _ADDED_COLORS[0], {added_label(name): pj for name, pj in run.added_energy.items()}),
+        ("added", figure.ADDED_COLORS[0], {added_label(name): pj for name, pj in run.added_energy.items()}),
         ("leakage", figure.LEAKAGE_COLOR, {"leakage": run.static_pj} if run.static_pj else {}),
     ]
     # Each row goes with its group, as a memory may have the name of another row.
@@ -74,7 +73,7 @@ def _energy_parts(run: Breakdown) -> Iterator[tuple[str, str, Callable[[CostedLa
     yield "computing", figure.SLATE, computing_pj
     for memory, color in reversed(figure.memory_colors(run.memories).items()):
         yield memory, color, partial(energy_in, memory)
-    for name, color in zip(run.added_energy, cycle(_ADDED_COLORS), strict=False):
+    for name, color in zip(run.added_energy, cycle(figure.ADDED_COLORS), strict=False):
         yield added_label(name), color, partial(_added_pj, name)
 
 
@@ -130,6 +129,10 @@ def _latency_by_layer(run: Breakdown, colors: Mapping[str, str]) -> Figure:
     return _by_layer(run, series, [layer.latency_cycles for layer in run.costed], "latency")
 
 
+def _legend(series: Sequence[_Series]) -> dict[str, str]:
+    return labels((each.name for each in series), 24)
+
+
 def _bars(run: Breakdown, rows: Sequence[str], series: Sequence[_Series], quantity: str) -> dict[str, Plot]:
     """A single view of stacked, lying bars, each with its sum and its share at its end."""
     sums = [fsum(values) for values in zip(*(each.values for each in series), strict=True)]
@@ -139,23 +142,25 @@ def _bars(run: Breakdown, rows: Sequence[str], series: Sequence[_Series], quanti
     def amount(value: float) -> str:
         return f"{written(value)} ({share(value)})"
 
-    traces = []
+    traces, legend = [], _legend(series)
     for name, color, values in series:
         if any(values) or len(series) == 1:
             hovers = (hover(row, f"{name}: {amount(value)}") for row, value in zip(rows, values, strict=True))
             place = {"orientation": "h", "x": unit.of(values), "y": list(range(len(rows)))}
-            traces.append(trace("bar", hovers, name=label(name, 24), marker={"color": color}, **place))
+            traces.append(trace("bar", hovers, name=legend[name], marker={"color": color}, **place))
     ends = [note(amount(total), total / unit.size, at, xanchor="left", xshift=3) for at, total in enumerate(sums)]
+    # With this, the page sums again when a series is hidden. Only the figures of energy have several.
+    summing = {"unit_pj": unit.size, "whole_pj": run.totals.total_energy_pj} if len(series) > 1 else {}
     bars = plot(
         traces,
         max(290, 120 + 24 * len(rows)),
         barmode="stack",
         bargap=0.3,
         showlegend=len(series) > 1,
-        # With this, the page sums again when a series is hidden. Only the figures of energy have several.
-        meta={"unit_pj": unit.size, "whole_pj": run.totals.total_energy_pj} if len(series) > 1 else {},
-        xaxis=axis(f"{quantity.title()} ({unit.name})", range=[0, 1.45 * (max(sums) / unit.size or 1)]),
-        yaxis=named_axis(rows, 28, range=[max(len(rows), 4) - 0.5, -0.5], showline=False),
+        meta={"pixels_per_line": figure.LINE_PIXELS * len(rows), **summing},
+        # Plotly's own range leaves room for the sums, at any width.
+        xaxis=axis(f"{quantity.title()} ({unit.name})", rangemode="nonnegative", fixedrange=True),
+        yaxis=named_axis(rows, 28, range=[max(len(rows), 4) - 0.5, -0.5], showline=False, fixedrange=True),
         annotations=ends,
     )
     return {"": bars}
@@ -183,10 +188,10 @@ def _stacks(
     """An upright stack for each of the `chosen` layers, which go by their place in the table."""
     written = format_energy if quantity == "energy" else lambda cycles: f"{text.cycles(cycles)} cycles"
     unit = unit_for(quantity, max(totals))
-    traces, hovers = [], []
+    traces, hovers, legend = [], [], _legend(series)
     for name, color, values in series:
         marker = {"color": color, "line": {"width": 0}}
-        traces.append(trace("bar", name=label(name, 24), x0=1, y=unit.of(values[at] for at in chosen), marker=marker))
+        traces.append(trace("bar", name=legend[name], x0=1, y=unit.of(values[at] for at in chosen), marker=marker))
     for at in chosen:
         layer = run.costed[at]
         parts = (f"{name}: {written(values[at])}" for name, _, values in reversed(series) if values[at])
@@ -194,17 +199,18 @@ def _stacks(
     # One unseen point on top of each stack answers for all its parts.
     tops, unseen = unit.of(totals[at] for at in chosen), {"marker": {"opacity": 0}, "showlegend": False}
     traces.append(trace("markers", hovers, x0=1, y=tops, customdata=list(chosen), **unseen))
-    named = len(chosen) <= _MOST_NAMED
-    names = named_axis(["", *(run.costed[at].name for at in chosen)], 30, tickangle=-50, tickfont={"size": 11})
-    numbers = axis("Layer, by its number in the table", showgrid=False)
+    if len(chosen) <= _MOST_NAMED:
+        across = named_axis(["", *(run.costed[at].name for at in chosen)], 28)
+    else:
+        across = axis("Layer, by its number in the table", showgrid=False)
     return plot(
         traces,
-        400 if named else 340,
+        320,
         barmode="stack",
         bargap=0.2 if len(chosen) < 200 else 0,
         hovermode="x",
         showlegend=True,
-        xaxis=(names if named else numbers) | {"range": [0.4, max(len(chosen), 8) + 0.6]},
+        xaxis=across | {"range": [0.4, max(len(chosen), 8) + 0.6]},
         yaxis=axis(f"{quantity.title()} ({unit.name})", range=[0, 1.1 * max(tops) or 1], fixedrange=True),
     )
 
@@ -217,6 +223,8 @@ def _arms(run: Breakdown) -> Plot:
         if branch:
             bands.append(figure.band(start, end, figure.SLATE, 0.14 - 0.07 * (count % 2)))
             if end - start > len(run.costed) / 18:
-                numbers.append(note(f"branch {branch}", (start + end) / 2, 1, yref="paper", yanchor="top"))
+                numbers.append(
+                    note(f"branch {branch}", (start + end) / 2, 1, yref="paper", yanchor="top", optional=True)
+                )
         start = end
     return {"shapes": bands, "annotations": numbers}

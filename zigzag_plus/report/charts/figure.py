@@ -6,17 +6,22 @@ from math import log10
 from typing import Any, NamedTuple
 
 from zigzag_plus.core.text import printable
+from zigzag_plus.report.labels import short_labels
 from zigzag_plus.results import MemoryOutline
 
 Plot = dict[str, Any]
 
-INK, MUTED, FAINT = "#1f2933", "#616e7c", "#c5ccd3"
-BLUE, ORANGE, GREEN, RED, PURPLE = "#2f6fb0", "#e69f00", "#009e73", "#d5512b", "#a56bb5"
-SKY, SLATE, PINK, BROWN, NAVY = "#6cb8e6", "#52606d", "#e58bb5", "#8c6d4f", "#1b4965"
+GROUND, LANE, GRID = "#ffffff", "#f0f2f5", "#e9ecef"
+# Against the ground, each of these has a contrast of 3 or more, and of 4.5 if text has it. `dark.py` has their twins.
+INK, MUTED, FAINT = "#1f2933", "#616e7c", "#8a95a1"
+BLUE, ORANGE, GREEN, RED, PURPLE = "#2f6fb0", "#c98600", "#009e73", "#d5512b", "#a56bb5"
+SKY, SLATE, PINK, BROWN, NAVY, WINE = "#3a9cd3", "#52606d", "#d96fa4", "#8c6d4f", "#1b4965", "#7a1f2b"
 # Unlike those of the memories, which stand beside them.
-OPERAND_COLORS = {"W": "#7b5aa6", "I": "#1fa3b5", "O": "#94a824"}
-LEAKAGE_COLOR = "#b8a88a"
-_LONGEST_HOVER_LINE = 90
+OPERAND_COLORS = {"W": "#7b5aa6", "I": "#0d8191", "O": "#6c7c10"}
+LEAKAGE_COLOR = "#a3926f"
+ADDED_COLORS = ("#c2185b", "#6d8b2f", "#00838f", "#b5651d")
+LINE_PIXELS = 16
+_LONGEST_TEXT = 400
 _UNITS = {
     "energy": (1000, ("pJ", "nJ", "µJ", "mJ", "J")),
     "latency": (1000, ("cycles", "thousand cycles", "million cycles", "billion cycles")),
@@ -47,21 +52,25 @@ def unit_for(quantity: str, largest: float) -> Unit:
     return Unit(names[power], step**power)
 
 
-def label(name: str, most: int = 40) -> str:
-    """Plotly reads tags and entities in every text, so each name must pass through here.
+def label(words: str) -> str:
+    """Plotly reads tags and entities in every text, so each must pass through here or `labels`. The page wraps it."""
+    words, half = printable(words), _LONGEST_TEXT // 2
+    return escape(words if len(words) <= _LONGEST_TEXT else f"{words[:half]}…{words[-half:]}", quote=False)
 
-    A long name is cut in the middle, as those in a model differ at both ends.
-    """
-    name, head = printable(name), (most - 1) // 2
-    return escape(name if len(name) <= most else f"{name[:head]}…{name[head + 1 - most :]}", quote=False)
+
+def labels(names: Iterable[str], most: int) -> dict[str, str]:
+    """By name, a label of at most that many letters, which tells it from the other names."""
+    names = list(names)
+    return dict(zip(names, map(label, short_labels(names, most)), strict=True))
 
 
 def hover(title: str, *lines: str) -> str:
-    first, *rest = (label(line, _LONGEST_HOVER_LINE) for line in (title, *lines))
+    first, *rest = map(label, (title, *lines))
     return "<br>".join([f"<b>{first}</b>", *rest])
 
 
 def plot(traces: Sequence[Plot], height: int, **layout: Any) -> Plot:
+    """Where the page wraps text, it adds `meta["pixels_per_line"]` to the height for each further line."""
     return {"data": list(traces), "layout": {"height": height, **layout}}
 
 
@@ -84,7 +93,8 @@ def axis(title: str, **settings: Any) -> Plot:
 
 def named_axis(names: Sequence[str], most: int = 40, **settings: Any) -> Plot:
     """Names at 0, 1, 2...: as categories, plotly would merge equal ones and read some as dates."""
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(name, most) for name in names]}
+    short = labels(names, most)
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [short[name] for name in names]}
     return {**ticks, "showgrid": False, "ticks": "", "ticklabelstandoff": 5, "ticklabeloverflow": "allow", **settings}
 
 
@@ -95,16 +105,20 @@ def log_axis(title: str, low: float, high: float) -> Plot:
 
 
 def note(words: str, x: float, y: float, **settings: Any) -> Plot:
+    """Text in a plot. The page wraps it to `room`, a share of the plot's width, and may hide an `optional` one."""
     return {"text": words, "x": x, "y": y, "showarrow": False, "font": {"size": 12, "color": MUTED}, **settings}
 
 
+def channels(color: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(color[1:]))
+
+
 def tint(color: str, opacity: float) -> str:
-    """The colour as it looks over white."""
-    channels = (int(color[at : at + 2], 16) for at in (1, 3, 5))
-    return "#" + "".join(f"{round(255 + (channel - 255) * opacity):02x}" for channel in channels)
+    """The colour with the ground showing through, be that light or dark."""
+    return "rgba({},{},{},{:g})".format(*channels(color), opacity)
 
 
 def memory_colors(memories: Sequence[MemoryOutline]) -> dict[str, str]:
     """From the outermost in, so that DRAM has one colour in every report."""
-    colors = (RED, BLUE, GREEN, ORANGE, PINK, SKY, BROWN, NAVY, PURPLE, "#7a1f2b")
+    colors = (RED, BLUE, GREEN, ORANGE, PINK, SKY, BROWN, NAVY, PURPLE, WINE)
     return {memory.name: colors[at % len(colors)] for at, memory in enumerate(reversed(memories))}

@@ -9,10 +9,12 @@ from zigzag_plus.core.text import format_bits, format_energy
 from zigzag_plus.report import summary, text
 from zigzag_plus.report.breakdown import OPERAND_NAMES, OPERANDS, Breakdown, bytes_of
 from zigzag_plus.report.charts import figure
-from zigzag_plus.report.charts.figure import Figure, Plot, hover, label, note, plot, tint, trace
+from zigzag_plus.report.charts.figure import Figure, Plot, hover, label, labels, note, plot, tint, trace
 from zigzag_plus.results import CostedLayer, MappedLayer, MemoryOutline
 
-_HALF_WIDTH, _HALF_HEIGHT = 0.46, 0.27
+_HALF_WIDTH, _HALF_HEIGHT = 0.47, 0.29
+# A link runs this far left of its column's middle, which leaves its traffic the rest of the column.
+_LINK_OFFSET = 0.3
 _LETTERS_IN_A_COLUMN = 21
 
 
@@ -44,12 +46,14 @@ def hierarchy(run: Breakdown) -> Figure:
     besides = " and ".join(f"{who} {format_energy(pj)} ({run.energy_share(pj)})" for who, pj in outside.items() if pj)
     if besides:
         words = f"{besides[0].upper()}{besides[1:]} besides"
-        headings.append(note(label(words, 80), 1, -0.42, font={"color": figure.INK}))
+        headings.append(note(words, 1, -_HALF_HEIGHT, yanchor="top", yshift=-4, font={"color": figure.INK}))
     hidden = {"visible": False, "fixedrange": True}
     diagram = plot(
         [unseen],
         max(440, 100 * (rows + 1)),
-        shapes=[*lines, *rectangles],
+        meta={"pixels_per_line": figure.LINE_PIXELS * (rows + 1) / (2 * _HALF_HEIGHT)},
+        # A link that passes behind a box must not show through it.
+        shapes=[*lines, *(each | {"fillcolor": figure.GROUND} for each in rectangles), *rectangles],
         annotations=[*headings, *amounts, *inscriptions],
         xaxis={**hidden, "range": [-0.5, 2.5]},
         yaxis={**hidden, "range": [-0.55 if besides else -0.32, rows + 0.55]},
@@ -70,10 +74,16 @@ def _parts(run: Breakdown, boxes: Mapping[str, _Box]) -> Iterator[tuple[Plot, Pl
         sides = {"x0": first - _HALF_WIDTH, "x1": last + _HALF_WIDTH}
         sides |= {"y0": row - _HALF_HEIGHT, "y1": row + _HALF_HEIGHT}
         rectangle = {"type": "rect", **sides, "fillcolor": tint(color, 0.14), "line": {"color": color, "width": 1.5}}
-        title = label(name, _LETTERS_IN_A_COLUMN * (last - first + 1))
+        columns = last - first + 1
+        title = label(name) if box is _ARRAY else labels(boxes, _LETTERS_IN_A_COLUMN * columns)[name]
         cost = label(f"{format_energy(pj)} ({run.energy_share(pj)})")
         words = "<br>".join(filter(None, (f"<b>{title}</b>", size, cost)))
-        return rectangle, note(words, (first + last) / 2, row, font={"color": figure.INK}), hover(name, *details)
+        room = (columns - 0.12) / len(OPERANDS)
+        return (
+            rectangle,
+            note(words, (first + last) / 2, row, font={"color": figure.INK}, room=room),
+            hover(name, *details),
+        )
 
     peak = f"at most {text.number(run.result.hardware.array.peak_macs_per_cycle)} MACs a cycle"
     yield drawn(_ARRAY, figure.SLATE, summary.array(run), "", fsum(run.compute_energy.values()), peak)
@@ -90,14 +100,13 @@ def _links(run: Breakdown, boxes: Mapping[str, _Box], columns: Sequence[str]) ->
     traffic = _traffic(run)
     lines, amounts = [], []
     for column, operand in enumerate(columns):
-        levels = [memory.name for memory in run.levels(operand)]
+        levels, x = [memory.name for memory in run.levels(operand)], column - _LINK_OFFSET
         for (low, high), name in zip(pairwise([_ARRAY, *(boxes[name] for name in levels)]), levels, strict=True):
-            ends = {"x0": column, "x1": column, "y0": low.row + _HALF_HEIGHT, "y1": high.row - _HALF_HEIGHT}
+            ends = {"x0": x, "x1": x, "y0": low.row + _HALF_HEIGHT, "y1": high.row - _HALF_HEIGHT}
             lines.append({"type": "line", **ends, "line": {"color": figure.OPERAND_COLORS[operand], "width": 2.5}})
-            for direction, arrow, side, shift in (("tl", "↓", "left", 4), ("fl", "↑", "right", -4)):
-                if moved := traffic.get((name, OPERANDS[operand], direction)):
-                    words = f"{arrow} {text.size(moved)}"
-                    amounts.append(note(words, column, high.row - 0.5, xanchor=side, xshift=shift))
+            moved = {arrow: traffic.get((name, OPERANDS[operand], way)) for way, arrow in (("tl", "↓"), ("fl", "↑"))}
+            if words := "<br>".join(f"{arrow} {text.size(size)}" for arrow, size in moved.items() if size):
+                amounts.append(note(words, x, high.row - 0.5, xanchor="left", align="left", xshift=4))
     return lines, amounts
 
 

@@ -6,11 +6,13 @@ from itertools import pairwise
 from zigzag_plus.report import text
 from zigzag_plus.report.breakdown import Breakdown, is_dram
 from zigzag_plus.report.charts import figure
-from zigzag_plus.report.charts.figure import Figure, Plot, axis, hover, label, note, plot, tint, trace, unit_for
+from zigzag_plus.report.charts.figure import Figure, Plot, axis, hover, labels, note, plot, tint, trace, unit_for
+from zigzag_plus.report.labels import short_label
+from zigzag_plus.report.summary import peak_step
 from zigzag_plus.report.time_axis import ARMS_IN_TURN, step_intervals
 from zigzag_plus.results import MemoryOccupancy, PlannedTensor
 
-_FILL_HEIGHT, _LIFETIMES_HEIGHT, _BETWEEN = 130, 240, 34
+_FILL_HEIGHT, _LIFETIMES_HEIGHT, _BETWEEN = 130, 240, 62
 # Below this share, a scale that reached the memory's size would flatten its curve.
 _WORTH_THE_WHOLE_SCALE = 0.2
 
@@ -22,7 +24,9 @@ def occupancy(run: Breakdown) -> Figure:
         "Over time": _view(run, unit.of(edges), f"Time ({unit.name})"),
         "Step by step": _view(run, range(len(edges)), "Steps done"),
     }
+    light = "tiles and prefetched weights" if any(each.prefetched for each in run.result.segments) else "tiles"
     caption = (
+        f"In a memory's fill, whole tensors have the strong colour and {light} the faint one. "
         "Below, each rectangle is a tensor: as wide as its life, as high as its size, in the colour of its memory. "
         "Its height above the axis is its place if all activations shared one arena."
     )
@@ -40,11 +44,14 @@ def _view(run: Breakdown, edges: Sequence[float], time: str) -> Plot:
     colors = figure.memory_colors(run.memories)
     off_chip = {memory.name for memory in run.tops if is_dram(memory)}
     fills = [fill for fill in run.plan.fill if fill.memory not in off_chip]
-    height = _LIFETIMES_HEIGHT + len(fills) * (_FILL_HEIGHT + _BETWEEN)
+    # Above each part is room for its heading.
+    height = _LIFETIMES_HEIGHT + _BETWEEN + len(fills) * (_FILL_HEIGHT + _BETWEEN)
+    names = labels(colors, 24)
     tensors = [tensor for tensor in run.plan.tensors if tensor.offset_bytes is not None]
     unit = unit_for("bytes", run.plan.arena_bytes)
     traces = [
         _lifetimes([tensor for tensor in tensors if tensor.memory == memory], run, edges, unit.size, color)
+        | {"name": f"in {names[memory]}"}
         for memory, color in colors.items()
         if any(tensor.memory == memory for tensor in tensors)
     ]
@@ -52,7 +59,6 @@ def _view(run: Breakdown, edges: Sequence[float], time: str) -> Plot:
     scale = {"domain": [0, _LIFETIMES_HEIGHT / height], "range": [0, 1.03 * top / unit.size], "fixedrange": True}
     axes = {"yaxis": axis(f"Arena ({unit.name})", **scale)}
     notes = [_heading("<b>Tensor lifetimes</b>", "y")]
-    light = "tiles and prefetched weights" if any(each.prefetched for each in run.result.segments) else "tiles"
     for number, fill in enumerate(fills, start=2):
         peak, size = max(fill.used_bytes), fill.size_bytes
         top = max(peak, size) if peak > _WORTH_THE_WHOLE_SCALE * size or not peak else peak
@@ -63,14 +69,15 @@ def _view(run: Breakdown, edges: Sequence[float], time: str) -> Plot:
         axes[f"yaxis{number}"] = axis(f"Fill ({unit.name})", **scale)
         curves = _curves(fill, run.plan.steps, edges, unit.size, colors[fill.memory])
         traces += [{**curve, "yaxis": f"y{number}", "showlegend": False} for curve in curves]
-        words = f"<b>{label(fill.memory)}</b>: at most {text.size(peak)} of {text.size(size)}. "
-        notes.append(_heading(words + f"Dark: whole tensors. Light: {light}.", f"y{number}"))
+        words = f"<b>{names[fill.memory]}</b>: at most {text.size(peak)} of {text.size(size)}"
+        if step := peak_step(run, fill):
+            words += f", at {figure.label(short_label(step, run.plan.steps, 40))}"
+        notes.append(_heading(words, f"y{number}"))
     return plot(
         traces,
         height + 90,
         barmode="overlay",
         showlegend=True,
-        legend={"x": 1, "xanchor": "right", "y": _LIFETIMES_HEIGHT / height},
         xaxis=axis(time, range=[0, edges[-1] or 1], showgrid=False),
         annotations=notes,
         **axes,
@@ -78,7 +85,7 @@ def _view(run: Breakdown, edges: Sequence[float], time: str) -> Plot:
 
 
 def _heading(words: str, y_axis: str) -> Plot:
-    return note(words, 0, 1, xref="paper", yref=f"{y_axis} domain", xanchor="left", yanchor="bottom")
+    return note(words, 0, 1, xref="paper", yref=f"{y_axis} domain", xanchor="left", yanchor="bottom", align="left")
 
 
 def _curves(
@@ -116,7 +123,6 @@ def _lifetimes(
     return trace(
         "bar",
         hovers,
-        name=f"in {label(tensors[0].memory, 24)}",
         base=[(tensor.offset_bytes or 0) / unit for tensor in tensors],
         y=[tensor.size_bytes / unit for tensor in tensors],
         marker={"color": tint(color, 0.4), "line": {"color": color, "width": 0.7}},

@@ -19,7 +19,7 @@ _SYMBOLS = {"Energy": "circle", "Latency": "square", "Area": "diamond"}
 _UNCHANGED = {"color": figure.MUTED, "width": 1}
 # A number with more values than this is taken in ranges, as a sample may have each value only once.
 _MOST_VALUES, _RANGES = 16, 8
-_LETTERS_ACROSS, _MOST_COUNTS_ACROSS = 60, 4
+_MOST_COUNTS_ACROSS = 4
 _METHODS = {
     "means": "Plain means: too few points to tell effects apart",
     "fitted": "Estimated by a fit: few points differ in this alone",
@@ -51,8 +51,10 @@ def parameter_figures(sweep: SweepView, scopes: Sequence[Scope]) -> Iterator[Fig
     factors = [factor for group in groups.values() if len((factor := _factor(group, rows)).labels) > 1]
     by_model = {id(scope.peers): scope.peers for scope in scopes}
     effects = {model: _effects(sweep, factors, peers) for model, peers in by_model.items()}
+    titles = figure.labels((factor.name for factor in factors), 70)
     for at, factor in enumerate(factors):
-        views = {scope.label: _view(factor, at, effects[id(scope.peers)], scope.peers) for scope in scopes}
+        title = titles[factor.name]
+        views = {scope.label: _view(factor, title, at, effects[id(scope.peers)], scope.peers) for scope in scopes}
         yield Figure(f"effect-{at + 1}", factor.name, views)
 
 
@@ -84,7 +86,7 @@ def _effects(sweep: SweepView, factors: Sequence[_Factor], rows: Sequence[SweepR
     return effects
 
 
-def _view(factor: _Factor, at: int, effects: dict[str, Effects], rows: Sequence[SweepRow]) -> Plot:
+def _view(factor: _Factor, title: str, at: int, effects: dict[str, Effects], rows: Sequence[SweepRow]) -> Plot:
     """All parameters share one scale, so that their slopes compare."""
     traces = []
     for measure, effect in effects.items():
@@ -101,23 +103,24 @@ def _view(factor: _Factor, at: int, effects: dict[str, Effects], rows: Sequence[
         traces.append(trace("lines+markers", hovers, x=list(ratios), y=list(ratios.values()), **style))
     every = [1.0, *(ratio for effect in effects.values() for ratios in effect.factors for ratio in ratios.values())]
     bands, notes = _feasibility(factor, rows)
-    legend: Plot = {"itemsizing": "trace", "title": {"text": "Where feasible:" * bool(notes)}}
+    # Plotly leaves a title at the side out of account where it wraps a legend.
+    heading = {"text": "Where feasible:" * bool(notes), "side": "top", "font": {"size": 12}}
     methods = {effect.methods[at] for effect in effects.values()}
     remark = next((words for method, words in _METHODS.items() if method in methods), "")
     if not traces:
         levels = {factor.level_of[row.key] for row in rows if row.is_feasible}
-        remark = f"Only {figure.label(factor.labels[min(levels)])} has feasible points" if len(levels) == 1 else ""
+        short = figure.labels(factor.labels, 40)
+        remark = f"Only {short[factor.labels[min(levels)]]} has feasible points" if len(levels) == 1 else ""
     if remark:
         notes.append(note(remark, 0.5, 1, xref="paper", yref="paper", yanchor="top"))
     is_first_known = all(0 in effect.factors[at] for effect in effects.values())
-    crowded = len(factor.labels) * max(map(len, factor.labels)) > _LETTERS_ACROSS
-    across = {"title": {"text": figure.label(factor.name, 70)}, "tickangle": -35 if crowded else 0, "fixedrange": True}
+    across = {"title": {"text": title}, "fixedrange": True}
     return plot(
         # Without a trace, plotly would draw other axes.
         traces or [{"type": "scatter", "x": [0], "y": [None], "showlegend": False}],
-        360 if crowded else 300,
+        300,
         showlegend=True,
-        legend=legend,
+        legend={"itemsizing": "trace", "title": heading},
         annotations=notes,
         shapes=[
             {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1, "layer": "below", "line": _UNCHANGED},
@@ -138,8 +141,8 @@ def _feasibility(factor: _Factor, rows: Sequence[SweepRow]) -> tuple[list[Plot],
     for level, count in sorted(tried.items()):
         bands.append(figure.band(level - 0.4, level + 0.4, figure.ORANGE, 0.3 * (1 - feasible[level] / count)))
         words = f"{feasible[level]:,} of {count:,} feasible"
-        upright = {"textangle": -90} if len(factor.labels) > _MOST_COUNTS_ACROSS else {}
-        notes.append(note(words, level, 0, yref="paper", yanchor="bottom", **upright))
+        fit = {"textangle": -90} if len(factor.labels) > _MOST_COUNTS_ACROSS else {"room": 0.95 / len(factor.labels)}
+        notes.append(note(words, level, 0, yref="paper", yanchor="bottom", optional=True, **fit))
     return bands, notes
 
 

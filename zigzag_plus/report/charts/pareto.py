@@ -23,7 +23,7 @@ def pareto_figures(sweep: SweepView, scopes: Sequence[Scope]) -> Iterator[Figure
     )
     caption += " Energy includes leakage." * sweep.leaks
     if sweep.designs:
-        caption += " Over all models a mark has the number of its design's first point, which --export takes."
+        caption += " Over all models a mark has the number of its design's first point, which `--export` takes."
     views = {scope.label: _view(sweep, scope.rows, latency, energy, area, 500) for scope in scopes}
     yield Figure("pareto", "Energy against latency", views, caption)
     if sweep.has_area:
@@ -49,7 +49,7 @@ def _view(
     dominated = [row for row in rows if not row.record.pareto]
     # Of marks that overlap, plotly gives the pointer the smallest. Among those of one size, it gives the one on top.
     size = 10 if len(rows) < 500 else 6
-    faint = {"size": size, "color": figure.tint(figure.FAINT, 0.8)}
+    faint = {"size": size, "color": figure.tint(figure.FAINT, 0.3), "line": {"color": figure.FAINT, "width": 1}}
     outlined = {"size": size, "line": {"color": figure.INK, "width": 1}, **_shades(front, shade)}
     steps = {"mode": "lines", "hoverinfo": "skip", "showlegend": False, "legendgroup": "front"}
     traces = [
@@ -104,5 +104,5 @@ def _shades(rows: Sequence[SweepRow], measure: Measure) -> Plot:
     ticks = [min(logs) + (max(logs) - min(logs)) * step / 4 for step in range(5)]
     scale = {"tickvals": ticks, "ticktext": [text.number(10**tick) for tick in ticks]}
     title = {"text": f"{measure.name} ({unit.name})", "side": "right", "font": {"size": 12}}
-    bar = {"title": title, "thickness": 12, "outlinewidth": 0, **scale}
+    bar = {"title": title, "thickness": 12, "outlinewidth": 0, "xpad": 4, **scale}
     return {"color": logs, "colorscale": "Viridis", "reversescale": True, "colorbar": bar}

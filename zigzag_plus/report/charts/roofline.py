@@ -7,7 +7,7 @@ from typing import NamedTuple
 from zigzag_plus.report import text
 from zigzag_plus.report.breakdown import ARRAY, VECTOR_UNIT, Breakdown, bytes_of
 from zigzag_plus.report.charts import figure
-from zigzag_plus.report.charts.figure import Figure, Plot, hover, label, log_axis, note, plot, trace
+from zigzag_plus.report.charts.figure import Figure, Plot, hover, labels, log_axis, note, plot, trace
 from zigzag_plus.results import MappedLayer, MemoryOutline
 
 # Layers whose logarithms on both axes round to the same multiple of this share a mark.
@@ -51,7 +51,7 @@ def _marks(run: Breakdown, memory: MemoryOutline) -> list[_Mark]:
 
 
 def _view(run: Breakdown, memory: MemoryOutline) -> Plot:
-    marks = _marks(run, memory)
+    marks, names = _marks(run, memory), [each.name for each in run.memories]
     # From the layers, as a bit-serial array is faster than its stated peak on narrower inputs.
     working = (layer for layer in run.mapped if layer.executed_macs)
     peak = max(layer.executed_macs / layer.latency_cycles / layer.array.utilization for layer in working)
@@ -64,7 +64,7 @@ def _view(run: Breakdown, memory: MemoryOutline) -> Plot:
     other_ports = {mark.first.bottleneck for mark in marks} - ports - {ARRAY, VECTOR_UNIT}
     for name, color, bottlenecks in (
         ("array-bound", figure.SLATE, {ARRAY}),
-        (f"{label(memory.name, 20)}-bound", figure.memory_colors(run.memories)[memory.name], ports),
+        (f"{labels(names, 20)[memory.name]}-bound", figure.memory_colors(run.memories)[memory.name], ports),
         ("bound by another memory", figure.PURPLE, other_ports),
         ("bound by the vector unit", figure.INK, {VECTOR_UNIT}),
     ):
@@ -75,7 +75,7 @@ def _view(run: Breakdown, memory: MemoryOutline) -> Plot:
         traces,
         440,
         showlegend=True,
-        xaxis=log_axis(f"MACs per byte moved in {label(memory.name)}", left, right),
+        xaxis=log_axis(f"MACs per byte moved in {labels(names, 40)[memory.name]}", left, right),
         yaxis=log_axis("MACs per cycle", min(left * bandwidth, min(mark.speed for mark in marks) / 1.5), peak * 2),
         annotations=[note(roofs, 0.01, 1, xref="paper", yref="paper", xanchor="left", yanchor="top")],
     )
@@ -84,10 +84,10 @@ def _view(run: Breakdown, memory: MemoryOutline) -> Plot:
 def _trace(marks: Sequence[_Mark], color: str, edge: float, longest: float) -> Plot:
     marker = {
         "color": color,
-        "opacity": 0.7,
+        "opacity": 0.85,
         "size": [6 + 14 * (mark.cycles / longest) ** 0.5 for mark in marks],
         "symbol": ["circle" if mark.intensity else "triangle-right" for mark in marks],
-        "line": {"color": "white", "width": 1},
+        "line": {"color": figure.GROUND, "width": 1},
     }
     x, y = [mark.intensity or edge for mark in marks], [mark.speed for mark in marks]
     return trace("markers", map(_hover, marks), x=x, y=y, customdata=[mark.row for mark in marks], marker=marker)

@@ -36,8 +36,9 @@ def timeline(run: Breakdown) -> Figure:
         "Segment by segment": _view(lanes, [at + 0.5 for at in range(len(edges))], "Segment"),
     }
     caption = (
-        "A bar is as wide as its segment, and as high as the share of that time for which the resource is busy. It is "
-        "dark where the resource limits the segment. Fused segments are blue. Click a bar for its row; drag to zoom."
+        "A bar is as wide as its segment, and as high as the share of that time for which the resource is busy. It has "
+        "the strong colour where the resource limits the segment. Fused segments are blue. "
+        "Click a bar for its row; drag to zoom."
     )
     if _PREFETCHING in lanes:
         caption += (
@@ -73,7 +74,7 @@ def _lanes(run: Breakdown) -> dict[str, list[_Bar]]:
     for at, segment in enumerate(run.result.segments):
         color = figure.BLUE if segment.layers[0] in run.fused else figure.MUTED
         words = segments.loops_in_words(run, segment) or text.counted(len(segment.layers), "layer")
-        lanes[_SEGMENTS].append(_Bar(at, 1.0, tint(color, 0.75 - 0.3 * (at % 2)), label(words, 90)))
+        lanes[_SEGMENTS].append(_Bar(at, 1.0, tint(color, 0.75 - 0.3 * (at % 2)), label(words)))
         for load in segment.resources if segment.latency_cycles else ():
             share, limits = load.busy_cycles / segment.latency_cycles, load.resource == segment.bottleneck
             color = tint(ports.get(load.resource, figure.SLATE), 1 if limits else 0.45)
@@ -95,7 +96,7 @@ def _prefetching(all_segments: Sequence[ScheduledSegment]) -> Iterator[_Bar]:
 
 def _view(lanes: dict[str, list[_Bar]], edges: Sequence[float], time: str) -> Plot:
     traces, names, grounds = [], [], []
-    whole = edges[-1] - edges[0]
+    whole, short = edges[-1] - edges[0], figure.labels(lanes, 40)
     for row, (name, bars) in enumerate(reversed(lanes.items())):
         widths = [edges[bar.segment + 1] - edges[bar.segment] for bar in bars]
         outlines = [
@@ -108,19 +109,20 @@ def _view(lanes: dict[str, list[_Bar]], edges: Sequence[float], time: str) -> Pl
             "base": [round(row + _FULL * bar.below, 3) for bar in bars],
             "y": [round(_FULL * bar.share, 3) for bar in bars],
             "customdata": [segment_key(bar.segment + 1) for bar in bars],
-            "marker": {"color": [bar.color for bar in bars], "line": {"color": "white", "width": outlines}},
+            "marker": {"color": [bar.color for bar in bars], "line": {"color": figure.GROUND, "width": outlines}},
         }
         # The page puts the segment's own text before each of these.
         traces.append(trace("bar", (bar.words for bar in bars), name=label(name), meta="after key", offset=0, **marks))
         corner = {"xref": "paper", "xanchor": "left", "yanchor": "bottom", "yshift": -2}
-        names.append(figure.note(label(name, 48), 0, row + _FULL, **corner))
+        names.append(figure.note(short[name], 0, row + _FULL, **corner))
         sides = {"xref": "paper", "x0": 0, "x1": 1, "y0": row, "y1": row + _FULL}
-        grounds.append({"type": "rect", "layer": "below", **sides, "fillcolor": "#f0f2f5", "line": {"width": 0}})
+        grounds.append({"type": "rect", "layer": "below", **sides, "fillcolor": figure.LANE, "line": {"width": 0}})
     return plot(
         traces,
         60 + _LANE_PIXELS * len(lanes),
         barmode="overlay",
         showlegend=False,
+        meta={"pixels_per_line": figure.LINE_PIXELS * len(lanes) / (1 - _FULL)},
         margin={"l": 6, "r": 6, "t": 4, "b": 44},
         xaxis=axis(time, range=[edges[0], edges[-1] or 1], showgrid=False),
         yaxis={"visible": False, "fixedrange": True, "range": [-0.1, len(lanes)]},

@@ -1,22 +1,29 @@
-"use strict";
+// Draws the figures, and answers what the reader does with them.
 const plots = JSON.parse(document.getElementById("plots").textContent);
+const { ink, ground, grid, faint } = plots.colors;
 const axisStyle = {
-  automargin: true, gridcolor: "#e9ecef", linecolor: "#9aa5b1", showline: true, zeroline: false,
-  ticks: "outside", ticklen: 4, tickcolor: "#9aa5b1", title: { standoff: 8, font: { size: 12 } },
+  automargin: true, gridcolor: grid, linecolor: faint, showline: true, zeroline: false, tickangle: 0,
+  ticks: "outside", ticklen: 4, tickcolor: faint, title: { standoff: 8, font: { size: 12 } },
 };
+const clear = "rgba(0,0,0,0)";
 const template = {
   layout: {
-    font: { family: "Helvetica, Arial, sans-serif", size: 12, color: "#1f2933" },
-    margin: { l: 50, r: 14, t: 34, b: 44 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal", itemsizing: "constant" },
+    font: { family: FONT, size: 12, color: ink },
+    paper_bgcolor: clear,
+    plot_bgcolor: clear,
+    margin: { l: 50, r: 14, t: 10, b: 44 },
+    legend: {
+      orientation: "h", xref: "container", yref: "container", x: 0, y: 1, xanchor: "left", yanchor: "top",
+      maxheight: 1, traceorder: "normal", itemsizing: "constant",
+    },
     hovermode: "closest",
-    hoverlabel: { bgcolor: "white", bordercolor: "#9aa5b1", font: { color: "#1f2933" }, align: "left" },
+    hoverlabel: { bgcolor: ground, bordercolor: faint, font: { color: ink }, align: "left" },
     xaxis: axisStyle,
     yaxis: axisStyle,
   },
 };
 // Without plotly's own buttons, of which some lead to its servers. A double click undoes a zoom.
-const config = { responsive: true, displayModeBar: false, typesetMath: false, doubleClick: "reset" };
+const config = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: "reset", doubleClickDelay: 400 };
 
 // As Python's `format_energy` and `text.share` write them.
 function energyAndShare(pj, whole) {
@@ -29,7 +36,9 @@ function energyAndShare(pj, whole) {
 }
 
 // Each bar's label becomes the sum of the series that are shown, and moves to its end. Shares stay those of the whole.
-function sumAgain(plot, { annotations, meta }) {
+function sumAgain(plot) {
+  const { annotations, meta } = drawn.get(plot).original.layout;
+  if (!meta?.unit_pj) return;
   const shown = plot.data.filter((trace) => trace.visible !== "legendonly");
   const summed = annotations.map((annotation, row) => {
     if (shown.length === plot.data.length || !annotation.x) return { ...annotation };
@@ -39,8 +48,28 @@ function sumAgain(plot, { annotations, meta }) {
   return Plotly.relayout(plot, { annotations: summed });
 }
 
-async function draw(figure, view) {
+// A click leads to its row only once it is known not to be the first half of a double click.
+function followClicks(plot) {
+  let waiting;
+  plot.addEventListener("mousedown", () => clearTimeout(waiting), true);
+  plot.on("plotly_click", ({ points, event }) => {
+    if (!(event.detail > 1)) waiting = setTimeout(showRow, config.doubleClickDelay, points[0].customdata);
+  });
+}
+
+// The view that each plot shows, and the width that it was drawn for.
+const drawn = new Map();
+const scope = document.getElementById("scope");
+
+// Fits a figure's view to its width and makes room for it. Returns nothing if the plot shows just that already.
+function prepare(figure) {
+  const plot = figure.querySelector(".plot");
+  const view = (figure.querySelector("select") ?? scope)?.selectedIndex ?? 0;
+  const width = Math.floor(plot.getBoundingClientRect().width);
+  const before = drawn.get(plot);
+  if (!width || (before?.view === view && before.width === width)) return;
   const original = plots.figures[figure.dataset.figure][view];
+  drawn.set(plot, { view, width, original });
   const { data, layout } = structuredClone(original);
   for (const trace of data) {
     if (trace.hoverinfo === "text") trace.hovertext ??= trace.customdata.map((key) => plots.hovers[key]);
@@ -48,28 +77,57 @@ async function draw(figure, view) {
       trace.hovertext = trace.customdata.map((key, at) => `${plots.hovers[key]}<br>${trace.name}: ${trace.hovertext[at]}`);
     }
   }
-  const plot = figure.querySelector(".plot");
+  fit({ data, layout }, width);
   plot.style.minHeight = `${layout.height}px`;
-  await Plotly.newPlot(plot, data, { ...layout, height: undefined, template }, config);
-  plot.on("plotly_click", ({ points }) => showRow(points[0].customdata));
-  if (layout.meta?.unit_pj) plot.on("plotly_restyle", () => sumAgain(plot, original.layout));
+  // At a new width, the same `uirevision` keeps the reader's zoom and hidden series.
+  return { plot, data, layout: { ...layout, width, template, uirevision: `view ${view}` }, isNew: !before };
+}
+
+async function draw({ plot, data, layout, isNew }) {
+  await Plotly.react(plot, data, { ...layout, height: plot.clientHeight }, config);
+  if (plot.data.some((trace) => trace.visible === "legendonly")) await sumAgain(plot);
+  if (!isNew) return;
+  thinOut(plot);
+  followClicks(plot);
+  plot.on("plotly_afterplot", () => thinOut(plot));
+  plot.on("plotly_restyle", () => sumAgain(plot));
+}
+
+// The figure as it is drawn, in its light colours. Plotly's own export would bring back the labels that are hidden.
+function save(plot) {
+  const [picture, ...layers] = [...plot.querySelectorAll(".main-svg")].map((layer) => layer.cloneNode(true));
+  for (const layer of layers) picture.append(...layer.children);
+  for (const part of picture.querySelectorAll(".crowded-out, .draglayer, .hoverlayer")) part.remove();
+  const sheet = document.createElementNS(picture.namespaceURI, "rect");
+  for (const [name, value] of Object.entries({ width: "100%", height: "100%", fill: ground })) sheet.setAttribute(name, value);
+  picture.prepend(sheet);
+  const file = new Blob([new XMLSerializer().serializeToString(picture)], { type: "image/svg+xml" });
+  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: `${plot.id}.svg` }).click();
 }
 
 const figures = [...document.querySelectorAll("figure")];
-for (const figure of figures) {
-  const plot = figure.querySelector(".plot");
-  figure.querySelector("select")?.addEventListener("change", ({ target }) => draw(figure, target.selectedIndex));
-  figure.querySelector(".save").addEventListener("click", () =>
-    Plotly.downloadImage(plot, { format: "svg", filename: plot.id, width: plot.clientWidth, height: plot.clientHeight }));
+let drawing = Promise.resolve();
+
+// Brings every figure up to date, one after the other. The body has `data-drawn` while none is waiting.
+function drawAll() {
+  delete document.body.dataset.drawn;
+  const turn = (drawing = drawing.catch(reportError).then(async () => {
+    // All are prepared first, as a figure is as high as the one beside it.
+    for (const each of figures.map(prepare)) if (each) await draw(each);
+    if (turn === drawing) document.body.dataset.drawn = "";
+  }));
 }
 
-const scope = document.getElementById("scope");
-async function drawAll() {
-  const view = scope?.selectedIndex ?? 0;
-  delete document.body.dataset.drawn;
-  for (const part of document.querySelectorAll("[data-view]")) part.hidden = Number(part.dataset.view) !== view;
-  for (const figure of figures) await draw(figure, figure.querySelector("select")?.selectedIndex ?? view);
-  document.body.dataset.drawn = "";
+for (const figure of figures) {
+  const plot = figure.querySelector(".plot");
+  figure.querySelector("select")?.addEventListener("change", drawAll);
+  figure.querySelector(".save").addEventListener("click", () => save(plot));
+  // Plotly would take a swipe for a zoom. Kept from it, a swipe scrolls, and a tap still arrives as a click.
+  plot.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
 }
-scope?.addEventListener("change", drawAll);
+scope?.addEventListener("change", () => {
+  for (const part of document.querySelectorAll("[data-view]")) part.hidden = Number(part.dataset.view) !== scope.selectedIndex;
+  drawAll();
+});
+addEventListener("resize", drawAll);
 drawAll();

@@ -16,6 +16,10 @@ function setOpen(row, open) {
   row.after(details);
 }
 
+// On the page of a sweep, a row counts as marked only for the choices of "Show" that it belongs to.
+const isMarked = (row) =>
+  row.matches(".marked") && (!scope || (row.dataset.views?.split(" ").includes(String(scope.selectedIndex)) ?? true));
+
 // Makes a table sort, filter and grow by pages. Returns a function that brings a row into view.
 function animate(section) {
   const body = section.querySelector("tbody");
@@ -23,14 +27,15 @@ function animate(section) {
   const [search, onlyMarked, count, more] =
     ["[type=search]", "[type=checkbox]", "output", ".more"].map((part) => section.querySelector(part));
   const page = Number(section.dataset.page);
-  let limit = page;
+  let limit = page, texts;
 
   function show() {
-    const words = (search?.value ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+    const query = search?.value.trim();
+    if (query) texts ??= new Map(rows.map((row) => [row, searchable([...row.cells].map((cell) => cell.textContent))]));
+    const isFound = query && matcher(query, [...texts.values()]);
     let matches = 0;
     for (const row of rows) {
-      const text = words.length ? [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase() : "";
-      const match = words.every((word) => text.includes(word)) && (!onlyMarked?.checked || row.matches(".marked"));
+      const match = (!query || isFound(texts.get(row))) && (!onlyMarked?.checked || isMarked(row));
       row.hidden = !match || ++matches > limit;
       if (row.hidden) setOpen(row, false);
     }
@@ -60,6 +65,7 @@ function animate(section) {
   }
 
   section.addEventListener("input", show);
+  scope?.addEventListener("change", show);
   section.addEventListener("click", ({ target }) => {
     if (target.closest("th")) sort(target.closest("th"));
     if (target.matches(".opener")) setOpen(target.closest("tr"), target.getAttribute("aria-expanded") === "false");
