@@ -44,8 +44,15 @@ def transformer_on_many_memories():
     for level, size in enumerate(("256 B", "2 KiB")):
         for holds, operand in (("weights", "I2"), ("inputs", "I1"), ("outputs", "O")):
             name = f"processing_element_cluster_level{level}_{holds}_scratchpad_register_file"
-            memories[name] = sums | {"operands": [operand], "size": size, "served_dimensions": ["D1", "D2"][: level + 1]}
-    memories |= {"GLOBAL_WWW_MMM_SHARED_BUFFER_全局缓冲区": sram | {"leakage_mw": 2}, "off_chip_lpddr5x_dram_channel": dram}
+            memories[name] = sums | {
+                "operands": [operand],
+                "size": size,
+                "served_dimensions": ["D1", "D2"][: level + 1],
+            }
+    memories |= {
+        "GLOBAL_WWW_MMM_SHARED_BUFFER_全局缓冲区": sram | {"leakage_mw": 2},
+        "off_chip_lpddr5x_dram_channel": dram,
+    }
     return run(transformer(BLOCKS), CHIP | {"memories": memories})
 
 

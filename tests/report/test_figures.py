@@ -10,6 +10,7 @@ from tests.made_up_sweep import made_up_sweep, page_of
 from tests.onnx_models import one_node, product_chain
 from tests.pinned_segments import repeated
 from zigzag_plus import run
+from zigzag_plus.report.charts.figure import GROUND
 from zigzag_plus.report.charts.parameters import effects_of
 from zigzag_plus.report.run_page import run_page
 
@@ -52,7 +53,7 @@ def test_every_mapped_layer_lies_under_the_roof(result):
 
 def test_the_diagram_has_a_box_for_each_memory_and_none_overlap(result):
     (diagram,) = figures_of(run_page(result))["memory-hierarchy"]
-    boxes = [shape for shape in diagram["layout"]["shapes"] if shape["type"] == "rect"]
+    boxes = [shape for shape in diagram["layout"]["shapes"] if shape["type"] == "rect" and shape["fillcolor"] != GROUND]
     assert len(boxes) == len(result.hardware.memories) + 1
     for at, a in enumerate(boxes):
         assert not any(a["y0"] == b["y0"] and a["x0"] < b["x1"] and b["x0"] < a["x1"] for b in boxes[:at])

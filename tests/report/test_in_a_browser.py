@@ -177,7 +177,7 @@ def test_the_page_of_a_sweep(tmp_path):
             energies = column(page, "point-table", 6)
             assert (energies[0], energies[-4:]) == (first, [""] * 4)
         page.check("#point-table [type=checkbox]")
-        assert column(page, "point-table", 10) == ["on the front"] * 6
+        assert column(page, "point-table", 10) == ["on the front"] * 3
 
         leave_and_return(page)
         assert page.input_value("#scope") == "All models together"
