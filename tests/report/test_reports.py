@@ -177,12 +177,13 @@ def test_a_starved_array_blames_the_port_and_an_area_says_what_it_lacks():
 
 
 def test_a_long_table_is_cut_on_a_screen_only(result):
-    layers = tuple(replace(result.layers[at % 5], name=f"layer{at}") for at in range(100))
+    layers = tuple(replace(result.layers[at % 5], name=f"layer{at}", macs=at) for at in range(100))
     sums = {figure: 20 * getattr(result.totals, figure) for figure in ("energy_pj", "latency_cycles")}
     long = result.model_copy(update={"layers": layers, "totals": replace(result.totals, **sums)})
     on_screen, piped = printed(long, Terminal()), printed(long, io.StringIO())
     assert [len(re.findall(r"^layer\d+ ", each, re.MULTILINE)) for each in (on_screen, piped)] == [30, 100]
-    assert ("The 30 costliest of 100 layers" in on_screen, "layer99 " in on_screen) == (True, True)
+    assert ("The 30 costliest of 100 rows" in on_screen, "layer99 " in on_screen) == (True, True)
+    assert re.search(r"^\(all others\) +x 70 ", on_screen, re.MULTILINE)
     assert re.search(r"^MatMul +100 .* 100% +100%$", piped, re.MULTILINE)
 
 

@@ -19,7 +19,7 @@ from zigzag_plus.report.breakdown import Breakdown
 from zigzag_plus.report.loop_nest import loop_nest
 from zigzag_plus.report.run_files import layers_csv
 from zigzag_plus.report.run_page import run_page
-from zigzag_plus.report.segments import in_one_line, segment_nest
+from zigzag_plus.report.segments import manner, segment_nest
 from zigzag_plus.report.terminal import layers_named, print_result
 from zigzag_plus.results.segments import Floor, ResourceLoad
 
@@ -64,7 +64,7 @@ def test_an_online_softmax_keeps_its_statistics_outside_its_loop():
     # The mask leaves 2 + 4 + 6 + 8 of the 32 tiles.
     assert f"{20 * 64 * 32 * 32:,} on the array, for {256 * 256 * 32:,} in the model" in run_page(result)
     assert "att/logits, only as tiles in sram" in run_page(result)
-    assert "; not overlapped; limited mainly by " in in_one_line(Breakdown(result), result.segments[0])
+    assert "; not overlapped; limited mainly by " in manner(Breakdown(result), result.segments[0])
 
 
 def test_a_nested_loop_encloses_only_its_layers():
@@ -159,8 +159,11 @@ def test_a_port_that_far_outlasts_the_array_sets_the_pace_of_its_segment(busy, i
     assert summary.bottleneck(Breakdown(changed)).startswith("port dram.rw_port_1 sets the pace") == is_blamed
 
 
-def test_a_screen_lists_only_the_costliest_of_many_segments():
+def test_equal_segments_are_listed_once_and_a_screen_lists_only_the_costliest_of_many_others():
     many = repeated(fused_convolutions(), 40)
-    on_screen, piped = printed(many, Terminal()), printed(many, io.StringIO())
+    assert re.findall(r"\(x 40\): OY in \d+ tiles|OY in", printed(many, io.StringIO())) == ["(x 40): OY in 9 tiles"]
+    layers = tuple(replace(layer, macs=at) for at, layer in enumerate(many.layers))
+    unlike = many.model_copy(update={"layers": layers})
+    on_screen, piped = printed(unlike, Terminal()), printed(unlike, io.StringIO())
     assert [each.count("OY in 9 tiles") for each in (on_screen, piped)] == [30, 40]
     assert "The 30 costliest of 40." in on_screen

@@ -71,6 +71,9 @@ def run(
         Option("--show-mapping", metavar="LAYER", help="Print this layer's loop nest, not the costliest. Repeatable."),
     ] = None,
     show_all_mappings: Annotated[bool, Option("--show-all-mappings", help="Print every layer's loop nest.")] = False,
+    show_all_layers: Annotated[
+        bool, Option("--show-all-layers", help="Print a row for every layer and segment, with no block folded.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON document in place of the table.")] = False,
     out: Annotated[
         Path | None,
@@ -134,4 +137,5 @@ def run(
             from zigzag_plus.report.terminal import layers_named, print_result
 
             named = layers_named(result, show_mapping or ())
-            print_result(result, result.mapped if show_all_mappings else named or None, sys.stdout)
+            nests = result.mapped if show_all_mappings else named or None
+            print_result(result, nests, sys.stdout, all_layers=show_all_layers)

@@ -27,15 +27,15 @@ def loops_in_words(run: Breakdown, segment: ScheduledSegment) -> str:
     return "; ".join(loops)
 
 
-def in_one_line(run: Breakdown, segment: ScheduledSegment) -> str:
-    """A fused segment's layers, its loops, whether it overlaps, and what limits it."""
+def manner(run: Breakdown, segment: ScheduledSegment) -> str:
+    """How a fused segment runs: its loops, whether it overlaps, and what limits it."""
     parts = [loops_in_words(run, segment) or "no shared loops"]
     parts += [text.counted(len(segment.epilogues), "epilogue")] * bool(segment.epilogues)
     parts += ["overlapped" if segment.overlapped else "not overlapped"]
     # Tiles that take turns add up their times, so no one resource decides.
     limited = "limited mainly by" if segment.loops and not segment.overlapped else "limited by"
     parts += [f"{limited} {text.resource(segment.bottleneck)}"] * bool(segment.latency_cycles)
-    return f"{layer_range(segment)}: {'; '.join(parts)}"
+    return "; ".join(parts)
 
 
 def prefetched_bytes(segment: ScheduledSegment) -> float:

@@ -17,7 +17,7 @@ def layer_row(run: Breakdown, layer: CostedLayer) -> Cells:
     number = run.segment_numbers[layer.name] if layer.name in run.fused else None
     row = {"Layer": Cell(layer.name), "Seg": Cell(str(number or ""), number)}
     row |= {"Branch": Cell(str(layer.branch), layer.branch)}
-    row |= {"Runs": Cell(f"{layer.repeats:,}", layer.repeats), **_cost_cells(run.cost_of(layer))}
+    row |= {"Runs": Cell(f"{layer.repeats:,}", layer.repeats), **cost_cells(run.cost_of(layer))}
     if isinstance(layer, MappedLayer):
         use, gap = layer.array.utilization, layer.search.network_gap
         row |= {"Use": Cell(text.percent(use), use), "Gap": Cell(text.gap(gap), gap)}
@@ -35,7 +35,7 @@ def operator_rows(run: Breakdown) -> list[Cells]:
         {
             "Operator": Cell(operator),
             "Layers": Cell(f"{sum(layer.op_type == operator for layer in run.costed):,}"),
-            **_cost_cells(cost),
+            **cost_cells(cost),
             "Of energy": Cell(run.energy_share(cost.total_energy_pj)),
             "Of cycles": Cell(run.cycle_share(cost.latency_cycles)),
         }
@@ -49,7 +49,7 @@ def branch_rows(run: Breakdown) -> list[Cells]:
     def row(number: int, parent: str, name: str, arm: str, probability: float | None, cost: RowCost) -> Cells:
         odds = "" if probability is None else f"{probability:.6g}"
         place = {"Branch": Cell(str(number), number), "In": Cell(parent), "If": Cell(name), "Arm": Cell(arm)}
-        return {**place, "Probability": Cell(odds), **_cost_cells(cost)}
+        return {**place, "Probability": Cell(odds), **cost_cells(cost)}
 
     arms = run.result.branches
     outside = (fsum(getattr(layer, figure) for layer in run.costed if layer.branch == 0) for figure in FIGURES)
@@ -61,11 +61,13 @@ def branch_rows(run: Breakdown) -> list[Cells]:
 def without_idle_columns(rows: list[Cells]) -> list[Cells]:
     """A column that is empty throughout, or has the usual value throughout, says nothing."""
     usual = {"Branch": "0", "Runs": "1"}
-    headings = [heading for heading in rows[0] if any(row[heading].text != usual.get(heading, "") for row in rows)]
+    headings = [
+        heading for heading in rows[0] if any(row[heading].text not in ("", usual.get(heading)) for row in rows)
+    ]
     return [{heading: row[heading] for heading in headings} for row in rows]
 
 
-def _cost_cells(cost: RowCost) -> Cells:
+def cost_cells(cost: RowCost) -> Cells:
     return {
         "MACs": Cell(format_count(cost.macs), cost.macs),
         "Energy": Cell(format_energy(cost.total_energy_pj), cost.total_energy_pj),

@@ -3,8 +3,9 @@
 import re
 import shutil
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, groupby, pairwise, zip_longest
+from operator import attrgetter
 from typing import Any, TextIO
 
 import typer
@@ -15,14 +16,16 @@ from zigzag_plus.core.text import printable, some_names
 from zigzag_plus.network.coverage import count_by_operator
 from zigzag_plus.report import quality, segments, summary, tables
 from zigzag_plus.report.breakdown import Breakdown
+from zigzag_plus.report.folded import PARTLY, SUM_OF, Folded
 from zigzag_plus.report.loop_nest import loop_nest
-from zigzag_plus.report.text import GUTTER, OBJECTIVE_NAMES, padded
+from zigzag_plus.report.repeats import LONG_TABLE, Block, fold_if_long, unfolded
+from zigzag_plus.report.text import GUTTER, OBJECTIVE_NAMES, Cell, padded
 from zigzag_plus.results import CostedLayer, MappedLayer, Result
 from zigzag_plus.results.result import suggest_layer
 
-# A longer table gets sums by operator, and on a screen shows only its costliest rows.
-_LONG_TABLE = 60
+# A screen shows so many rows of a table that is still long once it is folded.
 _COSTLIEST_ROWS = 30
+_FOR_ALL = "For all, add --show-all-layers."
 _TEXT_COLUMNS = ("Layer", "Operator", "Bottleneck", "If", "Arm")
 _NARROWEST_NAME = 12
 _READABLE_NAME = 20
@@ -52,8 +55,11 @@ class _Printer:
             )
         self.lines(lines, **style)
 
-    def table(self, rows: Sequence[tables.Cells], names: str) -> None:
-        """Print a table. Only the column `names` and the bottlenecks are folded, so that no figure is cut."""
+    def table(self, rows: Sequence[tables.Cells], names: str, notes: Mapping[int, str] | None = None) -> None:
+        """Print a table. Only the column `names` and the bottlenecks are folded, so that no figure is cut.
+
+        `notes` are lines that stand above the rows with those positions.
+        """
         columns = {heading: [heading, *(printable(row[heading].text) for row in rows)] for heading in rows[0]}
         widths = {heading: max(map(cell_len, cells)) for heading, cells in columns.items()}
 
@@ -64,11 +70,19 @@ class _Printer:
             if "Bottleneck" in widths and room_for_names() < min(widths[names], _READABLE_NAME):
                 parts = (part for cell in columns["Bottleneck"] for part in _parts(cell))
                 widths["Bottleneck"] = max(cell_len(part) + part.startswith(".") for part in parts)
+            if SUM_OF in widths and room_for_names() < min(widths[names], _READABLE_NAME):
+                # The counts then follow the names, which can be folded.
+                pairs = zip(columns[names][1:], columns.pop(SUM_OF)[1:], strict=True)
+                columns[names][1:] = [name + f" ({count})" * bool(count) for name, count in pairs]
+                widths[names] += widths.pop(SUM_OF) + len(" ()")
             widths[names] = min(widths[names], max(_NARROWEST_NAME, room_for_names()))
         headings, *body = zip(*columns.values(), strict=True)
         rule = "-" * (sum(widths.values()) + len(GUTTER) * (len(widths) - 1))
         self.lines([*_row_lines(headings, widths), rule], bold=True)
-        self.lines(line for row in body for line in _row_lines(row, widths))
+        for start, stop in pairwise(sorted({0, *(notes or ()), len(body)})):
+            if notes and start in notes:
+                self.say(notes[start], bold=True)
+            self.lines(line for row in body[start:stop] for line in _row_lines(row, widths))
 
 
 def layers_named(result: Result, names: Sequence[str]) -> list[CostedLayer]:
@@ -81,16 +95,23 @@ def layers_named(result: Result, names: Sequence[str]) -> list[CostedLayer]:
     return [layers[name] for name in names]
 
 
-def print_result(result: Result, shown: Sequence[CostedLayer] | None, file: TextIO) -> None:
-    """The table, the segments, the nests of `shown` (else of the costliest layer), the memory plan, and the totals."""
+def print_result(
+    result: Result, shown: Sequence[CostedLayer] | None, file: TextIO, *, all_layers: bool = False
+) -> None:
+    """The table, the segments, the nests of `shown` (else of the costliest layer), the memory plan, and the totals.
+
+    With `all_layers`, no block is folded and no list is cut.
+    """
     run, out = Breakdown(result), _Printer(file)
     out.say(f"{result.model} on {result.accelerator}, for least {OBJECTIVE_NAMES[result.objective]}", bold=True)
     if run.mapped:
         out.say(f"Precision: {summary.precision(run)}")
     if run.costed:
         out.say()
-        _print_layers(run, out)
-        _print_segments(run, out)
+        folded = Folded(run, unfolded(run.costed) if all_layers else fold_if_long(run.costed))
+        may_cut = out.is_screen and not all_layers
+        _print_layers(run, folded, out, may_cut=may_cut)
+        _print_segments(run, folded, out, may_cut=may_cut)
         _print_mappings(run, shown, out)
         out.say()
         out.say(summary.plan_heading(run), bold=True)
@@ -111,40 +132,77 @@ def print_result(result: Result, shown: Sequence[CostedLayer] | None, file: Text
     out.say(f"Total{f' ({kind})' if kind else ''}: {summary.figures(run.totals)}", bold=True)
 
 
-def _print_layers(run: Breakdown, out: _Printer) -> None:
-    layers = run.costed
-    if out.is_screen and len(layers) > _LONG_TABLE:
-        costliest = {id(layer) for layer in sorted(layers, key=run.weight_in_objective)[-_COSTLIEST_ROWS:]}
-        layers = [layer for layer in layers if id(layer) in costliest]
-    rows = tables.without_idle_columns([tables.layer_row(run, layer) for layer in layers])
-    out.table(rows, "Layer")
-    if len(layers) < len(run.costed):
-        out.say(f"The {len(layers)} costliest of {len(run.costed):,} layers. For all, pipe this or add --out DIR.")
+def _print_layers(run: Breakdown, folded: Folded, out: _Printer, *, may_cut: bool) -> None:
+    shown, notes = folded.rows, _block_notes(folded.blocks)
+    if may_cut and len(shown) > LONG_TABLE:
+        weights = [run.weight_in_objective(folded.cost_of(row)) for row in shown]
+        shown, notes = [shown[at] for at in _costliest(dict(enumerate(weights)))], {}
+    rows = [folded.cells(row) for row in shown]
+    if len(shown) < len(folded.rows):
+        # So that the rows still add up to the totals.
+        names = {layer.name for row in shown for layer in row}
+        rows += _rest_rows(folded, [layer for layer in run.costed if layer.name not in names], rows[0])
+    rows = tables.without_idle_columns(rows)
+    out.table(rows, "Layer", notes)
+    if len(shown) < len(folded.rows):
+        out.say(f"The {len(shown)} costliest of {len(folded.rows):,} rows. {_FOR_ALL}")
+    elif len(shown) < len(run.costed):
+        out.say(f"{len(run.costed):,} layers in {len(shown):,} rows, with each repeated block once. {_FOR_ALL}")
+    if SUM_OF in rows[0]:
+        out.say(
+            "x N: the row's MACs, energy and cycles are sums over N layers, which need not cost the same.", dim=True
+        )
     if run.static_pj:
         out.say(f"Energy: {summary.WITH_LEAKAGE}", dim=True)
     for heading, meaning in _MEANINGS.items():
         if heading in rows[0]:
             out.say(f"{heading}: {meaning}", dim=True)
-    if len(run.costed) > _LONG_TABLE:
+    if any(row[heading].text.endswith(PARTLY) for row in rows for heading in row if heading != "Layer"):
+        out.say(f"{PARTLY}: true of only some of the row's layers.", dim=True)
+    if len(run.costed) > LONG_TABLE:
         out.say()
         out.table(tables.operator_rows(run), "Operator")
 
 
-def _print_segments(run: Breakdown, out: _Printer) -> None:
-    fused = {run.segment_numbers[name]: segment for name, segment in run.fused.items()}
-    if not fused:
+def _block_notes(blocks: Sequence[Block]) -> dict[int, str]:
+    """By the row that it stands above, the line that opens each repeated block."""
+    starts = accumulate((len(block.rows) for block in blocks), initial=0)
+    return {
+        start: f"Block x {block.times:,}; each row is the sum over its instances:"
+        for start, block in zip(starts, blocks, strict=False)
+        if block.times > 1
+    }
+
+
+def _costliest(weights: Mapping[int, float]) -> list[int]:
+    return sorted(sorted(weights, key=weights.__getitem__)[-_COSTLIEST_ROWS:])
+
+
+def _rest_rows(folded: Folded, layers: Sequence[CostedLayer], headings: Iterable[str]) -> Iterator[tables.Cells]:
+    """The sums over the layers that are not shown, with a row for each branch, as arms do not add up."""
+    for branch, members in groupby(sorted(layers, key=attrgetter("branch")), key=attrgetter("branch")):
+        row = tuple(members)
+        cells = {"Layer": Cell("(all others)"), SUM_OF: Cell(f"x {len(row):,}"), "Branch": Cell(str(branch))}
+        yield dict.fromkeys(headings, Cell("")) | cells | tables.cost_cells(folded.cost_of(row))
+
+
+def _print_segments(run: Breakdown, folded: Folded, out: _Printer, *, may_cut: bool) -> None:
+    groups = folded.segment_groups
+    if not groups:
         return
-    numbers = list(fused)
-    if out.is_screen and len(fused) > _COSTLIEST_ROWS:
-        weights = {at: sum(run.weight_in_objective(run.by_name[name]) for name in fused[at].layers) for at in fused}
-        numbers = sorted(sorted(fused, key=weights.__getitem__)[-_COSTLIEST_ROWS:])
+    numbers = list(groups)
+    if may_cut:
+        members = {at: (run.by_name[name] for each in groups[at] for name in each.layers) for at in groups}
+        numbers = _costliest({at: sum(map(run.weight_in_objective, layers)) for at, layers in members.items()})
     out.say()
     out.say("Fused segments", bold=True)
     for number in numbers:
         start = f"{number:>{len(str(numbers[-1])) + 2}}  "
-        out.say(start + segments.in_one_line(run, fused[number]), indent=len(start) + 2)
-    if len(numbers) < len(fused):
-        out.say(f"The {len(numbers)} costliest of {len(fused):,}. For all, pipe this or add --out DIR.")
+        out.say(start + folded.segment_line(number), indent=len(start) + 2)
+    if any(groups[number][1:] for number in numbers):
+        out.say("Segments that run alike are listed once, under the number of the first.", dim=True)
+    if len(numbers) < len(groups):
+        out.say(f"The {len(numbers)} costliest of {len(groups):,}. {_FOR_ALL}")
 
 
 def _print_mappings(run: Breakdown, shown: Sequence[CostedLayer] | None, out: _Printer) -> None:
@@ -201,7 +259,7 @@ def _row_lines(row: Sequence[str], widths: dict[str, int]) -> Iterator[str]:
 
 
 def _parts(name: str) -> list[str]:
-    return re.split(r"(?=[/.])", name)
+    return re.split(r"(?=[/.]| \()(?![^{]*})", name)
 
 
 def _folded(name: str, width: int) -> list[str]:
@@ -209,6 +267,6 @@ def _folded(name: str, width: int) -> list[str]:
     lines = [""]
     for part in _parts(name):
         if lines[-1].strip() and cell_len(lines[-1] + part) > width:
-            lines.append(" ")
+            lines.append("" if part.startswith(" ") else " ")
         lines[-1] += part
     return [piece for line in lines for piece in chop_cells(line, width)]
