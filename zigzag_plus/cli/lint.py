@@ -103,6 +103,8 @@ def _save(report: "Report", model: str, output: Path | None, others: tuple[str |
     target = output or resolve(model, "inputs")
     if output is None and not Path(model).is_file() and model in bundled("inputs"):
         raise ZigzagPlusError(f"{model}: a bundled example is not changed. Give --output FILE for the fixed model.")
+    if target.suffix.lower() == ".json":
+        raise ZigzagPlusError(f"{target}: the fixed model is saved as ONNX. Give --output a name that ends in .onnx.")
     if target.resolve() in [Path(other).resolve() for other in others if other]:
         raise ZigzagPlusError(f"{target}: this is one of the files that are checked. Give --output another name.")
     report.save(target)

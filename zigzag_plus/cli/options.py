@@ -10,7 +10,7 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.examples import Kind, bundled
 from zigzag_plus.core.quantities import comma_hint, split_list, split_sizes
 
-_MODEL = "An ONNX file, a workload YAML, or an example such as resnet18."
+_MODEL = "An ONNX file, a language model's config.json, a workload YAML, or an example such as resnet18."
 
 Objective = Literal["edp", "energy", "latency"]
 ModelArgument = Annotated[str | None, Argument(metavar="M", help=_MODEL)]

@@ -8,7 +8,9 @@ from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.core.text import suggest
 
 Kind = Literal["hardware", "mappings", "inputs", "sweeps"]
-_SUFFIXES = (".yaml", ".yml", ".onnx")
+# What describes the language model in a Hugging Face folder.
+CONFIG_FILE = "config.json"
+_SUFFIXES = (".yaml", ".yml", ".onnx", ".json")
 _NOUNS = {"hardware": "accelerator", "mappings": "mapping", "inputs": "model", "sweeps": "sweep"}
 
 
@@ -20,7 +22,7 @@ def bundled(kind: Kind) -> dict[str, Path]:
 
 
 def resolve(source: str | os.PathLike[str], kind: Kind) -> Path:
-    """The file at `source`, else the bundled example of that name.
+    """The file at `source`, else the bundled example of that name. A model may be the folder of a `config.json`.
 
     Only a bare name can mean an example: `tpu_like.yaml` may be a file of the user's that is in another folder.
     """
@@ -30,6 +32,8 @@ def resolve(source: str | os.PathLike[str], kind: Kind) -> Path:
         path = Path(os.path.expanduser(text))  # noqa: PTH111  # Path.expanduser raises on an unknown user
         if path.exists() and not path.is_dir():
             return path
+        if kind == "inputs" and text and (path / CONFIG_FILE).is_file():
+            return path / CONFIG_FILE
         examples = bundled(kind)
         if text in examples:
             return examples[text]

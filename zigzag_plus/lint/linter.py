@@ -9,7 +9,7 @@ from zigzag_plus.lint.providers import Provider
 from zigzag_plus.lint.report import Report
 from zigzag_plus.lint.sizes import BindingOptions
 from zigzag_plus.workload.arguments import check_dims, check_input_shapes, check_input_values, check_precision
-from zigzag_plus.workload.sources import binding_error, find_model, is_workload
+from zigzag_plus.workload.sources import as_onnx, binding_error, find_model, is_workload
 
 
 def lint(
@@ -47,7 +47,7 @@ def lint(
         return Report(label, _wanted(findings, is_wanted), _rules=rules)
     from zigzag_plus.lint.model.linting import ModelLinter
 
-    linter = ModelLinter(source, label, rules, providers, sizes)
+    linter = ModelLinter(as_onnx(source, label), label, rules, providers, sizes)
     before, fixed = linter.fix(is_wanted) if fix else (None, [])
     findings = linter.findings()
     onnx_model = linter.model if linter.proto is None else linter.proto

@@ -1,13 +1,13 @@
 """Finds out what the inputs of a run are, names them, and opens a model. ONNX is imported only for ONNX."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.core.examples import Kind, resolve
+from zigzag_plus.core.examples import CONFIG_FILE, Kind, resolve
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -23,8 +23,18 @@ class Origin:
 
 def origin_of(source: object, kind: Kind, fallback: str) -> Origin:
     if isinstance(source, str | os.PathLike):
-        return Origin(resolve(source, kind).stem, os.fspath(source))
+        return Origin(_name_of(resolve(source, kind)), os.fspath(source))
     return Origin(fallback, fallback)
+
+
+def _name_of(path: Path) -> str:
+    """A `config.json` is named after its folder, or in the hub's cache, `models--owner--name/snapshots/hash`."""
+    if path.name != CONFIG_FILE:
+        return path.stem
+    folder = Path(os.path.abspath(path)).parent  # noqa: PTH100  # resolved, a link would lose the folder
+    if folder.parent.name == "snapshots":
+        folder = folder.parent.parent
+    return folder.name.rpartition("--")[2] or path.stem
 
 
 def files_among(model: object, accelerator: object, mapping: object) -> Iterator[Path]:
@@ -33,11 +43,14 @@ def files_among(model: object, accelerator: object, mapping: object) -> Iterator
 
 
 def find_model(source: object) -> tuple[object, Origin]:
-    """A path, workload entries or an ONNX object, which a builder is asked for."""
+    """A path, workload entries, a language model's configuration, or an ONNX object, which a builder is asked for."""
     if isinstance(source, str | os.PathLike):
         return resolve(source, "inputs"), origin_of(source, "inputs", "model")
     if isinstance(source, list | tuple):
         return source, Origin("workload", "workload")
+    if isinstance(source, Mapping) and "model_type" in source:
+        name = Path(str(source.get("_name_or_path") or "")).name or str(source["model_type"])
+        return dict(source), Origin(name, name)
     from zigzag_plus.graph.loading import graph_name
 
     if callable(to_onnx := getattr(source, "to_onnx", None)) and not isinstance(source, type):
@@ -46,7 +59,8 @@ def find_model(source: object) -> tuple[object, Origin]:
     if name is None:
         raise ZigzagPlusError(
             f"model: {type(source).__name__} is not a model. Give a path, the name of an example, "
-            "an onnx.ModelProto, an onnx_ir.Model, a GraphBuilder or a list of workload entries."
+            "an onnx.ModelProto, an onnx_ir.Model, a GraphBuilder, a list of workload entries, "
+            "or a language model's configuration as a dict with `model_type`."
         )
     return source, Origin(name, name)
 
@@ -58,13 +72,28 @@ def is_workload(source: object) -> bool:
     return isinstance(source, list | tuple)
 
 
+def is_config(source: object) -> TypeGuard[Path | dict[str, object]]:
+    """Whether what `find_model` found is the Hugging Face configuration of a language model."""
+    return source.suffix.lower() == ".json" if isinstance(source, Path) else isinstance(source, dict)
+
+
+def as_onnx(source: object, label: str) -> object:
+    """The graph of a language model's configuration. Any other source stays as it is."""
+    if not is_config(source):
+        return source
+    from zigzag_plus.graph.decoders.building import build_decoder
+    from zigzag_plus.graph.decoders.config import read_config
+
+    return build_decoder(read_config(source, label), find_model(source)[1].name)
+
+
 def open_model(source: object, label: str) -> "ir.Model":
     """A copy, with its local functions inlined but for those that have a lowering of the user's."""
     from zigzag_plus.graph.functions import inline_functions
     from zigzag_plus.graph.loading import load_model
     from zigzag_plus.workload.lowering.custom import registered_lowering
 
-    model = load_model(source, label)
+    model = load_model(as_onnx(source, label), label)
     inline_functions(model, label, lambda function: bool(registered_lowering(function.domain, function.name, label)))
     return model
 

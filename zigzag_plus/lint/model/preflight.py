@@ -24,6 +24,7 @@ from zigzag_plus.lint.model.operators import (
 from zigzag_plus.lint.model.protobuf import check_structure
 from zigzag_plus.lint.model.wiring import check_wiring
 from zigzag_plus.lint.sizes import BindingOptions
+from zigzag_plus.workload.sources import as_onnx
 
 # These change no node of the main graph. `load` has sorted the nodes, and `rewrite` removes the dead ones.
 _SAFE_TO_FIX = ("ONNX002", "ONNX006", "ONNX007", "ONNX103")
@@ -46,7 +47,7 @@ def invalid_nodes(shaped: ir.Model, source: object, label: str) -> list[Finding]
         return []
     from zigzag_plus.lint.model.shapes import failures, infer
 
-    model = load_model(source, label)
+    model = load_model(as_onnx(source, label), label)
     found = [each for each in failures(infer(model, BindingOptions(), label)) if each.severity != "warning"]
     return walk.located(model, [replace(each, severity="error") for each in found])
 

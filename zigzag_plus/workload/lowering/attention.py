@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from zigzag_plus.graph.constants import Array
-from zigzag_plus.graph.nodes import static_shape, subgraphs
+from zigzag_plus.graph.nodes import attribute_value, static_shape, subgraphs
 from zigzag_plus.workload.einsum import Einsum, Operand, Window
 from zigzag_plus.workload.lowering.diagonals import Line
 from zigzag_plus.workload.lowering.masks import HIDDEN_AT, Scores, Term
@@ -333,7 +333,13 @@ def lower_attention(call: Call) -> list[Part]:
         spans = [replace(span, start=past or max(0, total - query.length))]
         attention.caveat = FULL_CACHE.format(length=total, name=filled.name)
     shows_raw_scores = call.is_wanted(3) and call.integer("qk_matmul_output_mode", 0) < 2
-    return attention.attend([3], () if shows_raw_scores else under_mask(spans, call.input(3), query.batch))
+    seen = () if shows_raw_scores else under_mask(spans, call.input(3), query.batch)
+    return attention.attend([3], seen, soft_cap_ops(call))
+
+
+def soft_cap_ops(call: Call) -> int:
+    """The operations of `cap * tanh(score / cap)` on each score, if the node has a cap."""
+    return 3 if attribute_value(call.node, "softcap", 0) else 0
 
 
 def lower_flex_attention(call: Call) -> list[Part]:

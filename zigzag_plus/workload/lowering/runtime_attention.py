@@ -13,6 +13,7 @@ from zigzag_plus.workload.lowering.attention import (
     head_size,
     heads_of,
     lengths_in,
+    soft_cap_ops,
     stacked,
     touched,
     under_mask,
@@ -89,7 +90,7 @@ def lower_group_query_attention(call: Call) -> list[Part]:
         length = min(length, call.input_shape(3, 4)[2] + max(attention.key.length - 1, 0))
     key, value = _cached(call, 3, attention.key, length), _cached(call, 4, attention.value, length)
     attention.use_cache((3, 4), (1, 2), key, value)
-    return attention.attend([10], spans)
+    return attention.attend([10], spans, soft_cap_ops(call))
 
 
 def _grouped_spans(call: Call, query: Heads, length: int) -> Sequence[Span]:
