@@ -149,12 +149,16 @@ def ignored():
     return table(("File", "Key", "Why it has no effect"), rows)
 
 
-def fields(name):
-    """A table for each class, in the order of a depth-first walk. What several classes share is explained once."""
+def fields(name, title=None, *on_the_page):
+    """A table for each class, in the order of a depth-first walk. What several classes share is explained once.
+
+    `title` names the outermost class, and the classes `on_the_page` have their tables already.
+    """
     schema = schema_of(name)
-    sections, first_in = {}, {}
+    sections, first_in = dict.fromkeys(on_the_page, ""), {}
     elsewhere = {
         "RunInputs": (RUN_ARGUMENTS, "The [arguments of `run`](../python.md#running-a-model)."),
+        "LlmInputs": (RUN_ARGUMENTS, "As the [arguments of `run`](../python.md#running-a-model)."),
         "LayerWorkload": (block_at("workload")["properties"], "As in a [workload file](input-files.md#workload-file)."),
     }
 
@@ -182,8 +186,8 @@ def fields(name):
             for kind in kinds:
                 describe(kind, kind["title"], () if kind is kinds[0] else kinds[0]["properties"])
 
-    describe(schema, name.title())
-    return "\n".join(sections.values())
+    describe(schema, title or name.title())
+    return "\n".join(filter(None, sections.values()))
 
 
 def link(title):

@@ -16,7 +16,8 @@ PROTOCOLS = ("__call__", "__contains__", "__enter__", "__getitem__", "__iter__",
 PUBLIC = {
     "": """Accelerator Context Cost Diagnostic Key Pipeline Result Stage SweepResult ZigzagPlusError describe keys
         read_sweep run
-        run_sweep""",
+        run_sweep
+        LlmResult run_llm""",
     ".keys": "ACCELERATOR COSTS JOURNAL Key MODEL RESULT SHAPED_MODEL WORKLOAD",
     ".graph": """BackendCase ComputeContext ComputeEvent Evaluator ExecutionEvent GraphBuilder InPlaceReuse Journal
         JournalEntry LocalRewriting MemoryPlan NewNode OptionalInfo Pattern Replacement RewriteContext SequenceInfo
@@ -28,7 +29,8 @@ PUBLIC = {
         HardwareOutline InPlaceWrite Latency LayerMapping LayerResult LayerSearch LayerWorkload MappedEnergy MappedLayer
         MemoryFill MemoryOccupancy MemoryOutline NetworkMemoryPlan NetworkSearch PartArea PathCost PathCosts
         PlannedTensor Result RunInputs StreamedEnergy StreamedLatency StreamedLayer TensorUse Tile Totals Traffic
-        UnsupportedNode Floor PrefetchedWeights ResourceLoad ScheduledSegment SegmentBuffer SegmentLoop TileSpan""",
+        UnsupportedNode Floor PrefetchedWeights ResourceLoad ScheduledSegment SegmentBuffer SegmentLoop TileSpan
+        CostedPass LlmInputs LlmMemory LlmResult Phase""",
     ".results.sweep": "SweepCounts SweepDesign SweepDocument SweepInputs SweepPoint SweepSummary SweptParameter",
     ".lint": "RULES Design Finding Provider Report Rule lint",
     ".compat": """BRANCH_ATTRIBUTE DataDirection LayerDim LayerOperand MemoryOperand OnnxTensorCategory OnnxTensorType

@@ -5,10 +5,12 @@ from .cost.cost import Cost as Cost
 from .hardware.accelerator import Accelerator as Accelerator
 from .hardware.description import describe as describe
 from .keys import Key as Key
+from .llm.api import run_llm as run_llm
 from .pipeline.pipeline import Pipeline as Pipeline
 from .pipeline.pipeline import run as run
 from .pipeline.stage import Context as Context
 from .pipeline.stage import Stage as Stage
+from .results.llm import LlmResult as LlmResult
 from .results.result import Result as Result
 from .sweep.result import SweepResult as SweepResult
 from .sweep.result import read_sweep as read_sweep

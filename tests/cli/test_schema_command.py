@@ -16,7 +16,7 @@ def mistakes(kind, text):
     return [error.message for error in validator.iter_errors(yaml.safe_load(text))]
 
 
-@pytest.mark.parametrize("kind", [*FOLDERS, "result"])
+@pytest.mark.parametrize("kind", [*FOLDERS, "result", "llm"])
 def test_the_committed_schema_is_current(command, kind):
     status, out, _ = command("schema", kind)
     Draft202012Validator.check_schema(json.loads(out))

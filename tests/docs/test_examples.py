@@ -32,7 +32,7 @@ def test_alike_lines():
     assert not alike("conv1 1,000", "conv2 1,000")
 
 
-@pytest.mark.parametrize("page", ["getting-started.md", "models.md", "mappings.md", "results.md"])
+@pytest.mark.parametrize("page", ["getting-started.md", "models.md", "mappings.md", "results.md", "language-models.md"])
 def test_the_commands_run_and_print_what_is_shown(page, command):  # noqa: F811
     text, printed = text_of(page), []
     save_files_of(page)

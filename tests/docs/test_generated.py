@@ -24,7 +24,7 @@ def test_a_table_that_was_edited_is_written_anew():
     assert written.endswith("\nafter")
 
 
-@pytest.mark.parametrize("name", ["accelerator", "mapping", "workload", "sweep", "measurements", "result"])
+@pytest.mark.parametrize("name", ["accelerator", "mapping", "workload", "sweep", "measurements", "result", "llm"])
 def test_every_key_of_a_schema_is_in_the_reference(name):
     schema = REFERENCE["schema_of"](name)
     keys = {key for block in (schema, *schema["$defs"].values()) for key in block.get("properties", ())}

@@ -31,6 +31,45 @@ InputValues = Annotated[
         "--input-value", metavar="NAME=V[,V...]", help="The value of an input that sets a size or an If. Repeatable."
     ),
 ]
+AcceleratorOption = Annotated[
+    str | None,
+    Option("--accelerator", metavar="A", help="An accelerator YAML, or an example such as tpu_like. Required."),
+]
+MappingOption = Annotated[
+    str | None, Option("--mapping", metavar="F", help="A mapping YAML, or an example, that narrows the search.")
+]
+ObjectiveOption = Annotated[
+    Objective, Option("--objective", case_sensitive=False, help="What to minimise; edp is energy times latency.")
+]
+Mixed = Annotated[bool, Option("--mixed", help="Allow several loops on one axis of the array.")]
+Even = Annotated[bool, Option("--even", help="Tile all operands of a shared memory at the same loop.")]
+Precision = Annotated[
+    str | None,
+    Option(
+        "--precision",
+        metavar="W=4,I=8,O=32,KV=8",
+        help="Bits of any of these, for every layer; or `model`, for the model's own types.",
+    ),
+]
+MemoryPlan = Annotated[
+    Literal["on", "off"],
+    Option("--memory-plan", help="Keep tensors on chip between layers; with off, all go through DRAM."),
+]
+KeepWeights = Annotated[
+    bool, Option("--keep-weights", help="Let weights stay on chip for good, as in steady-state inference.")
+]
+Fusion = Annotated[
+    Literal["on", "off"],
+    Option("--fusion", help="Let consecutive layers run tile by tile under shared loops. Needs the memory plan."),
+]
+Prefetch = Annotated[
+    Literal["on", "off"],
+    Option("--prefetch", help="Load a later layer's weights while the port is idle. Needs the memory plan."),
+]
+Strict = Annotated[bool, Option("--strict", help="Refuse a model with nodes that are not costed.")]
+SearchJobs = Annotated[
+    int | None, Option("--jobs", metavar="N", min=1, help="Threads for the search; by default one per core.")
+]
 
 _SIZE = "[0-9]{1,15}"
 _NUMBER = r"[-+]?([0-9]{1,30}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?"

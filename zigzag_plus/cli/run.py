@@ -2,14 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from zigzag_plus.cli import options as shared
 from zigzag_plus.cli.messages import tell_findings
-from zigzag_plus.cli.options import Objective
 from zigzag_plus.core.examples import resolve
 
 
@@ -17,18 +16,11 @@ def run(
     model: shared.ModelArgument = None,
     *,
     model_option: shared.ModelOption = None,
-    accelerator: Annotated[
-        str | None,
-        Option("--accelerator", metavar="A", help="An accelerator YAML, or an example such as tpu_like. Required."),
-    ] = None,
-    mapping: Annotated[
-        str | None, Option("--mapping", metavar="F", help="A mapping YAML, or an example, that narrows the search.")
-    ] = None,
-    objective: Annotated[
-        Objective, Option("--objective", case_sensitive=False, help="What to minimise; edp is energy times latency.")
-    ] = "edp",
-    mixed: Annotated[bool, Option("--mixed", help="Allow several loops on one axis of the array.")] = False,
-    even: Annotated[bool, Option("--even", help="Tile all operands of a shared memory at the same loop.")] = False,
+    accelerator: shared.AcceleratorOption = None,
+    mapping: shared.MappingOption = None,
+    objective: shared.ObjectiveOption = "edp",
+    mixed: shared.Mixed = False,
+    even: shared.Even = False,
     dims: shared.Dims = None,
     input_shapes: shared.InputShapes = None,
     input_values: shared.InputValues = None,
@@ -36,36 +28,16 @@ def run(
         list[str] | None,
         Option("--branch-prob", metavar="IF_NODE=P", help="The probability of this If's `then` arm. Repeatable."),
     ] = None,
-    precision: Annotated[
-        str | None,
-        Option(
-            "--precision",
-            metavar="W=4,I=8,O=32,KV=8",
-            help="Bits of any of these, for every layer; or `model`, for the model's own types.",
-        ),
-    ] = None,
-    memory_plan: Annotated[
-        Literal["on", "off"],
-        Option("--memory-plan", help="Keep tensors on chip between layers; with off, all go through DRAM."),
-    ] = "on",
-    keep_weights: Annotated[
-        bool, Option("--keep-weights", help="Let weights stay on chip for good, as in steady-state inference.")
-    ] = False,
-    fusion: Annotated[
-        Literal["on", "off"],
-        Option("--fusion", help="Let consecutive layers run tile by tile under shared loops. Needs the memory plan."),
-    ] = "on",
-    prefetch: Annotated[
-        Literal["on", "off"],
-        Option("--prefetch", help="Load a later layer's weights while the port is idle. Needs the memory plan."),
-    ] = "on",
-    strict: Annotated[bool, Option("--strict", help="Refuse a model with nodes that are not costed.")] = False,
+    precision: shared.Precision = None,
+    memory_plan: shared.MemoryPlan = "on",
+    keep_weights: shared.KeepWeights = False,
+    fusion: shared.Fusion = "on",
+    prefetch: shared.Prefetch = "on",
+    strict: shared.Strict = False,
     journal: Annotated[
         Path | None, Option("--journal", metavar="FILE", help="Write every change to the model here, as JSON Lines.")
     ] = None,
-    jobs: Annotated[
-        int | None, Option("--jobs", metavar="N", min=1, help="Threads for the search; by default one per core.")
-    ] = None,
+    jobs: shared.SearchJobs = None,
     show_mapping: Annotated[
         list[str] | None,
         Option("--show-mapping", metavar="LAYER", help="Print this layer's loop nest, not the costliest. Repeatable."),

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument
 
-FileKind = Literal["accelerator", "mapping", "workload", "sweep", "measurements", "result"]
+FileKind = Literal["accelerator", "mapping", "workload", "sweep", "measurements", "result", "llm"]
 
 
 def schema(kind: Annotated[FileKind, Argument(help="The kind of file.")]) -> None:
@@ -19,10 +19,10 @@ def _schema_of(kind: FileKind) -> dict[str, Any]:
     from zigzag_plus.mapping import schema as mapping
     from zigzag_plus.workload import schema as workload
 
-    if kind == "result":
-        from zigzag_plus.results.schema import result_schema
+    if kind in ("result", "llm"):
+        from zigzag_plus.results.schema import llm_schema, result_schema
 
-        return result_schema()
+        return result_schema() if kind == "result" else llm_schema()
     if kind == "measurements":
         from zigzag_plus.calibration.measurements import measurements_schema
 

@@ -18,6 +18,11 @@ from .layers import StreamedLatency as StreamedLatency
 from .layers import StreamedLayer as StreamedLayer
 from .layers import TensorUse as TensorUse
 from .layers import UnsupportedNode as UnsupportedNode
+from .llm import CostedPass as CostedPass
+from .llm import LlmInputs as LlmInputs
+from .llm import LlmMemory as LlmMemory
+from .llm import LlmResult as LlmResult
+from .llm import Phase as Phase
 from .memory_plan import InPlaceWrite as InPlaceWrite
 from .memory_plan import MemoryOccupancy as MemoryOccupancy
 from .memory_plan import NetworkMemoryPlan as NetworkMemoryPlan

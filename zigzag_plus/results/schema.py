@@ -5,8 +5,10 @@ import inspect
 from itertools import pairwise
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from zigzag_plus.results.llm import LlmResult
 from zigzag_plus.results.result import Result
 
 
@@ -14,6 +16,12 @@ def result_schema() -> dict[str, Any]:
     """The JSON Schema of `result.json`."""
     schema = Result.model_json_schema(schema_generator=_Described)
     return {"$schema": _Described.schema_dialect, **schema, "title": "zigzag-plus result"}
+
+
+def llm_schema() -> dict[str, Any]:
+    """The JSON Schema of `llm.json`."""
+    schema = TypeAdapter(LlmResult).json_schema(schema_generator=_Described)
+    return {"$schema": _Described.schema_dialect, **schema, "title": "zigzag-plus llm result"}
 
 
 class _Described(GenerateJsonSchema):

@@ -49,8 +49,8 @@ def find_model(source: object) -> tuple[object, Origin]:
     if isinstance(source, list | tuple):
         return source, Origin("workload", "workload")
     if isinstance(source, Mapping) and "model_type" in source:
-        name = Path(str(source.get("_name_or_path") or "")).name or str(source["model_type"])
-        return dict(source), Origin(name, name)
+        called = Path(str(source.get("_name_or_path") or "")).name or str(source["model_type"]) or "model"
+        return dict(source), Origin(called, called)
     from zigzag_plus.graph.loading import graph_name
 
     if callable(to_onnx := getattr(source, "to_onnx", None)) and not isinstance(source, type):

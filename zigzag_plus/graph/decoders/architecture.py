@@ -14,7 +14,8 @@ class Block(NamedTuple):
     has_experts: bool
 
 
-class Experts(NamedTuple):
+@dataclass(frozen=True)
+class Experts:
     """A mixture of `count` feed-forward networks of width `inner`, of which each token takes `chosen`."""
 
     count: int

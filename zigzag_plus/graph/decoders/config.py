@@ -132,7 +132,7 @@ def _rotary_size(settings: Settings, head_size: int) -> int:
         share = settings.section("rope_parameters").optional_number(key, 1) or settings.optional_number(key, 1)
     size = int(head_size * (share or 1))
     if size < 2 or head_size % 2:
-        message = f"heads of {head_size} cannot be rotated in pairs. Give sizes that make it even, and rotate 2 or more."
+        message = f"heads of {head_size} cannot be rotated in pairs. Give them an even size, and rotate 2 or more."
         raise settings.error("head_dim" if settings.value("head_dim") else "num_attention_heads", message)
     return size - size % 2
 

@@ -1,0 +1,1 @@
+"""Generation with a language model: a prefill, and then a pass for each token while the cache grows."""
