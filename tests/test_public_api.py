@@ -14,7 +14,7 @@ SIGNATURES = Path(__file__).with_name("public_signatures.txt")
 PROTOCOLS = ("__call__", "__contains__", "__enter__", "__getitem__", "__iter__", "__len__", "__setitem__")
 
 PUBLIC = {
-    "": """Accelerator Context Cost Diagnostic Key Pipeline Result Stage SweepResult ZigzagPlusError describe keys
+    "": """Accelerator Context Cost Diagnostic Key Pipeline Result Stage SweepResult ZigzagPlusError describe diff keys
         read_sweep run
         run_sweep
         LlmResult run_llm""",
@@ -32,6 +32,7 @@ PUBLIC = {
         UnsupportedNode Floor PrefetchedWeights ResourceLoad ScheduledSegment SegmentBuffer SegmentLoop TileSpan
         CostedPass LlmInputs LlmMemory LlmResult Phase""",
     ".results.sweep": "SweepCounts SweepDesign SweepDocument SweepInputs SweepPoint SweepSummary SweptParameter",
+    ".comparison": "Change Diff InputChange LayerChange ModelChange SegmentChange diff",
     ".lint": "RULES Design Finding Provider Report Rule lint",
     ".compat": """BRANCH_ATTRIBUTE DataDirection LayerDim LayerOperand MemoryOperand OnnxTensorCategory OnnxTensorType
         ZigzagPlusWarning add_attribute add_branch_attribute get_attribute_ints_with_name
@@ -46,8 +47,9 @@ ONLY = {
     "Accelerator": "array clock_mhz cores levels links memories name vector_unit",
     "Cost": "add bottleneck energy_pj latency_cycles traffic",
     "Result": """accelerator area branches costed diagnostics floor hardware inputs layer layers load mapped memory_plan
-        model objective paths schema_version search segments to_dict totals unsupported""",
-    "SweepResult": "accelerator designs diagnostics points run_arguments summary to_dict",
+        model objective paths schema_version search segments to_dict totals unsupported
+        mapping_digest to_pandas""",
+    "SweepResult": "accelerator designs diagnostics points run_arguments summary to_dict to_pandas",
     "Workload": "branches graph layers node nodes replace resize tensors validate",
     "WorkloadNode": "branch einsum kind name op_type ops origins reads repeats stated_bits writes",
     "Einsum": "macs operands ranks reduced_ranks sizes",
@@ -84,7 +86,7 @@ def signatures():
             if name in ONLY:
                 found = members(thing if inspect.isclass(thing) else type(thing))
                 yield from (path + found[member] for member in ONLY[name].split())
-            elif package.startswith(".results") and inspect.isclass(thing):
+            elif package.startswith((".results", ".comparison")) and inspect.isclass(thing):
                 # Users read these and make none, so a new field breaks nothing.
                 yield from (f"{path}.{field.name}" for field in dataclasses.fields(thing))
             elif inspect.isclass(thing):

@@ -1,4 +1,5 @@
 from . import keys as keys
+from .comparison.runs import diff as diff
 from .core.errors import Diagnostic as Diagnostic
 from .core.errors import ZigzagPlusError as ZigzagPlusError
 from .cost.cost import Cost as Cost

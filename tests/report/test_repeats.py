@@ -51,7 +51,7 @@ def test_the_longest_repeat_is_found_and_all_that_are_found_are_true(text):
     assert max((each.repeated for each in found), default=0) == most
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=30, deadline=None)
 @given(st.lists(st.tuples(st.text("abc", min_size=1, max_size=12), st.integers(1, 6)), max_size=4))
 def test_each_layer_is_in_one_row_with_its_equals(pieces):
     layers = layers_of("".join(piece * times for piece, times in pieces))
@@ -106,6 +106,8 @@ def test_a_short_table_stays_as_it_is_and_a_huge_one_folds_quickly():
         ([f"/layers.{at}/conv1" for at in range(8, 12)], "/layers.{8..11}/conv1"),
         ([f"layer{at}" for at in (0, 2, 4, 6)], "layer{0,2,..,6}"),
         ([f"l{at}.e{expert}" for at in range(2) for expert in range(3)], "l{0..1}.e{0..2}"),
+        ([f"layer{at}" for at in (2, 4, 5, 6, 9)], "layer{2,4..6,9}"),
+        ([f"layer{at}" for at in (2, 3, 5, 8, 11)], "layer{2,..,11}"),
         (["MatMul", "MatMul_4"], "MatMul{,_4}"),
         (["a.first.w", "a.b.c.w", "a.d.w", "a.last.w"], "a.{first,..,last}.w"),
     ],

@@ -13,12 +13,13 @@ from zigzag_plus import ZigzagPlusError, run
 from zigzag_plus.core.examples import resolve
 from zigzag_plus.core.text import format_energy
 from zigzag_plus.report import text
-from zigzag_plus.report.breakdown import CAUSES, Breakdown
+from zigzag_plus.report.breakdown import Breakdown
 from zigzag_plus.report.loop_nest import loop_nest
 from zigzag_plus.report.run_files import layers_csv, mapping_yaml
 from zigzag_plus.report.run_page import run_page
 from zigzag_plus.report.terminal import layers_named, print_result
 from zigzag_plus.results import Latency
+from zigzag_plus.results.records import CAUSES
 from zigzag_plus.workload.layer import Precision
 
 NAMES = ["[bold red]x[/]", "\x1b[2Ja\nb", "<script>alert(1)</script>", "=1+1", "/encoder/layer.0/attention" * 4]

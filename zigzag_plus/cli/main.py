@@ -14,6 +14,7 @@ import typer
 
 from zigzag_plus.cli.calibrate import calibrate
 from zigzag_plus.cli.describe import describe
+from zigzag_plus.cli.diff import diff
 from zigzag_plus.cli.inspect import inspect
 from zigzag_plus.cli.lint import lint
 from zigzag_plus.cli.llm import llm
@@ -32,7 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (run, llm, inspect, lint, sweep, report, describe, calibrate, upgrade, schema):
+for _command in (run, llm, inspect, lint, sweep, report, diff, describe, calibrate, upgrade, schema):
     # Left to itself, Typer cuts the first sentence off at the end of the line.
     app.command(short_help=(_command.__doc__ or "").split(". ")[0].rstrip(".") + ".")(_command)
 

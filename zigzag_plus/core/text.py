@@ -31,6 +31,20 @@ def format_energy(pj: float) -> str:
     return _scaled(pj, 1000, _ENERGY_UNITS)
 
 
+def format_time(seconds: float) -> str:
+    """A time in a fitting unit, such as `4.78 ms`."""
+    return _scaled(seconds * 1e12, 1000, ("ps", "ns", "µs", "ms", "s"))
+
+
+def format_power(watts: float) -> str:
+    """A power in a fitting unit, such as `382 mW`."""
+    return _scaled(watts * 1e9, 1000, ("nW", "µW", "mW", "W"))
+
+
+def format_area(mm2: float) -> str:
+    return _scaled(mm2, 1000, ("mm²",))
+
+
 def format_bits(bits: float) -> str:
     """A size in a fitting unit, such as `2 MiB`, or `12 bits` for a small one that is not whole bytes."""
     if bits < 1024 and bits % 8:

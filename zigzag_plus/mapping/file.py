@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from itertools import accumulate
 
 from zigzag_plus.core.errors import Diagnostic
@@ -41,6 +42,13 @@ class MappingFile:
     residency: dict[str, tuple[str, str]] = field(default_factory=dict)
     loop_residency: dict[str, tuple[str, str]] = field(default_factory=dict)
     segments: tuple[PinnedSegment, ...] = ()
+
+    def digest(self) -> str:
+        """A checksum of what the file says, whatever its layout and its comments."""
+        entries = [replace(self.entries[name], name=name, location="") for name in sorted(self.entries)]
+        pins = [sorted((name, at[0]) for name, at in each.items()) for each in (self.residency, self.loop_residency)]
+        segments = [replace(segment, location="") for segment in self.segments]
+        return sha256(ascii((entries, pins, segments)).encode()).hexdigest()[:16]
 
     def spelt_for(self, workload: Workload) -> "MappingFile":
         """A copy in which an entry takes the name of the one layer or operator type that it equals but for case.

@@ -11,6 +11,7 @@ from zigzag_plus.cost.cost import Cost
 from zigzag_plus.hardware.accelerator import Accelerator, Memory
 from zigzag_plus.hardware.description import memory_figures
 from zigzag_plus.hardware.metrics import Area, area_of, peak_of
+from zigzag_plus.hardware.settings import settings_of
 from zigzag_plus.mapping.mapping import FlatMapping
 from zigzag_plus.mapping.segments import PlanPins
 from zigzag_plus.network.floor import floor_of
@@ -44,6 +45,7 @@ def summarise(
     *,
     default_bits: Mapping[str, int],
     fuses: bool,
+    mapping_digest: str | None,
 ) -> results.Result:
     """The result, as yet without diagnostics. `costs` are those of all runs of each step, with what stages added."""
     accelerator = schedule.accelerator
@@ -64,6 +66,7 @@ def summarise(
         accelerator=accelerator.name,
         objective=objective,
         inputs=inputs,
+        mapping_digest=mapping_digest,
         totals=results.Totals(
             **figures,
             partial=any(isinstance(layer, results.UnsupportedNode) for layer in layers),
@@ -323,6 +326,7 @@ def _outline(accelerator: Accelerator) -> results.HardwareOutline:
         memories=tuple(_memory(accelerator, memory) for memory in accelerator.memories),
         fuses=accelerator.fuses,
         prefetches=accelerator.prefetches,
+        settings=settings_of(accelerator),
     )
 
 

@@ -366,6 +366,7 @@ class Total(Stage):
             _inputs(context),
             default_bits=context[inner.MAPPING_FILE].precision_for("default", ()),
             fuses=_fuses(context),
+            mapping_digest=None if context[inner.MAPPING_SOURCE] is None else context[inner.MAPPING_FILE].digest(),
         )
         context.report(*overfull_memories(result.memory_plan, context[inner.ACCELERATOR_ORIGIN].label))
         context[RESULT] = result

@@ -18,9 +18,10 @@ from zigzag_plus.results import (
     Totals,
     Traffic,
 )
-from zigzag_plus.results.layers import cycles_by_cause
+from zigzag_plus.results.layers import added_cause, cycles_by_cause
+from zigzag_plus.results.records import CAUSES
 from zigzag_plus.results.segments import ScheduledSegment
-from zigzag_plus.results.totals import weights_in_totals
+from zigzag_plus.results.totals import leakage_per_cycle, weights_in_totals
 
 _Key = TypeVar("_Key")
 
@@ -30,17 +31,6 @@ OPERAND_NAMES = {"W": "weights (W)", "I": "inputs (I)", "O": "outputs (O)"}
 ARRAY, VECTOR_UNIT = "array", "vector_unit"
 # A port that feeds the array in each cycle is busy a little longer than it, and still is not what to widen.
 _CLEARLY_LONGER = 1.1
-CAUSES = {
-    "compute_cycles": "compute",
-    "stall_cycles": "stall",
-    "bandwidth_wait_cycles": "bandwidth wait",
-    "first_load_cycles": "first load",
-    "last_store_cycles": "last store",
-    "drain_cycles": "drain",
-    "short_row_cycles": "short rows",
-    "op_cycles": "fused operations",
-    "overhead_cycles": "overhead",
-}
 
 
 class RowCost(NamedTuple):
@@ -67,9 +57,7 @@ class Breakdown:
         self.memories, self.plan = result.hardware.memories, result.memory_plan
         self.mapped, self.costed, self.unsupported = result.mapped, result.costed, result.unsupported
         self.static_pj = result.totals.static_energy_pj
-        # A result of 0.1.0 has only the total leakage.
-        average = (self.static_pj or 0.0) / (result.totals.latency_cycles or 1)
-        self._leakage_per_cycle = result.hardware.static_pj_per_cycle or average
+        self._leakage_per_cycle = leakage_per_cycle(result.hardware, result.totals)
         self.totals = self.cost_of(result.totals)
         inputs, hardware = result.inputs, result.hardware
         self.fuses = bool(inputs and inputs.memory_plan and inputs.fusion and hardware.fuses)
@@ -200,7 +188,7 @@ class Breakdown:
     @cached_property
     def causes(self) -> dict[str, str]:
         """Each key of `cycles_of`, with its name in a report."""
-        return CAUSES | {_added_cause(name): added_label(name) for name in self.added_cycles}
+        return CAUSES | {added_cause(name): added_label(name) for name in self.added_cycles}
 
     @cached_property
     def cycles_by_cause(self) -> dict[str, float]:
@@ -216,13 +204,9 @@ def added_label(name: str) -> str:
     return f"{name} (added)"
 
 
-def _added_cause(name: str) -> str:
-    return f"added_{name}_cycles"
-
-
 def cycles_of(layer: CostedLayer) -> dict[str, float]:
     """A layer's cycles by cause, with those that stages added. The keys are the columns of `layers.csv`."""
-    added = {_added_cause(name): cycles for name, cycles in layer.latency.added_cycles.items()}
+    added = {added_cause(name): cycles for name, cycles in layer.latency.added_cycles.items()}
     return cycles_by_cause(layer) | added
 
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from zigzag_plus.report import segments, tables, text
 from zigzag_plus.report.breakdown import Breakdown, RowCost
-from zigzag_plus.report.repeats import Block, Row, joint_name
+from zigzag_plus.report.repeats import Block, Row, joint_name, joint_range
 from zigzag_plus.report.text import Cell
 from zigzag_plus.results import MappedLayer, ScheduledSegment
 from zigzag_plus.results.totals import FIGURES
@@ -59,9 +59,7 @@ class Folded:
 
     def segment_line(self, number: int) -> str:
         group = self.segment_groups[number]
-        ends = (joint_name([segment.layers[end] for segment in group]) for end in (0, -1)[: len(group[0].layers)])
-        times = f" (x {len(group):,})" * (len(group) > 1)
-        return f"{' to '.join(ends)}{times}: {segments.manner(self._run, group[0])}"
+        return f"{joint_range([each.layers for each in group])}: {segments.manner(self._run, group[0])}"
 
 
 def _chiefly(weighted: Iterable[tuple[str, float]]) -> Cell:

@@ -10,7 +10,7 @@ row's figures are their sums, and never one layer's times their number.
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from zigzag_plus.report.periods import Stretch, tandem_repeats
@@ -20,7 +20,7 @@ from zigzag_plus.results import CostedLayer, MappedLayer
 LONG_TABLE = 60
 # A few equal layers in a row, such as query, key and value, are no block, least of all inside another one.
 _LEAST_SAVED_ROWS, _LEAST_SAVED_INSIDE = 4, 8
-_MOST_LISTED = 3
+_MOST_LISTED, _MOST_DIGITS = 3, 18
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|.", re.DOTALL)
 _DIGITS = re.compile(r"[0-9]+")
 
@@ -63,7 +63,7 @@ def fold_if_long(layers: Sequence[CostedLayer]) -> list[Block]:
 
 
 def joint_name(names: Sequence[str]) -> str:
-    """One name for several, such as `layer{0..15}.query`, or `layer{0,2,..,14}.query` where some are left out."""
+    """One name for several, such as `layer{0..15}.query`, `layer{0,2,..,14}.query` or `{query,key}.add`."""
     tokens = [_TOKEN.findall(name) for name in names]
     if len({len(each) for each in tokens}) == 1:
         columns = [list(dict.fromkeys(column)) for column in zip(*tokens, strict=True)]
@@ -75,6 +75,12 @@ def joint_name(names: Sequence[str]) -> str:
     return "".join([*head, _choices(list(dict.fromkeys(middles))), *tail])
 
 
+def joint_range(ranges: Sequence[Sequence[str]]) -> str:
+    """One name for equally long runs of layers, such as `layer{0..3}.up to layer{0..3}.down (x 4)`."""
+    ends = (joint_name([names[end] for names in ranges]) for end in (0, -1)[: len(ranges[0])])
+    return " to ".join(ends) + f" (x {len(ranges):,})" * (len(ranges) > 1)
+
+
 def _common_start(texts: Sequence[Sequence[str]]) -> list[str]:
     return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*texts, strict=False))]
 
@@ -82,10 +88,14 @@ def _common_start(texts: Sequence[Sequence[str]]) -> list[str]:
 def _choices(parts: Sequence[str]) -> str:
     if len(parts) == 1:
         return parts[0]
-    are_numbers = all(_DIGITS.fullmatch(part) and len(part) < 20 for part in parts)
-    if are_numbers and all(int(second) - int(first) == 1 for first, second in pairwise(parts)):
-        return f"{{{parts[0]}..{parts[-1]}}}"
-    listed = parts if len(parts) <= _MOST_LISTED else [*parts[: 1 + are_numbers], "..", parts[-1]]
+    listed = parts if len(parts) <= _MOST_LISTED else [parts[0], "..", parts[-1]]
+    if all(_DIGITS.fullmatch(part) and len(part) <= _MOST_DIGITS for part in parts):
+        # Consecutive numbers have the same distance from their positions.
+        runs = [[part for _, part in run] for _, run in groupby(enumerate(parts), lambda at: int(at[1]) - at[0])]
+        if len(runs) <= _MOST_LISTED:
+            listed = [f"{run[0]}..{run[-1]}" if run[1:] else run[0] for run in runs]
+        elif len({int(second) - int(first) for first, second in pairwise(parts)}) == 1:
+            listed = [*parts[:2], "..", parts[-1]]
     return f"{{{','.join(listed)}}}"
 
 

@@ -10,16 +10,14 @@ from zigzag_plus.core.files import Content, write_files
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.mapping.mapping import FlatMapping
 from zigzag_plus.mapping.writer import mapping_file_text
-from zigzag_plus.report.breakdown import Breakdown, cycles_of, energy_in
 from zigzag_plus.report.text import csv_line
 from zigzag_plus.report.trace import trace_json
-from zigzag_plus.results import CostedLayer, FusedNode, LayerResult, MappedLayer, Result, UnsupportedNode
+from zigzag_plus.results import Result
 from zigzag_plus.results.result import RESULT_FILE, run_state
+from zigzag_plus.results.tables import ResultTables
 
 TRACE_FILE = "trace.json"
 _FILES = (RESULT_FILE, "layers.csv", "mapping.yaml", TRACE_FILE, "report.html")
-_NAMING = ("name", "op_type", "kind", "branch", "repeats")
-_MAPPING = ("lower_bound", "gap", "network_gap", "bottleneck", "spatial_utilization", "utilization")
 
 
 def check_folder(folder: Path, inputs: Collection[Path], names: Sequence[str] = _FILES) -> None:
@@ -59,36 +57,8 @@ def result_json(result: Result) -> str:
 
 def layers_csv(result: Result) -> str:
     """A row for each node, for spreadsheets."""
-    run = Breakdown(result)
-    columns = [*_NAMING, "macs", "ops"]
-    columns += ["energy_pj"] if run.static_pj is None else ["total_energy_pj", "energy_pj", "static_energy_pj"]
-    columns += ["latency_cycles", *_MAPPING, *run.causes, "mac_energy_pj", "op_energy_pj"]
-    columns += [f"memory_{memory.name}_energy_pj" for memory in run.memories]
-    columns += [f"added_{name}_energy_pj" for name in run.added_energy]
-    columns += ["fused_into", "origins", "reason", "executed_macs", "segment"]
-    rows = (_csv_row(run, layer) for layer in result.layers)
-    return "".join([csv_line(columns), *(csv_line(row.get(column, "") for column in columns) for row in rows)])
-
-
-def _csv_row(run: Breakdown, layer: LayerResult) -> dict[str, object]:
-    """A layer's cells by column. An unsupported node has no figures, as 0 would be wrong."""
-    row = {column: getattr(layer, column) for column in _NAMING} | {"origins": "; ".join(layer.origins)}
-    if isinstance(layer, UnsupportedNode):
-        return row | {"reason": layer.reason}
-    cost = run.cost_of(layer)
-    row |= {**cost._asdict(), "total_energy_pj": cost.total_energy_pj}
-    row |= {"ops": layer.ops, "executed_macs": layer.executed_macs}
-    if isinstance(layer, FusedNode):
-        row["fused_into"] = layer.fused_into
-    row["segment"] = run.segment_numbers.get(layer.fused_into if isinstance(layer, FusedNode) else layer.name, "")
-    if isinstance(layer, CostedLayer):
-        row |= dict.fromkeys(run.causes, 0.0) | cycles_of(layer)
-        row |= {"bottleneck": layer.bottleneck, "mac_energy_pj": 0.0, "op_energy_pj": layer.energy.op_pj}
-        row |= {f"memory_{each.name}_energy_pj": energy_in(each.name, layer) for each in run.memories}
-        row |= {f"added_{name}_energy_pj": layer.energy.added_pj.get(name, 0.0) for name in run.added_energy}
-    if isinstance(layer, MappedLayer):
-        row |= {**vars(layer.search), **vars(layer.array), "mac_energy_pj": layer.energy.mac_pj}
-    return row
+    columns, rows = ResultTables(result.layers, result.segments, result.hardware, result.totals).layers()
+    return "".join([csv_line(columns), *(csv_line(map(row.get, columns)) for row in rows)])
 
 
 def mapping_yaml(result: Result) -> str:

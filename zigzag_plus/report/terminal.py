@@ -26,7 +26,7 @@ from zigzag_plus.results.result import suggest_layer
 # A screen shows so many rows of a table that is still long once it is folded.
 _COSTLIEST_ROWS = 30
 _FOR_ALL = "For all, add --show-all-layers."
-_TEXT_COLUMNS = ("Layer", "Operator", "Bottleneck", "If", "Arm")
+_TEXT_COLUMNS = ("Bottleneck", "Arm")
 _NARROWEST_NAME = 12
 _READABLE_NAME = 20
 _MEANINGS = {
@@ -37,7 +37,7 @@ _MEANINGS = {
 }
 
 
-class _Printer:
+class Printer:
     """Prints sentences and tables. On a screen they are styled and folded to its width; in a pipe each is one line."""
 
     def __init__(self, file: TextIO) -> None:
@@ -78,11 +78,11 @@ class _Printer:
             widths[names] = min(widths[names], max(_NARROWEST_NAME, room_for_names()))
         headings, *body = zip(*columns.values(), strict=True)
         rule = "-" * (sum(widths.values()) + len(GUTTER) * (len(widths) - 1))
-        self.lines([*_row_lines(headings, widths), rule], bold=True)
+        self.lines([*_row_lines(headings, widths, names), rule], bold=True)
         for start, stop in pairwise(sorted({0, *(notes or ()), len(body)})):
             if notes and start in notes:
                 self.say(notes[start], bold=True)
-            self.lines(line for row in body[start:stop] for line in _row_lines(row, widths))
+            self.lines(line for row in body[start:stop] for line in _row_lines(row, widths, names))
 
 
 def layers_named(result: Result, names: Sequence[str]) -> list[CostedLayer]:
@@ -102,7 +102,7 @@ def print_result(
 
     With `all_layers`, no block is folded and no list is cut.
     """
-    run, out = Breakdown(result), _Printer(file)
+    run, out = Breakdown(result), Printer(file)
     out.say(f"{result.model} on {result.accelerator}, for least {OBJECTIVE_NAMES[result.objective]}", bold=True)
     if run.mapped:
         out.say(f"Precision: {summary.precision(run)}")
@@ -132,7 +132,7 @@ def print_result(
     out.say(f"Total{f' ({kind})' if kind else ''}: {summary.figures(run.totals)}", bold=True)
 
 
-def _print_layers(run: Breakdown, folded: Folded, out: _Printer, *, may_cut: bool) -> None:
+def _print_layers(run: Breakdown, folded: Folded, out: Printer, *, may_cut: bool) -> None:
     shown, notes = folded.rows, _block_notes(folded.blocks)
     if may_cut and len(shown) > LONG_TABLE:
         weights = [run.weight_in_objective(folded.cost_of(row)) for row in shown]
@@ -186,7 +186,7 @@ def _rest_rows(folded: Folded, layers: Sequence[CostedLayer], headings: Iterable
         yield dict.fromkeys(headings, Cell("")) | cells | tables.cost_cells(folded.cost_of(row))
 
 
-def _print_segments(run: Breakdown, folded: Folded, out: _Printer, *, may_cut: bool) -> None:
+def _print_segments(run: Breakdown, folded: Folded, out: Printer, *, may_cut: bool) -> None:
     groups = folded.segment_groups
     if not groups:
         return
@@ -205,7 +205,7 @@ def _print_segments(run: Breakdown, folded: Folded, out: _Printer, *, may_cut: b
         out.say(f"The {len(numbers)} costliest of {len(groups):,}. {_FOR_ALL}")
 
 
-def _print_mappings(run: Breakdown, shown: Sequence[CostedLayer] | None, out: _Printer) -> None:
+def _print_mappings(run: Breakdown, shown: Sequence[CostedLayer] | None, out: Printer) -> None:
     layers, why = shown or [], ""
     if shown is None and run.mapped:
         layers = [max(run.mapped, key=run.weight_in_objective)]
@@ -250,16 +250,16 @@ def _closing_lines(run: Breakdown) -> Iterator[str]:
         yield f"Added by stages: {added}"
 
 
-def _row_lines(row: Sequence[str], widths: dict[str, int]) -> Iterator[str]:
+def _row_lines(row: Sequence[str], widths: dict[str, int], names: str) -> Iterator[str]:
     folded = (_folded(cell, width) for cell, width in zip(row, widths.values(), strict=True))
     for cells in zip_longest(*folded, fillvalue=""):
         columns = zip(cells, widths.items(), strict=True)
-        line = (padded(cell, width, is_left=heading in _TEXT_COLUMNS) for cell, (heading, width) in columns)
+        line = (padded(cell, width, is_left=heading in (names, *_TEXT_COLUMNS)) for cell, (heading, width) in columns)
         yield GUTTER.join(line).rstrip()
 
 
 def _parts(name: str) -> list[str]:
-    return re.split(r"(?=[/.]| \()(?![^{]*})", name)
+    return re.split(r"(?=[/.]| \(| ->)(?![^{]*})", name)
 
 
 def _folded(name: str, width: int) -> list[str]:

@@ -1,6 +1,9 @@
 """What a result records of the accelerator, so that a report needs no other file."""
 
-from zigzag_plus.results.base import Number, Record
+from dataclasses import field
+from typing import Any
+
+from zigzag_plus.results.base import OMITTED_IF_NONE, Number, Record
 
 
 class ArrayOutline(Record):
@@ -50,6 +53,8 @@ class HardwareOutline(Record):
     """Whether its compiler can fuse layers."""
     prefetches: bool = True
     """Whether its compiler can load weights ahead of their layer."""
+    settings: dict[str, Any] | None = field(default=None, metadata=OMITTED_IF_NONE)
+    """All values that were costed, under the keys of an accelerator file. Absent in a result of an earlier version."""
 
     def levels(self, memory_operand: str) -> list[MemoryOutline]:
         """The memories that hold `I1`, `I2` or `O`, innermost first."""

@@ -242,3 +242,8 @@ def computing_pj(layer: CostedLayer) -> float:
 def cycles_by_cause(layer: CostedLayer) -> dict[str, float]:
     """The fields of a layer's `latency`, without the cycles that stages added."""
     return {cause: cycles for cause, cycles in vars(layer.latency).items() if cause != "added_cycles"}
+
+
+def added_cause(name: str) -> str:
+    """The column of the cycles that a stage added under this name."""
+    return f"added_{name}_cycles"

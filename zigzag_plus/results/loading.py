@@ -43,6 +43,10 @@ def read_document(path: Path, command: str, validate: Callable[[dict[str, Any]],
         )
     if command == "run" and "points" in document:
         raise ZigzagPlusError(f"{path}: is a sweep, and no run. Open its folder with `zigzag_plus.read_sweep`.")
+    if command == "run" and "tokens_per_second" in document:
+        raise ZigzagPlusError(
+            f"{path}: is from `zigzag-plus llm`, and no run. Cost one length of the model with `zigzag-plus run --out`."
+        )
     try:
         return validate(document)
     except ValidationError as error:

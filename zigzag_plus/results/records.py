@@ -5,6 +5,19 @@ from dataclasses import field
 from zigzag_plus.hardware.accelerator import Direction
 from zigzag_plus.results.base import OMITTED_IF_EMPTY, Number, Record
 
+# The fields of a `Latency`, in the order and with the names that reports give them.
+CAUSES = {
+    "compute_cycles": "compute",
+    "stall_cycles": "stall",
+    "bandwidth_wait_cycles": "bandwidth wait",
+    "first_load_cycles": "first load",
+    "last_store_cycles": "last store",
+    "drain_cycles": "drain",
+    "short_row_cycles": "short rows",
+    "op_cycles": "fused operations",
+    "overhead_cycles": "overhead",
+}
+
 
 class Traffic(Record):
     """The transfers of one operand in one direction at one memory, over the whole layer."""

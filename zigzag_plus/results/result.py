@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
@@ -17,8 +17,19 @@ from zigzag_plus.results.hardware import AreaBreakdown, HardwareOutline
 from zigzag_plus.results.layers import CostedLayer, LayerResult, MappedLayer, UnsupportedNode
 from zigzag_plus.results.memory_plan import NetworkMemoryPlan
 from zigzag_plus.results.segments import Floor, ScheduledSegment
-from zigzag_plus.results.totals import FIGURES, BranchCost, NetworkSearch, PathCosts, RunInputs, Totals
+from zigzag_plus.results.totals import (
+    FIGURES,
+    BranchCost,
+    NetworkSearch,
+    PathCosts,
+    RunInputs,
+    Totals,
+    leakage_per_cycle,
+)
 from zigzag_plus.workload.layer import Layer
+
+if TYPE_CHECKING:
+    import pandas
 
 __all__ = ["FIGURES", "RESULT_FILE", "SCHEMA_VERSION", "Result", "RunState", "run_state", "with_run_state"]
 
@@ -57,6 +68,8 @@ class Result(BaseModel):
     """What was minimised. `edp` is energy times latency."""
     inputs: RunInputs | None
     """The sizes, options and version that were run. Null in a result of 0.1.0."""
+    mapping_digest: str | None = None
+    """A checksum of what the mapping file says. Null without one, and in a result of an earlier version."""
     totals: Totals
     """The figures of the whole network."""
     area: AreaBreakdown
@@ -102,6 +115,14 @@ class Result(BaseModel):
         """A copy as plain data: what `--json` prints, and `result.json` holds."""
         return {name: to_plain(getattr(self, name)) for name in Result.model_fields}
 
+    def to_pandas(self, table: Literal["layers", "traffic", "segments"] = "layers") -> "pandas.DataFrame":
+        """A DataFrame of the nodes as in `layers.csv`, of their traffic, or of the segments. It needs pandas."""
+        from zigzag_plus.results.frames import check_table_name, data_frame
+        from zigzag_plus.results.tables import ResultTables
+
+        check_table_name(table, ("layers", "traffic", "segments"))
+        return data_frame(getattr(ResultTables(self.layers, self.segments, self.hardware, self.totals), table)())
+
     @property
     def mapped(self) -> list[MappedLayer]:
         """The layers that run on the array."""
@@ -131,6 +152,12 @@ class Result(BaseModel):
         return f"Result(model={self.model!r}, accelerator={self.accelerator!r}, {figures}, {len(self.layers)} layers)"
 
     __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from zigzag_plus.results.notebook import run_html
+
+        title, leakage = f"{self.model} on {self.accelerator}", leakage_per_cycle(self.hardware, self.totals)
+        return run_html(title, self.totals, self.costed, self.branches, leakage, self.diagnostics)
 
     def __eq__(self, other: object) -> bool:
         # Pydantic would compare the run's state too, and so find a loaded result unequal to the one that was stored.

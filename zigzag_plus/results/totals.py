@@ -151,6 +151,11 @@ class PathCosts(Record):
     """The greatest of each figure."""
 
 
+def leakage_per_cycle(hardware: HardwareOutline, totals: Totals) -> float:
+    """In pJ. A result of 0.1.0 has only the total leakage."""
+    return hardware.static_pj_per_cycle or (totals.static_energy_pj or 0.0) / (totals.latency_cycles or 1)
+
+
 def weights_in_totals(branches: Sequence[BranchCost], hardware: HardwareOutline, figure: str) -> dict[int, float]:
     """How much each branch counts in one figure of the totals: by its probability, or else on the worst path."""
     leakage = hardware.static_pj_per_cycle

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -32,6 +32,9 @@ from zigzag_plus.results.sweep import (
 from zigzag_plus.sweep.pareto import ENERGIES, LATENCIES, Ranking, Row
 from zigzag_plus.sweep.store import STORE_NAME, check_version, connect, explaining
 from zigzag_plus.sweep.values import label_of, number_of
+
+if TYPE_CHECKING:
+    import pandas
 
 # A caveat may quote a swept value, so there could be one for each point.
 _MOST_CAVEATS = 8
@@ -170,6 +173,17 @@ class SweepResult:
     def to_dict(self, most_points: int | None = None) -> dict[str, Any]:
         """What `--json` prints: the `document` as plain data."""
         return self.document(most_points).to_dict()
+
+    def to_pandas(self, table: Literal["points", "designs"] = "points") -> "pandas.DataFrame":
+        """A DataFrame of the points or of the designs, with a column for each parameter. It needs pandas."""
+        from zigzag_plus.sweep.frames import sweep_frame
+
+        return sweep_frame(table, self.points(), self.designs(), self.summary().parameters)
+
+    def _repr_html_(self) -> str:
+        from zigzag_plus.results.notebook import sweep_html
+
+        return sweep_html(self.summary(), self.points())
 
     def _some_designs(self, most: int) -> set[int]:
         ranking = self._ranking

@@ -127,6 +127,11 @@ def unit_of(values: Values, key: str) -> str | None:
     found = {_measure(value.plain)[1] for value in values.examples()}
     if len(found) == 1 and (quantity := found.pop()):
         return quantity.unit
+    return unit_of_key(key)
+
+
+def unit_of_key(key: str) -> str | None:
+    """The unit of a bare number under this key of an accelerator."""
     return next((unit for unit, keys in _KEYS_BY_UNIT.items() if key in keys.split()), None)
 
 

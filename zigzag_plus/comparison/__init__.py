@@ -1,0 +1,8 @@
+"""Compares two runs: what differed in their inputs, and what accounts for the change in their figures.
+
+The public names are listed in `__init__.pyi`, and each is imported on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

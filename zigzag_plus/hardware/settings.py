@@ -1,0 +1,50 @@
+"""An accelerator's values under the keys of its file, which a result records so that two runs can be compared."""
+
+from dataclasses import fields
+from typing import Any
+
+from zigzag_plus.hardware.accelerator import Accelerator, Memory, OperationalArray, Port
+
+
+def settings_of(accelerator: Accelerator) -> dict[str, Any]:
+    """The values as they were costed: in bits, pJ and cycles, with defaults and estimates, and with ports by name."""
+    core = accelerator.core
+    return _stated(accelerator, "name", "cores", "memories", "fuses", "prefetches") | {
+        "compiler": {"fusion": accelerator.fuses, "prefetch": accelerator.prefetches},
+        "operational_array": _array(core.array),
+        **({"vector_unit": _stated(core.vector_unit)} if core.vector_unit else {}),
+        "dataflows": {axis: [f"{loop}, {factor}" for loop, factor in loops] for axis, loops in core.dataflows},
+        "memories": {memory.name: _memory(memory) for memory in accelerator.memories},
+    }
+
+
+def _array(array: OperationalArray) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "dimensions": [axis for axis, _ in array.axes],
+        "sizes": [size for _, size in array.axes],
+        **_stated(array, "axes", "other_precisions", "macro"),
+        "other_precisions": {
+            f"{activations}x{weights}": {"unit_energy": cost.energy_pj, "cycles": cost.cycles}
+            for (activations, weights), cost in array.other_precisions
+        },
+    }
+    if macro := array.macro:
+        settings |= {"imc_type": macro.kind, "adc_resolution": macro.adc_bits}
+        settings["bit_serial_precision"] = macro.bits_per_cycle
+    return settings
+
+
+def _memory(memory: Memory) -> dict[str, Any]:
+    unordered = {"operands": sorted(memory.operands), "served_dimensions": sorted(memory.served_dimensions)}
+    ports = {port.name: _port(port) for port in memory.ports}
+    return _stated(memory, "name", "ports", "estimated") | unordered | {"ports": ports}
+
+
+def _port(port: Port) -> dict[str, Any]:
+    return _stated(port, "name") | {"allocation": sorted(", ".join(flow) for flow in port.allocation)}
+
+
+def _stated(part: Any, *left_out: str) -> dict[str, Any]:
+    """All other fields that have a value, so that a new one is recorded without a change here."""
+    values = ((field.name, getattr(part, field.name)) for field in fields(part) if field.name not in left_out)
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in values if value is not None}

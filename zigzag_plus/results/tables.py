@@ -1,0 +1,100 @@
+"""A result as flat tables: its layers, as `layers.csv` has them, its traffic and its segments."""
+
+from collections.abc import Iterator, Sequence
+from math import fsum
+from typing import get_type_hints
+
+from zigzag_plus.results.frames import Table
+from zigzag_plus.results.hardware import HardwareOutline
+from zigzag_plus.results.layers import (
+    CostedLayer,
+    FusedNode,
+    LayerResult,
+    MappedLayer,
+    UnsupportedNode,
+    added_cause,
+    cycles_by_cause,
+)
+from zigzag_plus.results.records import CAUSES, Traffic
+from zigzag_plus.results.segments import ScheduledSegment
+from zigzag_plus.results.totals import Totals, leakage_per_cycle
+
+_NAMING = {"name": str, "op_type": str, "kind": str, "branch": int, "repeats": int}
+_OF_SEGMENTS = ("start_cycle", "latency_cycles", "energy_pj", "bottleneck", "overlapped", "prefetching_bytes")
+
+
+class ResultTables:
+    """Makes the tables. A row has a layer's full figures, whatever its branch."""
+
+    def __init__(
+        self,
+        layers: Sequence[LayerResult],
+        segments: Sequence[ScheduledSegment],
+        hardware: HardwareOutline,
+        totals: Totals,
+    ) -> None:
+        self._layers, self._segments, self._memories = layers, segments, hardware.memories
+        self._leaks, self._leakage_per_cycle = totals.static_energy_pj is not None, leakage_per_cycle(hardware, totals)
+        self._costed = [layer for layer in layers if isinstance(layer, CostedLayer)]
+        self._numbers = {name: number for number, each in enumerate(segments, start=1) for name in each.layers}
+        self._added_pj = dict.fromkeys(name for layer in self._costed for name in layer.energy.added_pj)
+        self._added_cycles = dict.fromkeys(name for layer in self._costed for name in layer.latency.added_cycles)
+
+    def layers(self) -> Table:
+        """A row for each node."""
+        energies = ["total_energy_pj", "energy_pj", "static_energy_pj"] if self._leaks else ["energy_pj"]
+        names = [*_NAMING, "macs", "ops", *energies, "latency_cycles", "lower_bound", "gap", "network_gap"]
+        names += ["bottleneck", "spatial_utilization", "utilization", *CAUSES, *map(added_cause, self._added_cycles)]
+        names += ["mac_energy_pj", "op_energy_pj", *(f"memory_{each.name}_energy_pj" for each in self._memories)]
+        names += [f"added_{name}_energy_pj" for name in self._added_pj]
+        names += ["fused_into", "origins", "reason", "executed_macs", "segment"]
+        counts = dict.fromkeys(("macs", "ops", "executed_macs", "segment"), int | None)
+        texts = dict.fromkeys(("bottleneck", "fused_into", "origins", "reason"), str)
+        return Table({**dict.fromkeys(names, float), **_NAMING, **counts, **texts}, map(self._layer_row, self._layers))
+
+    def traffic(self) -> Table:
+        """A row for each layer, memory, operand and direction."""
+        naming = {"layer": str, "op_type": str, "branch": int, "segment": int | None}
+        return Table({**naming, **get_type_hints(Traffic), "bytes": float}, self._traffic_rows())
+
+    def segments(self) -> Table:
+        """A row for each segment, fused or not."""
+        naming = {"segment": int, "first_layer": str, "last_layer": str, "layers": int, "loops": int}
+        kinds = get_type_hints(ScheduledSegment)
+        rows = (
+            vars(each)
+            | {"segment": number, "first_layer": each.layers[0], "last_layer": each.layers[-1]}
+            | {"layers": len(each.layers), "loops": len(each.loops)}
+            for number, each in enumerate(self._segments, start=1)
+        )
+        return Table(naming | {name: kinds[name] for name in _OF_SEGMENTS}, rows)
+
+    def _layer_row(self, layer: LayerResult) -> dict[str, object]:
+        """An unsupported node has no figures, as 0 would be wrong."""
+        row = {column: getattr(layer, column) for column in _NAMING} | {"origins": "; ".join(layer.origins)}
+        if isinstance(layer, UnsupportedNode):
+            return row | {"reason": layer.reason}
+        row |= {name: getattr(layer, name) for name in ("macs", "executed_macs", "ops", "energy_pj", "latency_cycles")}
+        leaked = self._leakage_per_cycle * layer.latency_cycles
+        row |= {"static_energy_pj": leaked, "total_energy_pj": layer.energy_pj + leaked}
+        if isinstance(layer, FusedNode):
+            row["fused_into"] = layer.fused_into
+        row["segment"] = self._numbers.get(layer.fused_into if isinstance(layer, FusedNode) else layer.name)
+        if isinstance(layer, CostedLayer):
+            row |= dict.fromkeys(CAUSES, 0.0) | cycles_by_cause(layer)
+            row |= {added_cause(name): layer.latency.added_cycles.get(name, 0.0) for name in self._added_cycles}
+            row |= {"bottleneck": layer.bottleneck, "mac_energy_pj": 0.0, "op_energy_pj": layer.energy.op_pj}
+            for name in (memory.name for memory in self._memories):
+                row[f"memory_{name}_energy_pj"] = fsum(flow.energy_pj for flow in layer.traffic if flow.memory == name)
+            row |= {f"added_{name}_energy_pj": layer.energy.added_pj.get(name, 0.0) for name in self._added_pj}
+        if isinstance(layer, MappedLayer):
+            row |= {**vars(layer.search), **vars(layer.array), "mac_energy_pj": layer.energy.mac_pj}
+        return row
+
+    def _traffic_rows(self) -> Iterator[dict[str, object]]:
+        widths = {memory.name: memory.bandwidth_bits for memory in self._memories}
+        for layer in self._costed:
+            naming = {"layer": layer.name, "op_type": layer.op_type, "branch": layer.branch}
+            for flow in layer.traffic:
+                moved = flow.words * widths[flow.memory][flow.port] / 8
+                yield {**naming, "segment": self._numbers.get(layer.name), **vars(flow), "bytes": moved}
