@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from zigzag_plus.comparison.changes import InputChange
+from zigzag_plus.comparison.changes import InputChange, difference
 from zigzag_plus.comparison.renaming import Renaming
 from zigzag_plus.results import Result
 from zigzag_plus.results.loading import UNRECORDED_OPTIONS
@@ -92,5 +92,5 @@ def _differences(part: Literal["run", "accelerator"], key: str, before: Any, aft
             yield from _differences(part, f"{key}.{name}" if key else name, before.get(name), after.get(name))
     elif key == "mapping" and isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
         yield from _differences(part, key, dict(enumerate(before)), dict(enumerate(after)))
-    elif before != after:
+    elif difference(before, after) if isinstance(before, float) and isinstance(after, float) else before != after:
         yield InputChange(part, key, before, after)

@@ -16,10 +16,10 @@ from zigzag_plus.comparison.renaming import Renaming
 from zigzag_plus.core.errors import ZigzagPlusError
 from zigzag_plus.report.breakdown import OPERANDS
 from zigzag_plus.report.sweep_files import SWEEP_FILE
+from zigzag_plus.results.llm import LLM_FILE
 from zigzag_plus.results.result import RESULT_FILE, Result
 from zigzag_plus.sweep.store import STORE_NAME
 
-_LLM_FILE = "llm.json"
 _TOTALS = ("latency_cycles", "latency_seconds", "power_w", "macs", "area_mm2")
 
 
@@ -70,7 +70,7 @@ def _opened(source: object) -> tuple[str, Result]:
         raise ZigzagPlusError(
             f"diff: a value of the type {type(source).__name__} is no run. Give a Result, or the folder of `run --out`."
         )
-    files = (Path(source, name) for name in (RESULT_FILE, _LLM_FILE, SWEEP_FILE, STORE_NAME))
+    files = (Path(source, name) for name in (RESULT_FILE, LLM_FILE, SWEEP_FILE, STORE_NAME))
     file = next(filter(os.path.lexists, files), None)
     if file and file.name in (SWEEP_FILE, STORE_NAME):
         raise ZigzagPlusError(

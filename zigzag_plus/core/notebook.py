@@ -6,6 +6,8 @@ from html import escape
 from zigzag_plus.core.text import printable
 
 _LONGEST_TEXT = 400
+_TEXT_STYLE = "padding:.2em .6em;text-align:left"
+_FIGURE_STYLE = "padding:.2em .6em;text-align:right;white-space:nowrap"
 # Without these classes, Jupyter sets the text between two dollar signs as a formula.
 _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
 
@@ -23,14 +25,12 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], left: Collecti
     """The columns at the positions `left` hold text, and the others figures."""
 
     def line(tag: str, cells: Sequence[str]) -> str:
-        styles = (
-            "text-align:left" if at in left else "text-align:right;white-space:nowrap" for at in range(len(cells))
-        )
-        pairs = zip(cells, styles, strict=True)
-        return f"<tr>{''.join(f'<{tag} style={style!r}>{_text(cell)}</{tag}>' for cell, style in pairs)}</tr>"
+        styles = (_TEXT_STYLE if at in left else _FIGURE_STYLE for at in range(len(cells)))
+        tags = (f'<{tag} style="{style}">{_text(cell)}</{tag}>' for cell, style in zip(cells, styles, strict=True))
+        return f"<tr>{''.join(tags)}</tr>"
 
     body = "".join(line("td", row) for row in rows)
-    return f"<table><thead>{line('th', headings)}</thead><tbody>{body}</tbody></table>"
+    return f'<table style="margin:0 0 1em"><thead>{line("th", headings)}</thead><tbody>{body}</tbody></table>'
 
 
 def _text(text: str) -> str:
