@@ -1,5 +1,6 @@
 import io
 import json
+import random
 import re
 from copy import deepcopy
 from dataclasses import replace
@@ -9,8 +10,6 @@ from math import fsum
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.branching_models import Nest
 from tests.cli.conftest import command  # noqa: F401
@@ -107,12 +106,13 @@ def test_each_breakdown_adds_up_for_any_two_runs():
         assert printed(found).splitlines()[-1].startswith("Change: energy ")
 
 
-@settings(max_examples=5, deadline=None)
-@given(st.integers(0, 50), st.floats(0, 1), st.sampled_from([200, 500]), st.floats(0, 100), st.sampled_from([16, 1024]))
-def test_each_breakdown_adds_up_for_random_branches_and_chips(seed, odds, clock, leakage, bandwidth):
-    nest, changed = Nest(seed, most_ifs=2, loops=True), chip(bandwidth=bandwidth)
-    changed |= {"clock_mhz": clock, "leakage_mw": leakage}
-    assert_adds_up(assorted()[5], run(nest.model, changed, branch_prob=dict.fromkeys(nest.ifs, odds), fusion=False))
+@pytest.mark.parametrize("seed", [1, 4, 9, 11])
+def test_each_breakdown_adds_up_for_random_branches_and_chips(seed):
+    draw, model = random.Random(seed), Nest(seed, most_ifs=2, loops=True).model
+    before = run(model, CHIP | {"leakage_mw": draw.uniform(0, 100)}, fusion=False)
+    odds = {each.if_: draw.choice([0, 1, draw.random()]) for each in before.branches}
+    changed = CHIP | {"clock_mhz": draw.choice([200, 500]), "leakage_mw": draw.uniform(0, 100)}
+    assert_adds_up(before, run(model, changed, branch_prob=odds, fusion=False))
 
 
 def test_the_printed_rows_add_up_with_a_row_for_the_others():

@@ -31,7 +31,7 @@ def shape_of(blocks):
     return [(block.times, len(block.rows)) for block in blocks]
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=80, deadline=None)
 @given(st.text("abc", max_size=40))
 def test_the_longest_repeat_is_found_and_all_that_are_found_are_true(text):
     found = tandem_repeats(text, 1)

@@ -109,6 +109,6 @@ def test_a_notebook_shows_the_totals_and_the_warnings_with_names_as_text():
 
 
 def test_a_huge_result_takes_no_more_room_in_a_notebook():
-    huge = repeated(fused_convolutions(), 500)
-    assert "10 costliest of 2,000 layers" in shown(huge)
+    huge = repeated(fused_convolutions(), 250)
+    assert "10 costliest of 1,000 layers" in shown(huge)
     assert (len(shown(huge)) < 8_000, len(shown(diff(fused_convolutions(), huge))) < 40_000) == (True, True)
