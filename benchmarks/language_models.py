@@ -24,7 +24,7 @@ from zigzag_plus.pipeline.inspection import inspect_model
 DATA = Path(__file__).resolve().parents[1] / "tests" / "data" / "language_models.jsonl"
 # Longer than any window, so that the caches show which blocks have one.
 LONG_CONTEXT = 2**20
-TINY = {"vocab_size": 256, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 6}
+TINY = {"vocab_size": 256, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
 TINY |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
 
 
@@ -98,8 +98,7 @@ def export(config: dict, path: Path) -> None:
 
 
 def macs() -> bool:
-    """The export also multiplies the positions by the rotary frequencies, which is no layer of the model."""
-    print(f"{'Model':16}{'Pass':10}{'Export':>18}{'of which rotary':>17}{'config.json':>18}")
+    print(f"{'Model':16}{'Pass':10}{'Export':>18}{'config.json':>18}")
     agree = True
     for name in ("GPT-2", "SmolLM2-135M"):
         config = cases()[name]["config"]
@@ -110,9 +109,8 @@ def macs() -> bool:
             )
         for phase in ("prefill", "decode"):
             exported, built = getattr(theirs, phase), getattr(ours, phase)
-            rotary = built.tokens * read_config(config, name).rotary_size // 2
-            print(f"{name:16}{phase:10}{exported.macs:18,}{exported.macs - built.macs:17,}{built.macs:18,}")
-            agree &= exported.macs - built.macs in (0, rotary)
+            print(f"{name:16}{phase:10}{exported.macs:18,}{built.macs:18,}")
+            agree &= exported.macs == built.macs
     return agree
 
 
@@ -124,21 +122,25 @@ def with_weight_buffer(size: str) -> dict:
 
 
 def shortcuts() -> bool:
-    """The tiny models spend most of their time on attention, which is the hardest case to interpolate."""
+    """The real models test the folding of blocks. The tiny ones spend most on attention, and test the interpolation."""
     llama, gemma = TINY | {"model_type": "llama"}, TINY | {"model_type": "gemma2", "sliding_window": 48}
-    mixtral = TINY | {"model_type": "mixtral", "num_hidden_layers": 8}
     real = {name: case["config"] for name, case in cases().items()}
     trials = [
-        ("tiny llama", llama, "tpu_like", 8, 100, 4),
-        ("tiny llama", llama, "edge_npu", 500, 60, 8),
-        ("tiny llama", llama, "eyeriss_like", 30, 50, 1),
-        ("tiny gemma2", gemma, "gemm_core", 20, 60, 4),
-        ("tiny gemma2", gemma, with_weight_buffer("256 KiB"), 20, 60, 4),
-        ("tiny mixtral", mixtral, "digital_imc", 16, 30, 2),
-        ("SmolLM2-135M", real["SmolLM2-135M"], "edge_npu", 1000, 12, 8),
-        ("Gemma-3-1B", real["Gemma-3-1B"], with_weight_buffer("16 MiB"), 600, 4, 1),
-        ("Qwen3-30B-A3B", real["Qwen3-30B-A3B"], "tpu_like", 64, 4, 4),
-        ("Llama-3-70B", real["Llama-3-70B"], "tpu_like", 32768, 4, 1),
+        *(
+            (name, real[name], *others)
+            for name, *others in (
+                ("Gemma-3-1B", with_weight_buffer("16 MiB"), 600, 2, 1),
+                ("SmolLM2-135M", "edge_npu", 1000, 2, 8),
+                ("GPT-2", "eyeriss_like", 128, 2, 1),
+                ("Qwen3-30B-A3B", "tpu_like", 64, 2, 4),
+                ("Llama-3-70B", "tpu_like", 32768, 2, 1),
+            )
+        ),
+        ("tiny llama", llama, "edge_npu", 8, 150, 4),
+        ("tiny gemma2", gemma, "gemm_core", 20, 80, 4),
+        ("tiny llama", llama, with_weight_buffer("32 KiB"), 2000, 100, 8),
+        ("tiny llama", llama, "tpu_like", 200, 80, 4),
+        ("tiny mixtral", llama | {"model_type": "mixtral"}, "digital_imc", 100, 50, 2),
     ]
     figures = ("first_token_cycles", "cycles_per_step", "energy_per_token_pj", "total_energy_pj")
     print(f"{'Model':15}{'Chip':14}{'Request':>14}{'Costed':>10}  {'  '.join(figures)}")
