@@ -87,6 +87,15 @@ def test_a_window_bounds_the_cache_that_is_read():
     assert read == [2 * KV_HEADS * HEAD_SIZE * positions for positions in (16, 64)]
 
 
+def test_flash_attention_skips_what_a_window_hides():
+    dims = {"sequence": 2048, "past_sequence": 0}
+    result = zigzag_plus.run(tiny("mistral", sliding_window=512), "edge_npu", dims=dims, objective="energy")
+    parts = [f"layer0.attention/{part}" for part in ("scores", "softmax", "context")]
+    assert any(set(parts) <= set(segment.layers) for segment in result.segments)
+    seen = 2048 * 512 - 512 * 511 // 2
+    assert seen <= result.layer(parts[0]).executed_macs / (HEADS * HEAD_SIZE) < 2048**2 / 2
+
+
 @pytest.mark.parametrize(("batch", "expected"), [(1, 2), (2, 3.5), (64, 8)])
 def test_a_pass_fetches_the_expected_number_of_experts(batch, expected):
     result = one_pass(tiny("mixtral", 2), batch)
@@ -146,7 +155,10 @@ def test_a_sweep_takes_a_configuration_as_any_model(tmp_path):
     [
         ({"model_type": "lama"}, "`model_type`: `lama` is not a family that can be built. Did you mean `llama`?"),
         ({"hidden_size": 8}, "`model_type`: it is missing"),
-        (tiny(hidden_size="32"), '`hidden_size`: `"32"` is not allowed. Give a whole number'),
+        (
+            tiny(hidden_size="32"),
+            '`hidden_size`: `"32"` is not allowed. Give a whole number from 1 to 1,048,576, without quotes',
+        ),
         (tiny(hidden_size=None), "`hidden_size`: `null` is not allowed"),
         (tiny(vocab_size=True), "`vocab_size`: `true` is not allowed"),
         (tiny(vocab_size=float("nan")), "`vocab_size`: `nan` is not allowed"),

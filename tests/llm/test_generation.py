@@ -29,7 +29,7 @@ from zigzag_plus.pipeline.inspection import inspect_model
 from zigzag_plus.sweep.fingerprint import fingerprint
 
 TPU = yaml.safe_load(resolve("tpu_like", "hardware").read_text())
-QUICK = {"memory_plan": False}
+QUICK = {"memory_plan": False, "objective": "energy", "jobs": 1}
 BYTES_PER_POSITION = 2 * KV_HEADS * HEAD_SIZE
 
 
@@ -55,9 +55,9 @@ def test_the_figures_are_those_of_the_passes():
 
 
 def test_interpolation_is_within_one_percent_across_a_window_and_the_array_s_width():
-    config = tiny("gemma2", 2, sliding_window=24)
-    quick, exact = (run_llm(config, "tpu_like", 10, 41, exact=exact, **QUICK) for exact in (False, True))
-    assert len(quick.decode.costed) < len(exact.decode.costed) == 40
+    config = tiny("gemma2", 2, sliding_window=34, intermediate_size=256)
+    quick, exact = (run_llm(config, "tpu_like", 24, 15, exact=exact, **QUICK) for exact in (False, True))
+    assert len(quick.decode.costed) < len(exact.decode.costed) == 14
     assert quick.tokens_per_second == pytest.approx(exact.tokens_per_second, rel=0.01)
     assert quick.energy_per_token_pj == pytest.approx(exact.energy_per_token_pj, rel=0.01)
     assert quick.decode.macs == exact.decode.macs
@@ -65,11 +65,15 @@ def test_interpolation_is_within_one_percent_across_a_window_and_the_array_s_wid
 
 @pytest.mark.parametrize(
     ("config", "options"),
-    [(tiny(blocks=6), {}), (tiny("mixtral", 8), QUICK), (tiny("gemma2", 7, sliding_window=3), QUICK)],
+    [
+        (tiny(blocks=5), {"objective": "energy"}),
+        (tiny("mixtral", 8), QUICK),
+        (tiny("gemma2", 7, sliding_window=3), QUICK),
+    ],
 )
 def test_one_block_stands_for_its_equals(config, options):
     assert open_language_model(config).bind(Pass(2, 1, 4)).copies
-    quick, exact = (run_llm(config, "tpu_like", 4, 2, 2, exact=exact, **options) for exact in (False, True))
+    quick, exact = (run_llm(config, "edge_npu", 4, 2, 2, exact=exact, **options) for exact in (False, True))
     for figure in ("first_token_seconds", "tokens_per_second", "energy_per_token_pj"):
         assert getattr(quick, figure) == pytest.approx(getattr(exact, figure), rel=0.01)
     assert quick.decode.dram_traffic_bytes == pytest.approx(exact.decode.dram_traffic_bytes, rel=0.01)
@@ -92,11 +96,12 @@ def test_the_memory_follows_the_precision_and_the_windows():
     assert (memory.fits, result.precision) == (True, {"W": (4,), "I": (8,), "KV": (16,)})
 
 
-def test_a_model_that_does_not_fit_has_figures_and_a_warning():
-    small = TPU | {"memories": TPU["memories"] | {"dram": TPU["memories"]["dram"] | {"size": "32 KiB"}}}
-    result = run_llm(tiny(blocks=6, max_position_embeddings=2), small, 1, 2, **QUICK)
-    assert (result.memory.fits, result.memory.capacity_bytes, codes(result)) == (False, 32768, ["LLM001", "LLM002"])
-    assert result.tokens_per_second > 0
+@pytest.mark.parametrize("size", [8192, 2048], ids=["the whole", "one layer"])
+def test_what_does_not_fit_has_figures_and_a_warning(size):
+    small = TPU | {"memories": TPU["memories"] | {"dram": TPU["memories"]["dram"] | {"size": 8 * size}}}
+    result, roomy = (run_llm(tiny(max_position_embeddings=2), chip, 1, 2, **QUICK) for chip in (small, TPU))
+    assert (result.memory.fits, result.memory.capacity_bytes, codes(result)[-2:]) == (False, size, ["LLM001", "LLM002"])
+    assert result.tokens_per_second == roomy.tokens_per_second
 
 
 def test_one_new_token_is_the_prefill_alone():
@@ -110,7 +115,18 @@ def test_without_a_clock_there_are_cycles(command):  # noqa: F811
     Path("tiny.json").write_text(json.dumps(tiny()))
     result = run_llm("tiny.json", "chip.yaml", 8, 2, 2, **QUICK)
     assert (result.first_token_seconds, result.tokens_per_second, codes(result)) == (None, None, ["LLM003"])
-    request = ("--prompt-tokens", "8", "--new-tokens", "2", "--batch", "2", "--memory-plan", "off")
+    request = (
+        "--prompt-tokens",
+        "8",
+        "--new-tokens",
+        "2",
+        "--batch",
+        "2",
+        "--memory-plan",
+        "off",
+        "--objective",
+        "energy",
+    )
     status, out, err = command("llm", "tiny.json", "--accelerator", "chip.yaml", *request)
     assert (status, "clock_mhz" in err) == (0, True)
     assert f"{result.cycles_per_step:,.0f} cycles a step, for 2 tokens" in out
@@ -118,7 +134,18 @@ def test_without_a_clock_there_are_cycles(command):  # noqa: F811
 
 def test_the_command_prints_and_writes_the_result_of_the_schema(command):  # noqa: F811
     Path("config.json").write_text(json.dumps(tiny()))
-    request = ("--prompt-tokens", "8", "--new-tokens", "3", "--batch", "2", "--memory-plan", "off")
+    request = (
+        "--prompt-tokens",
+        "8",
+        "--new-tokens",
+        "3",
+        "--batch",
+        "2",
+        "--memory-plan",
+        "off",
+        "--objective",
+        "energy",
+    )
     status, out, _ = command("llm", ".", "--accelerator", "tpu_like", *request, "--json", "--out", "out")
     assert (status, json.loads(out)) == (0, run_llm(".", "tpu_like", 8, 3, 2, **QUICK).to_dict())
     assert Path("out/llm.json").read_text() == out
@@ -196,7 +223,7 @@ def test_a_model_is_small_and_needs_no_file(tmp_path):
         (tiny(), {"dims": {"batch": 3}}, "Leave --dim out"),
         (tiny(), {"new_tokens": 0}, "new_tokens: 0 is not allowed"),
         (tiny(), {"prompt_tokens": 1e3}, "prompt_tokens: 1000.0 is not allowed"),
-        (tiny(vocab_size=2**24, hidden_size=1024), QUICK, "pass of 4 new and 0 cached tokens"),
+        (tiny(), {"prompt_tokens": 2**24, "batch": 2**16, "strict": True}, "pass of 16,777,216 new and 0 cached"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -45,7 +45,8 @@ def resolve(source: str | os.PathLike[str], kind: Kind) -> Path:
 
 def _hint(path: Path, examples: dict[str, Path], noun: str) -> str:
     if path.is_dir():
-        return f"this is a folder. Give the path of the {noun} file."
+        without = f" without a {CONFIG_FILE}" * (noun == "model")
+        return f"this is a folder{without}. Give the path of the {noun} file."
     if path.parent == Path() and path.suffix not in _SUFFIXES:
         return f"no such file, and no bundled {noun} of that name. {suggest(path.name, examples)}"
     if path.stem in examples:

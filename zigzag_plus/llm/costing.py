@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any, cast
 
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
-from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS
-from zigzag_plus.keys import RESULT, WORKLOAD, Key
+from zigzag_plus.core.fields import MAX_BITS
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator, Memory
+from zigzag_plus.keys import ACCELERATOR, RESULT, WORKLOAD, Key
 from zigzag_plus.llm.models import CacheTensor, LanguageModel
 from zigzag_plus.llm.passes import CacheSize, Pass, PassCost
 from zigzag_plus.mapping.file import MappingFile
@@ -19,9 +20,11 @@ from zigzag_plus.pipeline.back_end import BACK_END
 from zigzag_plus.pipeline.front_end import FRONT_END
 from zigzag_plus.pipeline.options import Options
 from zigzag_plus.pipeline.pipeline import run_stages
+from zigzag_plus.pipeline.stage import Stage
 from zigzag_plus.results.layers import CostedLayer
 from zigzag_plus.results.result import Result
 from zigzag_plus.search.mapper import Mapper
+from zigzag_plus.search.problem import NoMappingError
 from zigzag_plus.workload.graph import Workload
 from zigzag_plus.workload.sources import Origin
 
@@ -52,34 +55,38 @@ def needs_every_block(options: Options, mapping_file: MappingFile) -> bool:
 
 def lower_pass(model: LanguageModel, one: Pass, options: Options, *, every_block: bool = False) -> LoweredPass:
     """Runs the front end. The result depends on none of the `options`."""
-    bound, diagnostics = model.bind(one, every_block=every_block), list[Diagnostic]()
-    values: dict[Key[Any], object] = {
+    bound = model.bind(one, every_block=every_block)
+    given: dict[Key[Any], object] = {
         inner.OPTIONS: replace(options, dims={}, input_shapes=bound.input_shapes, input_values=bound.input_values),
         inner.MODEL_SOURCE: bound.source,
         inner.MODEL_ORIGIN: model.origin,
     }
-    _naming(one, lambda: run_stages(FRONT_END, values, diagnostics))
+    values, diagnostics = _run(FRONT_END, given, one)
     workload = cast("Workload", values[WORKLOAD])
     return LoweredPass(one, model.origin, workload, bound.caches, bound.copies, tuple(diagnostics))
 
 
 def cost_pass(lowered: LoweredPass, design: Mapping[Key[Any], object], options: Options, mapper: Mapper) -> PassCost:
     """Runs the back end. `design` has the accelerator and the mapping file, each with its origin or source."""
-    values: dict[Key[Any], object] = {
+    given: dict[Key[Any], object] = {
         **design,
         WORKLOAD: lowered.workload,
         inner.MODEL_ORIGIN: lowered.origin,
         inner.OPTIONS: replace(options, totals_only=True),
         inner.MAPPER: mapper,
     }
-    diagnostics = list(lowered.diagnostics)
-    _naming(lowered.one, lambda: run_stages(BACK_END, values, diagnostics))
+    try:
+        values, diagnostics = _run(BACK_END, given, lowered.one)
+    except NoMappingError:
+        # A layer may be too large for the top memory. The figures then say that the model does not fit.
+        roomy = _with_roomy_tops(cast("Accelerator", design[ACCELERATOR]))
+        values, diagnostics = _run(BACK_END, given | {ACCELERATOR: roomy}, lowered.one)
     result, schedule = cast("Result", values[RESULT]), cast("Schedule", values[inner.SCHEDULE])
 
     def total(of_result: float, figure: Callable[[CostedLayer], float]) -> float:
         return of_result + sum((lowered.copies_of(layer.name) - 1) * figure(layer) for layer in result.costed)
 
-    tops = {schedule.accelerator.levels(operand)[-1] for operand in MEMORY_OPERANDS}
+    tops = top_memories(schedule.accelerator)
     word_bytes = {(top.name, port.name): port.bandwidth_max / 8 for top in tops for port in top.ports}
     cycles: dict[str, float] = {}
     for layer in result.costed:
@@ -106,17 +113,31 @@ def cost_pass(lowered: LoweredPass, design: Mapping[Key[Any], object], options: 
         ),
         activation_bytes=_activation_bytes(result, schedule, lowered, {top.name for top in tops}),
         precision=_precision(lowered, result, schedule),
-        diagnostics=tuple(each for each in diagnostics if each.code not in _OF_ONE_PASS),
+        diagnostics=tuple(each for each in (*lowered.diagnostics, *diagnostics) if each.code not in _OF_ONE_PASS),
     )
 
 
-def _naming(one: Pass, run: Callable[[], None]) -> None:
-    """An error says which pass it is about, as the user gave none of their sizes."""
+def _run(
+    stages: Iterable[Stage], given: Mapping[Key[Any], object], one: Pass
+) -> tuple[dict[Key[Any], object], list[Diagnostic]]:
+    """What the stages make and find. An error says which pass it is about, as the user gave none of its sizes."""
+    values, diagnostics = dict(given), list[Diagnostic]()
     try:
-        run()
+        run_stages(stages, values, diagnostics)
     except ZigzagPlusError as error:
         error.args = (f"{error}\nThis is in the pass of {one}.",)
         raise
+    return values, diagnostics
+
+
+def top_memories(accelerator: Accelerator) -> set[Memory]:
+    return {accelerator.levels(operand)[-1] for operand in MEMORY_OPERANDS}
+
+
+def _with_roomy_tops(accelerator: Accelerator) -> Accelerator:
+    tops = top_memories(accelerator)
+    memories = (replace(each, size=MAX_BITS) if each in tops else each for each in accelerator.memories)
+    return replace(accelerator, memories=tuple(memories))
 
 
 def _weights(lowered: LoweredPass, schedule: Schedule) -> dict[str, int]:

@@ -8,7 +8,8 @@ import onnx_ir as ir
 
 from zigzag_plus.graph.building.builder import GraphBuilder
 from zigzag_plus.graph.decoders.architecture import Decoder, Experts
-from zigzag_plus.graph.decoders.routing import ROUNDING_KEY, rounding_of
+from zigzag_plus.graph.decoders.hints import EXPERT_ROUNDING, MASKED_WINDOW
+from zigzag_plus.graph.decoders.routing import rounding_of
 
 # Attention has windows from this version on.
 _OPSET = 25
@@ -35,7 +36,7 @@ class _DecoderBuilder:
         self._op, self._type = self._graph.op, ir.DataType[decoder.element_type.upper()]
         self._angles: list[str] = []
         self._caches: list[str] = []
-        self._roundings: dict[str, float] = {}
+        self._hints: dict[str, tuple[str, str]] = {}
 
     def build(self, blocks: Iterable[int]) -> onnx.ModelProto:
         decoder = self._decoder
@@ -47,8 +48,8 @@ class _DecoderBuilder:
             self._graph.out(output)
         model = self._graph.to_onnx(shapes=False)
         for node in model.graph.node:
-            if node.name in self._roundings:
-                node.metadata_props.add(key=ROUNDING_KEY, value=repr(self._roundings[node.name]))
+            if hint := self._hints.get(node.name):
+                node.metadata_props.add(key=hint[0], value=hint[1])
         return model
 
     def _embed(self, table: str) -> str:
@@ -110,6 +111,8 @@ class _DecoderBuilder:
             softcap=decoder.score_cap,
         )
         self._caches += present
+        if window:
+            self._hints[f"{name}.attention"] = MASKED_WINDOW, "1"
         return self._project(f"{name}.output", attended, decoder.width, "output")
 
     def _kept(self, window: int | None) -> int | str:
@@ -152,7 +155,7 @@ class _DecoderBuilder:
             self._stored(f"{node}.{kind}", [experts.count, experts.inner, width], axis=2) for kind in ("gate", "up")
         )
         down = self._stored(f"{node}.down", [experts.count, width, experts.inner], axis=2)
-        no_bias, self._roundings[node] = None, rounding
+        no_bias, self._hints[node] = None, (EXPERT_ROUNDING, repr(rounding))
         result: str = op.MoE(
             *(source, scores, gate, no_bias, down, no_bias, up),
             name=node,

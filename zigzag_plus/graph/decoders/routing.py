@@ -2,9 +2,6 @@
 
 from math import floor
 
-# In a node's metadata: a number from 0 to 1, by which its expected count of experts is rounded.
-ROUNDING_KEY = "zigzag_plus.expert_rounding"
-
 
 def experts_used(count: int, chosen: int, tokens: int, rounding: float) -> int:
     """The expected number of distinct experts, rounded up if its fraction is at least `1 - rounding`."""

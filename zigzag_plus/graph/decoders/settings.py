@@ -38,7 +38,8 @@ class Settings:
     def wrong(self, key: str, expected: str) -> ZigzagPlusError:
         value = self.value(key)
         as_json = json.dumps(value) if isinstance(value, str | bool | None) else value
-        return self.error(key, f"{shown(as_json)} is not allowed. Give {expected}.")
+        quotes = ", without quotes" * (isinstance(value, str) and expected.startswith(("a ", "true")))
+        return self.error(key, f"{shown(as_json)} is not allowed. Give {expected}{quotes}.")
 
     def whole(self, key: str, most: int, least: int = 1) -> int:
         self._refuse_misspelling(key)

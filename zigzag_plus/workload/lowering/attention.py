@@ -12,6 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from zigzag_plus.graph.constants import Array
+from zigzag_plus.graph.decoders.hints import MASKED_WINDOW
 from zigzag_plus.graph.nodes import attribute_value, static_shape, subgraphs
 from zigzag_plus.workload.einsum import Einsum, Operand, Window
 from zigzag_plus.workload.lowering.diagonals import Line
@@ -46,7 +47,7 @@ class Span:
     """What one sequence of the batch attends to, out of the `keys`, whose positions are in order.
 
     Its queries stand at the positions from `start` on. Each sees `left` keys before its own and `right` behind it, or
-    all where that is None.
+    all where that is None. Unless it `has_band`, a window only masks the scores, as causality does.
     """
 
     queries: int
@@ -54,6 +55,7 @@ class Span:
     start: int = 0
     left: int | None = None
     right: int | None = None
+    has_band: bool = True
 
     def between(self, first: int, end: int) -> "Span":
         return replace(self, keys=self.keys[bisect_left(self.keys, first) : bisect_left(self.keys, end)])
@@ -102,7 +104,7 @@ def _band(span: Span) -> Band | None:
     if span.queries <= 0 or not (reached := len(span.keys)):
         return None
     whole = Band(span.queries, reached, 1, reached)
-    if span.left is None or span.right is None:
+    if span.left is None or span.right is None or not span.has_band:
         return whole
     window = span.left + span.right + 1
     # Powers of two, and keys in whole blocks, give loops that arrays and memories divide.
@@ -326,6 +328,7 @@ def lower_attention(call: Call) -> list[Part]:
     left, right = (call.integer(f"{side}_window_size", -1, least=-1) for side in ("left", "right"))
     right = 0 if call.integer("is_causal", 0) else right
     span = Span(query.length, range(total), past, None if left < 0 else left, None if right < 0 else right)
+    span = replace(span, has_band=MASKED_WINDOW not in call.node.metadata_props)
     spans = [span]
     if lengths := lengths_in(call, 6, query.batch):
         spans = [replace(span, start=past or length - query.length).between(0, length) for length in lengths]

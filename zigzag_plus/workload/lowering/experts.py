@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from zigzag_plus.graph.decoders.routing import ROUNDING_KEY, experts_used
+from zigzag_plus.graph.decoders.hints import EXPERT_ROUNDING
+from zigzag_plus.graph.decoders.routing import experts_used
 from zigzag_plus.workload.lowering.matrix_product import matmul_einsum, with_packed_scales
 from zigzag_plus.workload.lowering.operands import Call, InvalidNodeError, content_of, shape_of
 from zigzag_plus.workload.lowering.parts import (
@@ -75,7 +76,7 @@ def lower_mixture(call: Call) -> list[Part]:
     known = content_of(call.input(1))
     chosen = None if known is None else np.argsort(-known.astype(float), kind="stable")[:, :choices].ravel().tolist()
     shares, caveat = _shares(tokens * choices, experts, chosen)
-    if chosen is None and (rounding := call.node.metadata_props.get(ROUNDING_KEY)):
+    if chosen is None and (rounding := call.node.metadata_props.get(EXPERT_ROUNDING)):
         # A model that is built from its configuration is costed at the routing to expect, and not at the worst.
         used = experts_used(experts, choices, tokens, float(rounding))
         shares, caveat = _shares(tokens * choices, used, None)[0], ""
