@@ -8,7 +8,8 @@ from tests.made_up_sweep import made_up_sweep
 from tests.pinned_segments import CHIP
 from zigzag_plus import run
 
-BLOCKS = 6
+# Enough for the tables to fold, and few enough for the charts to name each layer.
+BLOCKS = 11
 PARTS = ("self_attention/query/MatMul", "self_attention/scores/MatMul", "self_attention/Softmax")
 PARTS += ("self_attention/context/MatMul", "self_attention/output/dense/MatMul", "mlp/output/dense/MatMul")
 MODELS = [f"meta-llama/Meta-Llama-3.1-{size}-Instruct-quantized.w4a16-with-cache" for size in ("8B", "70B")]

@@ -1,5 +1,7 @@
 import json
 import re
+import zlib
+from base64 import b64decode
 from math import prod
 from random import Random
 
@@ -17,8 +19,13 @@ from zigzag_plus.report.run_page import run_page
 UNITS = {"pJ": 1, "nJ": 1e3, "µJ": 1e6, "mJ": 1e9, "cycles": 1, "thousand cycles": 1e3, "million cycles": 1e6}
 
 
+def unpacked(page):
+    packed = '<script type="application/zlib">(.*?)</script>'
+    return re.sub(packed, lambda found: zlib.decompress(b64decode(found[1])).decode(), page)
+
+
 def figures_of(page):
-    return json.loads(re.search('id="plots">(.*?)</script>', page)[1])["figures"]
+    return json.loads(re.search('id="plots">(.*?)</script>', unpacked(page))[1])["figures"]
 
 
 def sum_of_bars(plot):
@@ -83,13 +90,15 @@ def test_the_page_says_what_kind_of_totals_it_has():
         assert all(each in page for each in (words, "Best path", "On the worst path"))
 
 
-def test_a_thousand_layers_get_numbers_a_short_list_and_pages():
-    page = run_page(repeated(run(product_chain("ab"), "tpu_like", fusion=False, prefetch=False), 500))
+def test_a_thousand_layers_get_numbers_a_short_list_and_a_small_page():
+    short = run(product_chain("ab"), "tpu_like", fusion=False, prefetch=False)
+    page = run_page(repeated(short, 500))
     in_order, costliest = figures_of(page)["energy-by-layer"]
     assert ("ticktext" in in_order["layout"]["xaxis"], len(costliest["data"][0]["y"])) == (False, 25)
-    assert len(re.findall(r'<tr data-key="\d+">', page)) == 100
-    assert len(re.findall(r'<tr data-key="s\d+">', page)) == 100
-    assert page.count("<template") == 2 * 1000
+    assert len(re.findall(r'<tr data-key="sum\d+"', page)) == 2 * 2
+    assert len(re.findall(r'<tr data-key="s?\d+" data-part-of', unpacked(page))) == 2 * 1000
+    assert unpacked(page).count("<template") == 2 * 1000
+    assert len(page) - len(run_page(short)) < 500_000
 
 
 def test_effects_are_the_true_factors_though_some_points_are_infeasible():

@@ -1,17 +1,26 @@
-"""Both pages in headless Chromium. The tests are few and long, as loading a page takes seconds."""
+"""Both pages in headless Chromium and Firefox. The tests are few and long, as loading a page takes seconds."""
 
 import re
-import shutil
-from contextlib import contextmanager
 from html import escape
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import yaml
 
+from tests.chromium import chromium, column, middle_of, point_at, resize
+from tests.crowded_pages import (
+    BLOCKS,
+    MODELS,
+    branches_on_a_macro,
+    crowded_sweep,
+    layer_name,
+    transformer_on_many_memories,
+)
+from tests.firefox import firefox
 from tests.made_up_sweep import made_up_sweep, page_of
 from tests.onnx_models import product_chain
-from tests.pinned_segments import CHIP, pin
+from tests.pinned_segments import CHIP, pin, repeated
 from tests.sweep.sweep_cases import ARRAY, gemm, small
 from zigzag_plus import run, run_sweep
 from zigzag_plus.core.examples import resolve
@@ -20,39 +29,35 @@ from zigzag_plus.report import text
 from zigzag_plus.report.run_page import run_page
 
 NAMES = ["</script><b>x", "<!--<script>", '<a href="x">y</a>', "&lt;%{x}$a$", "<img src=x>", "2024-01-01", "007"]
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+CHECKS = {name: Path(__file__).with_name(f"{name}_faults.js").read_text() for name in ("label", "contrast")}
+ZOOM = "document.getElementById('energy-by-layer').layout.xaxis.range"
+MARKS = """() => Object.fromEntries(
+    [...document.querySelectorAll(".plot")].map((plot) => [plot.id, plot.querySelectorAll(".point").length]))"""
 
 
-@contextmanager
-def opened(html, folder):
-    """On leaving, the page must have logged no error and asked for nothing."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    file = folder / "report.html"
-    file.write_text(html, encoding="utf-8")
-    errors, requests = [], []
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(offline=True)
-        page.set_default_timeout(120_000)
-        page.on("console", lambda message: message.type in ("error", "warning") and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(file.as_uri())
-        assert not errors
-        page.wait_for_selector("body[data-drawn]")
-        yield page
-        assert page.locator("main img, main script, svg a").count() == 0
-    assert not errors
-    assert {url for url in requests if not url.startswith(("blob:", "data:"))} == {file.as_uri()}
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("pages")) as started:
+        yield started
 
 
-def marks(page):
-    return page.evaluate("""() => Object.fromEntries(
-        [...document.querySelectorAll(".plot")].map((plot) => [plot.id, plot.querySelectorAll(".point").length]))""")
+def label_faults(page):
+    page.evaluate("scrollTo(0, 0); for (const table of document.querySelectorAll('.scroll')) table.scrollTop = 0")
+    return page.evaluate(CHECKS["label"])
 
 
-def column(page, table, number):
-    return page.locator(f"#{table} tbody tr:visible td:nth-child({number})").all_text_contents()
+def check_contrast(page):
+    """The page changes with the reader's setting while it is open, and prints light."""
+    for scheme, media, is_dark in (("dark", "screen", True), ("dark", "print", False), ("light", "screen", False)):
+        page.emulate_media(color_scheme=scheme, media=media)
+        found = page.evaluate(CHECKS["contrast"])
+        assert (found["faults"], found["ground"] < 0.05) == ([], is_dark)
+
+
+def is_on_screen(page, selector):
+    return page.locator(selector).evaluate("""(element) => {
+        const { left, top } = element.getBoundingClientRect();
+        return element.contains(document.elementFromPoint(left + 8, top + 8)) }""")
 
 
 def saved_texts(page, figure):
@@ -68,19 +73,7 @@ def leave_and_return(page):
     page.wait_for_selector("body[data-drawn]")
 
 
-def point_at(page, mark, aside=0):
-    """Again and again, as a plot that is still settling into its size drops a hover."""
-    for _ in range(600):
-        mark.evaluate("mark => mark.scrollIntoView({block: 'center', behavior: 'instant'})")
-        box = mark.bounding_box()
-        page.mouse.move(box["x"] + box["width"] / 2 + aside, box["y"] + box["height"] / 2)
-        page.wait_for_timeout(200)
-        if told := mark.locator("xpath=ancestor::figure").locator(".hovertext").all_text_contents():
-            return told[0]
-    return pytest.fail("the mark never showed its text")
-
-
-def test_the_page_of_a_run(tmp_path):
+def test_the_page_of_a_run(tab):
     hardware = yaml.safe_load(resolve("tpu_like", "hardware").read_text())
     hardware["name"] = NAMES[0]
     names = [*hardware["memories"]]
@@ -88,9 +81,9 @@ def test_the_page_of_a_run(tmp_path):
     hardware["memories"] = dict(zip(names, hardware["memories"].values(), strict=True))
     result = run(product_chain(NAMES), hardware, fusion=False, prefetch=False)
     document = result.to_dict()
-    with opened(run_page(result), tmp_path) as page:
+    with tab.opened(run_page(result)) as page:
         assert page.title() == page.inner_text("h1") == f"chain on {NAMES[0]}"
-        drawn = marks(page)
+        drawn = page.evaluate(MARKS)
         assert (len(drawn), min(drawn.values()) > 0) == (10, True)
         stacks = page.evaluate("document.getElementById('energy-by-layer').data.filter(t => t.type == 'bar')")
         heights = [sum(parts) for parts in zip(*(trace["y"] for trace in stacks), strict=True)]
@@ -131,12 +124,11 @@ def test_the_page_of_a_run(tmp_path):
         assert (page.input_value("#layer-table [type=search]"), column(page, "layer-table", 2)) == ("", NAMES)
 
 
-def test_the_segments_on_a_phone(tmp_path):
+def test_the_segments_on_a_phone(tab):
     chip = CHIP | {"memories": dict(zip(("sums", "<i>buffer", "dram"), CHIP["memories"].values(), strict=True))}
     result = run(product_chain(NAMES[:3]), chip, pin(NAMES[:2], ("D", 2)))
-    with opened(run_page(result), tmp_path) as page:
-        page.set_viewport_size({"width": 390, "height": 800})
-        page.wait_for_function("document.documentElement.scrollWidth <= 390")
+    with tab.opened(run_page(result), 390) as page:
+        assert label_faults(page) == []
         assert "<i>buffer.r_port_1" in page.locator("#timeline .annotation-text").all_text_contents()
         assert column(page, "segment-table", 2) == [f"{NAMES[0]} to {NAMES[1]}", NAMES[2]]
 
@@ -155,11 +147,11 @@ def test_the_segments_on_a_phone(tmp_path):
         assert page.inner_text("#segment-table output") == "1 of 1 rows"
 
 
-def test_the_page_of_a_sweep(tmp_path):
+def test_the_page_of_a_sweep(tab):
     document = made_up_sweep(models=NAMES[:2], style=NAMES[2], styles=NAMES[3:5])
-    with opened(page_of(document), tmp_path) as page:
+    with tab.opened(page_of(document)) as page:
         fronts = dict.fromkeys(("pareto", "energy-against-area", "latency-against-area"), 16)
-        assert marks(page) == fronts | {"effect-1": 9, "effect-2": 9, "effect-3": 6}
+        assert page.evaluate(MARKS) == fronts | {"effect-1": 9, "effect-2": 9, "effect-3": 6}
         assert page.locator("#effect-3 .xtick").all_text_contents() == NAMES[3:5]
         assert page.locator("#scope option").all_text_contents() == ["All models together", *NAMES[:2]]
 
@@ -185,12 +177,12 @@ def test_the_page_of_a_sweep(tmp_path):
         assert (page.is_checked("#point-table [type=checkbox]"), len(column(page, "point-table", 1))) == (False, 36)
 
 
-def test_a_mark_of_the_front_gives_its_own_point_and_that_number_exports_it(tmp_path):
+def test_a_mark_of_the_front_gives_its_own_point_and_that_number_exports_it(tab):
     """Against area, the slower clocks lie right under the front. The larger DRAM changes no figure."""
     models = [{"model": [gemm(rows)], "name": str(rows)} for rows in (8, 64)]
     parameters = {ARRAY: [[2, 2], [8, 8]], "clock_mhz": [100, 400, 399], "memories.dram.size": ["1 GiB", "2 GiB"]}
     result = run_sweep(small(parameters, models=models, objective="energy"), jobs=1)
-    with opened(page_of(result.to_dict()), tmp_path) as page:
+    with tab.opened(page_of(result.to_dict())) as page:
         for figure in ("pareto", "energy-against-area"):
             front = page.locator(f"#{figure} .scatterlayer .trace").last
             numbers = list(filter(None, front.locator(".textpoint").all_text_contents()))
@@ -207,3 +199,179 @@ def test_a_mark_of_the_front_gives_its_own_point_and_that_number_exports_it(tmp_
                 page.wait_for_selector(f"tr.found.marked td:text-is('{number}-{int(number) + 1}')")
         best = re.search(r"Points (\d+)-(\d+)", page.inner_text("[data-view]:visible .card strong"))
         assert [result.accelerator(int(point)) for point in best.groups()] == [result.accelerator(16)] * 2
+
+
+def test_a_transformer_on_a_phone(tab):
+    result = transformer_on_many_memories()
+    with tab.opened(run_page(result), 390, touch=True) as page:
+        assert label_faults(page) == []
+        shown = page.locator("#energy-by-layer .xtick text:visible").all_text_contents()
+        assert len(shown) > 10
+        assert all(re.search(r"\d+/(self|mlp)", name) for name in shown)
+        assert set(shown) == {words for words in saved_texts(page, "energy-by-layer") if "/" in words}
+
+        fill = result.memory_plan.fill[0]
+        peak = result.memory_plan.steps[fill.used_bytes.index(max(fill.used_bytes))]
+        assert page.inner_text(f"dt:text-is('Peak fill of {fill.memory}') + dd").endswith(f", at {peak}")
+        assert re.search(r"at most .*, at .*" + re.search(r"\d+/", peak)[0], page.text_content("#memory-fill"))
+
+        (x, y), whole = middle_of(page.locator("#energy-by-layer .nsewdrag")), page.evaluate(ZOOM)
+        before = page.evaluate("scrollY")
+        # A finger that is lifted would fling the page on.
+        tab.touch(*((x + 9 * step, y - 25 * step) for step in range(7)), end="touchCancel")
+        page.wait_for_function("(before) => scrollY > before + 50", arg=before)
+        assert page.evaluate(ZOOM) == whole
+
+        # The table is wider than the screen, and the reader has left it at its far end.
+        page.locator("#layer-table .scroll").evaluate("(table) => { table.scrollLeft = table.scrollWidth }")
+        tab.touch(middle_of(page.locator("#energy-by-layer .scatterlayer .point").nth(7 * 6 + 4)))
+        assert page.text_content("tr.found .opener") == layer_name(7, 4)
+        assert is_on_screen(page, "#layer-table .details")
+        page.locator("#segment-table tr.marked .opener").first.click()
+        page.locator("#segment-table tr.part .opener").first.click()
+        assert (page.locator(".details").count(), label_faults(page)) == (2, [])
+
+
+def test_a_transformer_on_a_wide_screen(tab):
+    result = transformer_on_many_memories()
+    layers = {layer.name: layer for layer in result.costed}
+    with tab.opened(run_page(result)) as page:
+        assert label_faults(page) == []
+        assert point_at(page, page.locator("#energy-by-layer .scatterlayer .point").nth(10)).startswith(
+            layer_name(1, 4)
+        )
+        check_contrast(page)
+
+        def figures(table, heading):
+            at = page.locator(f"#{table} th").all_text_contents().index(heading) + 1
+            cells = page.locator(f"#{table} tbody tr:not(.part) td:nth-child({at})")
+            return cells.evaluate_all("(cells) => cells.map((cell) => Number(cell.dataset.value))")
+
+        assert column(page, "layer-table", 2) == [layer_name(f"{{0..{BLOCKS - 1}}}", part) for part in range(6)]
+        assert column(page, "layer-table", 3) == [f"x {BLOCKS}"] * 6
+        for table, count in (("layer-table", len(layers)), ("segment-table", len(result.segments))):
+            for unfolded in (True, False):
+                page.set_checked(f"#{table} .unfolded", unfolded)
+                energies = figures(table, "Energy")
+                assert len(energies) == count if unfolded else len(energies) < count / 3
+                assert sum(energies) == pytest.approx(result.totals.total_energy_pj)
+                assert sum(figures(table, "Cycles")) == pytest.approx(result.totals.latency_cycles)
+
+        page.click("#layer-table th:has-text('Cycles')")
+        assert figures("layer-table", "Cycles") == sorted(figures("layer-table", "Cycles"))
+        page.click("#layer-table .opener:has-text('query')")
+        parts = page.locator("#layer-table .part .opener").all_text_contents()
+        assert parts == sorted(
+            (layer_name(at, 0) for at in range(BLOCKS)), key=lambda name: layers[name].latency_cycles
+        )
+        page.fill("#layer-table [type=search]", "layers.1 dense")
+        assert set(column(page, "layer-table", 2)) == {layer_name(1, 4), layer_name(1, 5)}
+        page.fill("#layer-table [type=search]", "")
+
+        (x, y), whole = middle_of(page.locator("#energy-by-layer .nsewdrag")), page.evaluate(ZOOM)
+        page.mouse.move(x - 100, y)
+        page.mouse.down()
+        page.mouse.move(x + 100, y, steps=2)
+        page.mouse.up()
+        page.wait_for_function(f"{ZOOM}[0] > 10")
+        point_at(page, page.locator("#energy-by-layer .nsewdrag"))
+        # So that a busy machine does not pull the two clicks apart, for plotly or for the page.
+        page.evaluate("() => { Date.prototype.getTime = () => 9e12; config.doubleClickDelay = 1000 }")
+        page.mouse.dblclick(x, y)
+        page.evaluate("() => new Promise((done) => setTimeout(done, config.doubleClickDelay))")
+        assert (page.evaluate(ZOOM), page.locator("tr.found").count()) == (whole, 0)
+
+
+def test_branches_on_a_macro_and_that_planted_faults_are_found(tab):
+    with tab.opened(run_page(branches_on_a_macro())) as page:
+        page.click("summary")
+        check_contrast(page)
+        assert label_faults(page) == []
+        resize(page, 390)
+        assert label_faults(page) == []
+        assert "`" not in page.text_content("main")
+
+        for selector, style, fault in (
+            ("#memory-hierarchy .annotation-text", "font-size: 40px", "in #memory-hierarchy overlaps"),
+            ("#energy-by-memory .ytick text", "translate: -300px", "in #energy-by-memory is cut off"),
+            ("#energy-by-layer .xtick text", "font-size: 30px", "in #energy-by-layer overlaps"),
+            (".card p", "margin-top: -1.5em", "overlaps"),
+            ("h1", "margin-left: 300px; white-space: nowrap", "the page scrolls sideways"),
+        ):
+            planted = page.add_style_tag(content=f"{selector} {{ {style.replace(';', ' !important;')} !important }}")
+            assert fault in "\n".join(label_faults(page))
+            planted.evaluate("(style) => style.remove()")
+        page.add_style_tag(content="figcaption { color: silver } .plot .point path { fill: ivory !important }")
+        assert {fault.split()[0] for fault in page.evaluate(CHECKS["contrast"])["faults"]} == {"text", "mark"}
+
+
+def test_a_crowded_sweep(tab):
+    document = crowded_sweep()
+    with tab.opened(page_of(document)) as page:
+        assert label_faults(page) == []
+        check_contrast(page)
+        assert "`" not in page.text_content("main")
+        for table in ("point-table", "reason-table"):
+            assert page.locator(f"#{table} code").all_text_contents()[:2] == [layer_name(0, 0), "<b>sram"]
+
+        def points(test):
+            return [str(point["point"]) for point in document["points"] if test(point)]
+
+        def with_value(*values):
+            return points(lambda point: set(values) <= set(point["parameters"].values()))
+
+        for query, expected in {
+            "2 MiB": with_value("2 MiB"),
+            "2mib": with_value("2 MiB"),
+            "0.2 MiB": with_value("0.2 MiB"),
+            "2 MiB 2 KiB": with_value("2 MiB", 16384),
+            "3 MiB": [],
+            "[64, 64": with_value("[64, 64, 2]"),
+            "1250000": points(lambda point: point["latency_cycles"] == 1.25e6),
+            "70b infeasible": points(lambda point: point["model"] == MODELS[1] and point["reason"]),
+        }.items():
+            page.fill("#point-table [type=search]", query)
+            assert (query, column(page, "point-table", 1)) == (query, expected)
+        page.fill("#point-table [type=search]", "")
+
+        page.check("#point-table .only-marked")
+        assert column(page, "point-table", 1) == points(lambda point: point["pareto"])
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.select_option("#scope", index=2)
+        resize(page, 390)
+        assert column(page, "point-table", 1) == points(lambda point: point["pareto"] and point["model"] == MODELS[1])
+        assert label_faults(page) == []
+
+
+def test_a_long_run_is_packed_and_still_leads_to_each_segment(tab):
+    result = repeated(run(product_chain("ab"), CHIP, fusion=False, prefetch=False), 160)
+    html = run_page(result)
+    assert 'id="plots"' not in html
+    with tab.opened(html) as page:
+        assert page.locator("#timeline path, #energy-by-layer path").count() < 200
+        assert label_faults(page) == []
+        # The pointer is then near the end of one segment, and far from its middle.
+        first, second = (segment.latency_cycles / 1000 for segment in result.segments[:2])
+        end = 150 * (first + second) + first
+        page.evaluate(
+            "(range) => Plotly.relayout('timeline', {'xaxis.range': range})", [end - first / 4, end + first / 8]
+        )
+        told = point_at(page, page.locator("#timeline .nsewdrag"))
+        assert told.startswith("Segment 301: a150")
+        page.mouse.down()
+        page.mouse.up()
+        assert page.text_content("tr.found .opener") == "a150"
+        assert "busy for" in page.inner_text("#segment-table .details")
+
+
+def test_both_pages_draw_in_firefox(tmp_path):
+    drawn = """() => new Promise((done) => setInterval(() => "drawn" in document.body.dataset && done(), 50))"""
+    pages = {"run": (run_page(transformer_on_many_memories()), 10), "sweep": (page_of(crowded_sweep()), 9)}
+    with firefox(tmp_path) as browser:
+        for name, (html, figures) in pages.items():
+            file = tmp_path / f"{name}.html"
+            file.write_text(html, encoding="utf-8")
+            browser.ask("Navigate", url=file.as_uri())
+            browser.evaluate(drawn)
+            assert sum(map(bool, browser.evaluate(MARKS).values())) == figures
+            assert browser.evaluate(CHECKS["label"]) == []

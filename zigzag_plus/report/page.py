@@ -17,6 +17,7 @@ from zigzag_plus.report.charts import figure
 from zigzag_plus.report.charts.dark import dark_rules
 from zigzag_plus.report.charts.figure import Figure
 from zigzag_plus.report.labels import short_labels
+from zigzag_plus.report.packing import packed
 from zigzag_plus.report.text import Cell
 from zigzag_plus.sweep.values import label_of
 
@@ -31,13 +32,16 @@ _ON_LINES_OF_THEIR_OWN = (
 class Row(NamedTuple):
     """A table's row. A mark whose `customdata` is `key` leads to it.
 
-    `views` has the choices of the page's "Show" under which a `marked` row counts as such, if not under all.
+    `views` has the choices of the page's "Show" under which a `marked` row counts as such, if not under all. A row that
+    `is_sum` stands for those that have its key as `part_of`.
     """
 
     cells: dict[str, Cell]
     key: int | str | None = None
     marked: bool = False
     views: Sequence[int] | None = None
+    is_sum: bool = False
+    part_of: str | None = None
 
 
 class Card(NamedTuple):
@@ -47,6 +51,16 @@ class Card(NamedTuple):
     figure: str
     remark: str = ""
     facts: tuple[tuple[str, str], ...] = ()
+
+
+def with_bars(rows: list[Row], *headings: str) -> list[Row]:
+    """Shade the cells of these columns by their share of the largest."""
+    for heading in headings:
+        values = [row.cells[heading].value or 0 for row in rows]
+        largest = max(values, default=0) or 1
+        for row, value in zip(rows, values, strict=True):
+            row.cells[heading] = row.cells[heading]._replace(bar=value / largest)
+    return rows
 
 
 def render(
@@ -62,7 +76,12 @@ def render(
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"with_code": _with_code, "short_labels": short_labels}
+    environment.filters |= {
+        "breakable": _breakable,
+        "packed": packed,
+        "with_code": _with_code,
+        "short_labels": short_labels,
+    }
     colors = {"ink": figure.INK, "ground": figure.GROUND, "grid": figure.GRID, "faint": figure.FAINT}
     plots = {"figures": {each.name: list(each.views.values()) for each in figures}, "hovers": hovers, "colors": colors}
     # With no `<` in it, no name can end the script or open a comment.
@@ -74,6 +93,11 @@ def render(
         dark_rules=Markup(dark_rules()),
         **values,
     )
+
+
+def _breakable(path: str) -> Markup:
+    """A path as HTML that may break after its slashes, and after the dots between its words."""
+    return Markup(re.sub(r"(?<=\w)(/|\.(?=[^\W\d]))", r"\1<wbr>", str(escape(printable(path)))))
 
 
 def _with_code(message: str) -> Markup:

@@ -12,9 +12,12 @@ from zigzag_plus.report.charts.figure import Figure
 from zigzag_plus.report.charts.hierarchy import hierarchy
 from zigzag_plus.report.charts.occupancy import occupancy
 from zigzag_plus.report.charts.roofline import roofline
-from zigzag_plus.report.charts.timeline import segment_hovers, segment_key, timeline
+from zigzag_plus.report.charts.timeline import segment_hovers, timeline
+from zigzag_plus.report.folded import PARTLY, Folded
 from zigzag_plus.report.loop_nest import loop_nest
-from zigzag_plus.report.page import Card, Row, render, run_facts
+from zigzag_plus.report.page import Card, Row, render, run_facts, with_bars
+from zigzag_plus.report.page_tables import layer_rows, segment_rows
+from zigzag_plus.report.repeats import fold_if_long
 from zigzag_plus.report.text import Cell
 from zigzag_plus.results import CostedLayer, FreeNode, FusedNode, LayerResult, MappedLayer, Result
 from zigzag_plus.results.layers import computing_pj
@@ -26,6 +29,7 @@ _FIGURE_NAMES = {"macs": "MACs", "energy_pj": "energy", "latency_cycles": "cycle
 
 def run_page(result: Result) -> str:
     run = Breakdown(result)
+    folded = Folded(run, fold_if_long(run.costed))
     return render(
         "run.html",
         list(_figures(run)),
@@ -37,13 +41,14 @@ def run_page(result: Result) -> str:
         diagnostics=result.diagnostics,
         left_out=count_by_operator(node.op_type for node in run.unsupported),
         inputs=result.inputs and list(run_facts(result.inputs.to_dict())),
-        layer_rows=_layer_rows(run),
+        layer_rows=layer_rows(run, folded),
         details=[_details(run, layer) for layer in run.costed],
-        segment_rows=_segment_rows(run),
+        segment_rows=segment_rows(run, folded),
         segment_details=[_segment_details(run, segment) for segment in result.segments],
         other_rows=_other_rows(run),
         memory_rows=_memory_rows(run),
         branch_rows=_branch_rows(run) if result.branches else [],
+        partly=PARTLY,
         quality=quality,
         summary=summary,
         text=text,
@@ -87,46 +92,6 @@ def _cards(run: Breakdown) -> Iterator[Card]:
     yield Card("Gap", text.gap(gap), f"{claim} {quality.BEST_SEARCHED}")
 
 
-def _layer_rows(run: Breakdown) -> list[Row]:
-    has_repeats = any(layer.repeats != 1 for layer in run.costed)
-    rows = []
-    for at, layer in enumerate(run.costed):
-        cells = {"#": Cell(str(at + 1), at + 1), "Layer": Cell(layer.name), "Operator": Cell(layer.op_type)}
-        cells |= tables.layer_row(run, layer)
-        if not run.result.branches:
-            del cells["Branch"]
-        if not has_repeats:
-            del cells["Runs"]
-        if not run.fused:
-            del cells["Seg"]
-        rows.append(Row(cells, at))
-    return _with_bars(rows, "Energy", "Cycles")
-
-
-def _segment_rows(run: Breakdown) -> list[Row]:
-    rows = []
-    for number, segment in enumerate(run.result.segments, start=1):
-        cycles, ahead = segment.latency_cycles, segments.prefetched_bytes(segment)
-        energy = run.with_leakage(0, segment.energy_pj, cycles).total_energy_pj
-        cells = {
-            "#": Cell(str(number), number),
-            "Segment": Cell(segments.layer_range(segment)),
-            "Layers": Cell(str(len(segment.layers)), len(segment.layers)),
-            "Loops": Cell(segments.loops_in_words(run, segment)),
-            "Overlapped": Cell("yes" * segment.overlapped),
-            "Energy": Cell(format_energy(energy), energy),
-            "Cycles": Cell(text.cycles(cycles), cycles),
-            "Prefetched": Cell(text.size(ahead), ahead) if ahead else Cell(""),
-            "Bottleneck": Cell(segment.bottleneck if cycles else ""),
-        }
-        rows.append(Row(cells, segment_key(number), marked=segment.layers[0] in run.fused))
-    for heading in ("Loops", "Overlapped", "Prefetched"):
-        if not any(row.cells[heading].text for row in rows):
-            for row in rows:
-                del row.cells[heading]
-    return _with_bars(rows, "Energy", "Cycles")
-
-
 def _segment_details(run: Breakdown, segment: ScheduledSegment) -> tuple[list[str], list[tuple[str, str]]]:
     """What a click on a segment's row shows: its loop nest, if it is fused, and its facts."""
     nest = segments.segment_nest(run, segment) if segment.layers[0] in run.fused else []
@@ -136,16 +101,6 @@ def _segment_details(run: Breakdown, segment: ScheduledSegment) -> tuple[list[st
         if (busy := load.busy_cycles)
     ]
     return nest, [*segments.prefetch_facts(segment), *facts] or [("Resources", "none")]
-
-
-def _with_bars(rows: list[Row], *headings: str) -> list[Row]:
-    """Shade the cells of these columns by their share of the largest."""
-    for heading in headings:
-        values = [row.cells[heading].value or 0 for row in rows]
-        largest = max(values, default=0) or 1
-        for row, value in zip(rows, values, strict=True):
-            row.cells[heading] = row.cells[heading]._replace(bar=value / largest)
-    return rows
 
 
 def _details(run: Breakdown, layer: CostedLayer) -> tuple[int | None, list[str], list[tuple[str, str]]]:
@@ -231,7 +186,7 @@ def _branch_rows(run: Breakdown) -> list[Row]:
         Row(cells | {"On the best path": Cell(_for_figures(best)), "On the worst path": Cell(_for_figures(worst))})
         for cells, (best, worst) in zip(tables.branch_rows(run), paths, strict=True)
     ]
-    return _with_bars(rows, "MACs", "Energy", "Cycles")
+    return with_bars(rows, "MACs", "Energy", "Cycles")
 
 
 def _for_figures(figures: Sequence[str]) -> str:

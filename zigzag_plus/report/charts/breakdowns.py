@@ -190,15 +190,22 @@ def _stacks(
     unit = unit_for(quantity, max(totals))
     traces, hovers, legend = [], [], _legend(series)
     for name, color, values in series:
-        marker = {"color": color, "line": {"width": 0}}
-        traces.append(trace("bar", name=legend[name], x0=1, y=unit.of(values[at] for at in chosen), marker=marker))
+        heights = unit.of(values[at] for at in chosen)
+        if len(chosen) <= figure.MOST_BARS:
+            traces.append(
+                trace("bar", name=legend[name], x0=1, y=heights, marker={"color": color, "line": {"width": 0}})
+            )
+        else:
+            steps = {"x0": 0.5, "y": [*heights, heights[-1]], "line": {"shape": "hv", "width": 0}}
+            traces.append(trace("lines", name=legend[name], stackgroup="parts", fillcolor=color, **steps))
     for at in chosen:
         layer = run.costed[at]
         parts = (f"{name}: {written(values[at])}" for name, _, values in reversed(series) if values[at])
         hovers.append(hover(layer.name, f"{layer.op_type}, {layer.kind}: {written(totals[at])}", *parts))
     # One unseen point on top of each stack answers for all its parts.
     tops, unseen = unit.of(totals[at] for at in chosen), {"marker": {"opacity": 0}, "showlegend": False}
-    traces.append(trace("markers", hovers, x0=1, y=tops, customdata=list(chosen), **unseen))
+    kind = "markers" if len(chosen) <= figure.MOST_BARS else "none"
+    traces.append(trace(kind, hovers, x0=1, y=tops, customdata=list(chosen), **unseen))
     if len(chosen) <= _MOST_NAMED:
         across = named_axis(["", *(run.costed[at].name for at in chosen)], 28)
     else:
@@ -207,8 +214,9 @@ def _stacks(
         traces,
         320,
         barmode="stack",
-        bargap=0.2 if len(chosen) < 200 else 0,
+        bargap=0.2,
         hovermode="x",
+        hoverdistance=-1,
         showlegend=True,
         xaxis=across | {"range": [0.4, max(len(chosen), 8) + 0.6]},
         yaxis=axis(f"{quantity.title()} ({unit.name})", range=[0, 1.1 * max(tops) or 1], fixedrange=True),

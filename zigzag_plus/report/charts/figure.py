@@ -21,6 +21,8 @@ OPERAND_COLORS = {"W": "#7b5aa6", "I": "#0d8191", "O": "#6c7c10"}
 LEAKAGE_COLOR = "#a3926f"
 ADDED_COLORS = ("#c2185b", "#6d8b2f", "#00838f", "#b5651d")
 LINE_PIXELS = 16
+# A browser takes too long over a series of more bars, which are then too thin to tell apart.
+MOST_BARS = 150
 _LONGEST_TEXT = 400
 _UNITS = {
     "energy": (1000, ("pJ", "nJ", "µJ", "mJ", "J")),
@@ -75,7 +77,7 @@ def plot(traces: Sequence[Plot], height: int, **layout: Any) -> Plot:
 
 
 def trace(kind: str, hovers: Iterable[str] | None = None, /, **settings: Any) -> Plot:
-    """A series of the kind `bar`, or else of points drawn as `markers`, `lines` or both. Each may have a hover text."""
+    """A series of the kind `bar`, or else of points drawn as `markers`, `lines`, both or `none`, with hover texts."""
     drawn = {"type": "bar"} if kind == "bar" else {"type": "scatter", "mode": kind}
     hovered = {"hoverinfo": "skip"} if hovers is None else {"hoverinfo": "text", "hovertext": list(hovers)}
     return {**drawn, **hovered, **settings}

@@ -77,6 +77,7 @@ def _view(run: Breakdown, edges: Sequence[float], time: str) -> Plot:
         traces,
         height + 90,
         barmode="overlay",
+        hoverdistance=-1,
         showlegend=True,
         xaxis=axis(time, range=[0, edges[-1] or 1], showgrid=False),
         annotations=notes,
@@ -102,7 +103,10 @@ def _curves(
         for step, used, whole in zip(steps, fill.used_bytes, fill.tensor_bytes, strict=True)
     )
     heights = [count / unit for count in fill.used_bytes]
-    yield trace("bar", hovers, y=heights, marker={"opacity": 0}, **_spanning(list(pairwise(edges))))
+    if len(steps) <= figure.MOST_BARS:
+        yield trace("bar", hovers, y=heights, marker={"opacity": 0}, **_spanning(list(pairwise(edges))))
+    else:
+        yield trace("none", hovers, x=[(start + end) / 2 for start, end in pairwise(edges)], y=heights)
 
 
 def _spanning(spans: Sequence[tuple[float, float]]) -> Plot:

@@ -103,7 +103,7 @@ def _view(lanes: dict[str, list[_Bar]], edges: Sequence[float], time: str) -> Pl
             int(width > _LEAST_WIDTH * whole and bar.share > _LEAST_HEIGHT)
             for bar, width in zip(bars, widths, strict=True)
         ]
-        marks = {
+        marks: Plot = {
             "x": [_short(edges[bar.segment]) for bar in bars],
             "width": [_short(width) for width in widths],
             "base": [round(row + _FULL * bar.below, 3) for bar in bars],
@@ -111,6 +111,9 @@ def _view(lanes: dict[str, list[_Bar]], edges: Sequence[float], time: str) -> Pl
             "customdata": [segment_key(bar.segment + 1) for bar in bars],
             "marker": {"color": [bar.color for bar in bars], "line": {"color": figure.GROUND, "width": outlines}},
         }
+        if len(edges) > figure.MOST_BARS:
+            # With this, the page draws outlines in place of the bars.
+            marks["hover_at"] = row + _FULL / 2
         # The page puts the segment's own text before each of these.
         traces.append(trace("bar", (bar.words for bar in bars), name=label(name), meta="after key", offset=0, **marks))
         corner = {"xref": "paper", "xanchor": "left", "yanchor": "bottom", "yshift": -2}
@@ -122,6 +125,7 @@ def _view(lanes: dict[str, list[_Bar]], edges: Sequence[float], time: str) -> Pl
         60 + _LANE_PIXELS * len(lanes),
         barmode="overlay",
         showlegend=False,
+        **({"hoverdistance": -1} if len(edges) > figure.MOST_BARS else {}),
         meta={"pixels_per_line": figure.LINE_PIXELS * len(lanes) / (1 - _FULL)},
         margin={"l": 6, "r": 6, "t": 4, "b": 44},
         xaxis=axis(time, range=[edges[0], edges[-1] or 1], showgrid=False),

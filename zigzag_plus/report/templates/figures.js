@@ -1,27 +1,30 @@
 // Draws the figures, and answers what the reader does with them.
-const plots = JSON.parse(document.getElementById("plots").textContent);
-const { ink, ground, grid, faint } = plots.colors;
-const axisStyle = {
-  automargin: true, gridcolor: grid, linecolor: faint, showline: true, zeroline: false, tickangle: 0,
-  ticks: "outside", ticklen: 4, tickcolor: faint, title: { standoff: 8, font: { size: 12 } },
-};
-const clear = "rgba(0,0,0,0)";
-const template = {
-  layout: {
-    font: { family: FONT, size: 12, color: ink },
-    paper_bgcolor: clear,
-    plot_bgcolor: clear,
-    margin: { l: 50, r: 14, t: 10, b: 44 },
-    legend: {
-      orientation: "h", xref: "container", yref: "container", x: 0, y: 1, xanchor: "left", yanchor: "top",
-      maxheight: 1, traceorder: "normal", itemsizing: "constant",
+let plots;
+
+function plotlyTemplate({ ink, ground, grid, faint }) {
+  const axisStyle = {
+    automargin: true, gridcolor: grid, linecolor: faint, showline: true, zeroline: false, tickangle: 0,
+    ticks: "outside", ticklen: 4, tickcolor: faint, title: { standoff: 8, font: { size: 12 } },
+  };
+  const clear = "rgba(0,0,0,0)";
+  return {
+    layout: {
+      font: { family: FONT, size: 12, color: ink },
+      paper_bgcolor: clear,
+      plot_bgcolor: clear,
+      margin: { l: 50, r: 14, t: 10, b: 44 },
+      legend: {
+        orientation: "h", xref: "container", yref: "container", x: 0, y: 1, xanchor: "left", yanchor: "top",
+        maxheight: 1, traceorder: "normal", itemsizing: "constant",
+      },
+      hovermode: "closest",
+      hoverlabel: { bgcolor: ground, bordercolor: faint, font: { color: ink }, align: "left" },
+      xaxis: axisStyle,
+      yaxis: axisStyle,
     },
-    hovermode: "closest",
-    hoverlabel: { bgcolor: ground, bordercolor: faint, font: { color: ink }, align: "left" },
-    xaxis: axisStyle,
-    yaxis: axisStyle,
-  },
-};
+  };
+}
+
 // Without plotly's own buttons, of which some lead to its servers. A double click undoes a zoom.
 const config = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: "reset", doubleClickDelay: 400 };
 
@@ -80,7 +83,8 @@ function prepare(figure) {
   fit({ data, layout }, width);
   plot.style.minHeight = `${layout.height}px`;
   // At a new width, the same `uirevision` keeps the reader's zoom and hidden series.
-  return { plot, data, layout: { ...layout, width, template, uirevision: `view ${view}` }, isNew: !before };
+  Object.assign(layout, { width, template: plotlyTemplate(plots.colors), uirevision: `view ${view}` });
+  return { plot, data: data.flatMap((trace) => ("hover_at" in trace ? asOutlines(trace) : trace)), layout, isNew: !before };
 }
 
 async function draw({ plot, data, layout, isNew }) {
@@ -99,7 +103,7 @@ function save(plot) {
   for (const layer of layers) picture.append(...layer.children);
   for (const part of picture.querySelectorAll(".crowded-out, .draglayer, .hoverlayer")) part.remove();
   const sheet = document.createElementNS(picture.namespaceURI, "rect");
-  for (const [name, value] of Object.entries({ width: "100%", height: "100%", fill: ground })) sheet.setAttribute(name, value);
+  for (const [name, value] of Object.entries({ width: "100%", height: "100%", fill: plots.colors.ground })) sheet.setAttribute(name, value);
   picture.prepend(sheet);
   const file = new Blob([new XMLSerializer().serializeToString(picture)], { type: "image/svg+xml" });
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: `${plot.id}.svg` }).click();
@@ -118,16 +122,19 @@ function drawAll() {
   }));
 }
 
-for (const figure of figures) {
-  const plot = figure.querySelector(".plot");
-  figure.querySelector("select")?.addEventListener("change", drawAll);
-  figure.querySelector(".save").addEventListener("click", () => save(plot));
-  // Plotly would take a swipe for a zoom. Kept from it, a swipe scrolls, and a tap still arrives as a click.
-  plot.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
-}
-scope?.addEventListener("change", () => {
-  for (const part of document.querySelectorAll("[data-view]")) part.hidden = Number(part.dataset.view) !== scope.selectedIndex;
+function startFigures() {
+  plots = JSON.parse(document.getElementById("plots").textContent);
+  for (const figure of figures) {
+    const plot = figure.querySelector(".plot");
+    figure.querySelector("select")?.addEventListener("change", drawAll);
+    figure.querySelector(".save").addEventListener("click", () => save(plot));
+    // Plotly would take a swipe for a zoom. Kept from it, a swipe scrolls, and a tap still arrives as a click.
+    plot.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+  }
+  scope?.addEventListener("change", () => {
+    for (const part of document.querySelectorAll("[data-view]")) part.hidden = Number(part.dataset.view) !== scope.selectedIndex;
+    drawAll();
+  });
+  addEventListener("resize", drawAll);
   drawAll();
-});
-addEventListener("resize", drawAll);
-drawAll();
+}
