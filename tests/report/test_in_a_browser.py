@@ -340,7 +340,9 @@ def test_a_crowded_sweep(tab):
         page.select_option("#scope", index=2)
         resize(page, 390)
         assert column(page, "point-table", 1) == points(lambda point: point["pareto"] and point["model"] == MODELS[1])
+        page.evaluate("Plotly.relayout('energy-against-area', {'yaxis.range': [1, 3], 'yaxis.dtick': 'D1'})")
         assert label_faults(page) == []
+        assert {"10", "100"} < set(page.locator("#energy-against-area .ytick text:visible").all_text_contents())
 
 
 def test_a_long_run_is_packed_and_still_leads_to_each_segment(tab):

@@ -91,13 +91,15 @@ function fit({ data, layout }, width) {
 // Of the labels that a figure can do without, hides each that would touch another or the edge. A zoom brings them back.
 function thinOut(plot) {
   for (const text of plot.querySelectorAll(".crowded-out")) text.classList.remove("crowded-out");
-  const isOptional = (text) => text.closest(".xtick, .textpoint")
+  const isOptional = (text) => text.closest(".xtick, .textpoint") || (text.closest(".ytick") && plot.layout.yaxis.type === "log")
     || plot.layout.annotations?.[text.closest(".annotation")?.dataset.index]?.optional;
   const labels = [...plot.querySelectorAll("text")].filter((text) => text.textContent && !text.closest(".hoverlayer"))
     .map((text) => ({ text, box: text.getBoundingClientRect(), optional: isOptional(text) }));
   const frame = plot.getBoundingClientRect();
   const taken = labels.filter(({ optional }) => !optional).map(({ box }) => box);
-  for (const { text, box } of labels.filter(({ optional }) => optional)) {
+  // The powers of ten on a logarithmic axis have the larger letters, and go first.
+  const size = ({ text }) => parseFloat(text.style.fontSize);
+  for (const { text, box } of labels.filter(({ optional }) => optional).sort((a, b) => size(b) - size(a))) {
     const apart = box.width > box.height ? 3 : 0;
     const touches = (other) =>
       box.left - apart < other.right && other.left < box.right + apart && box.top < other.bottom && other.top < box.bottom;
