@@ -104,6 +104,12 @@ def test_what_does_not_fit_has_figures_and_a_warning(size):
     assert result.tokens_per_second == roomy.tokens_per_second
 
 
+def test_a_memory_that_is_too_small_anyway_does_not_bend_the_plan():
+    small = TPU | {"memories": TPU["memories"] | {"dram": TPU["memories"]["dram"] | {"size": "6 KiB"}}}
+    result, roomy = (run_llm(tiny(), chip, 64, 1, objective="energy") for chip in (small, TPU))
+    assert result.prefill == roomy.prefill
+
+
 def test_one_new_token_is_the_prefill_alone():
     one, two = (run_llm(tiny(), "tpu_like", 8, new, 2, **QUICK) for new in (1, 2))
     assert one.total_seconds == one.first_token_seconds == two.first_token_seconds

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any, cast
@@ -30,6 +31,8 @@ from zigzag_plus.workload.sources import Origin
 
 # These speak of the bindings, which the user did not give, or of the bottleneck and the memory of a single pass.
 _OF_ONE_PASS = ("BIND001", "BIND002", "BIND003", "HW013", "PLAN001")
+# How many stages of the back end it takes to know the size of each tensor.
+_SCHEDULED = next(count for count, stage in enumerate(BACK_END, start=1) if inner.SCHEDULE in stage.provides)
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,7 @@ def cost_pass(lowered: LoweredPass, design: Mapping[Key[Any], object], options: 
         inner.OPTIONS: replace(options, totals_only=True),
         inner.MAPPER: mapper,
     }
-    try:
-        values, diagnostics = _run(BACK_END, given, lowered.one)
-    except NoMappingError:
-        # A layer may be too large for the top memory. The figures then say that the model does not fit.
-        roomy = _with_roomy_tops(cast("Accelerator", design[ACCELERATOR]))
-        values, diagnostics = _run(BACK_END, given | {ACCELERATOR: roomy}, lowered.one)
+    values, diagnostics = _run_with_room(lowered, given)
     result, schedule = cast("Result", values[RESULT]), cast("Schedule", values[inner.SCHEDULE])
 
     def total(of_result: float, figure: Callable[[CostedLayer], float]) -> float:
@@ -107,7 +105,7 @@ def cost_pass(lowered: LoweredPass, design: Mapping[Key[Any], object], options: 
         gap=result.search.gap,
         partial=result.totals.partial,
         weight_elements=sum(count * schedule.tensors[name].elements for name, count in weights.items()),
-        weight_bytes=ceil(sum(count * schedule.sizes[name] for name, count in weights.items()) / 8),
+        weight_bytes=_weight_bytes(lowered, schedule),
         caches=tuple(
             CacheSize(cache.elements * schedule.bits[name] / 8, cache.window) for name, cache in lowered.caches.items()
         ),
@@ -115,6 +113,22 @@ def cost_pass(lowered: LoweredPass, design: Mapping[Key[Any], object], options: 
         precision=_precision(lowered, result, schedule),
         diagnostics=tuple(each for each in (*lowered.diagnostics, *diagnostics) if each.code not in _OF_ONE_PASS),
     )
+
+
+def _run_with_room(
+    lowered: LoweredPass, given: dict[Key[Any], object]
+) -> tuple[dict[Key[Any], object], list[Diagnostic]]:
+    """Runs the back end. Top memories that are too small are enlarged, where they would bend or bar the plan."""
+    accelerator = cast("Accelerator", given[ACCELERATOR])
+    values, diagnostics = _run(BACK_END[:_SCHEDULED], given, lowered.one)
+    schedule = cast("Schedule", values[inner.SCHEDULE])
+    # Attention is best fused anyway. A projection that must be fused to fit costs far more than it need.
+    is_cramped = any(step.in_segment and "W" in step.node.input_kinds for step in schedule.steps)
+    if not is_cramped or 8 * _weight_bytes(lowered, schedule) <= accelerator.levels("I2")[-1].size:
+        with suppress(NoMappingError):
+            values, later = _run(BACK_END[_SCHEDULED:], values, lowered.one)
+            return values, diagnostics + later
+    return _run(BACK_END, given | {ACCELERATOR: _with_roomy_tops(accelerator)}, lowered.one)
 
 
 def _run(
@@ -148,6 +162,10 @@ def _weights(lowered: LoweredPass, schedule: Schedule) -> dict[str, int]:
         for read in step.node.reads
         if schedule.is_weight(read.tensor) and schedule.tensors[read.tensor].shape
     }
+
+
+def _weight_bytes(lowered: LoweredPass, schedule: Schedule) -> int:
+    return ceil(sum(count * schedule.sizes[name] for name, count in _weights(lowered, schedule).items()) / 8)
 
 
 def _attention_share(lowered: LoweredPass, result: Result) -> float:

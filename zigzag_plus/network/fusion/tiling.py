@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from functools import cache
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -122,10 +123,12 @@ def tile_shapes(chain: Chain, tiling: Tiling, number: int) -> Counter[TileShape]
         queries = next((at for at, (loop, _) in enumerate(pairs) if loop is seen.queries), None)
         inner = Counter[_Part]()
         sums = number == pairs[nested][0].last
+        # Thousands of tiles of queries share their tiles of keys.
+        cut_keys = cache(lambda key: _cut(pairs[nested][1].at(key), indices[nested]))
         for iteration, keys in seen.tiles:
             outer = () if queries is None else ((queries, _cut(pairs[queries][1].at(iteration), indices[queries])),)
             for key, count in _ends_and_middle(keys):
-                cuts = (*outer, (nested, _cut(pairs[nested][1].at(key), indices[nested])))
+                cuts = (*outer, (nested, cut_keys(key)))
                 inner[cuts, not sums or key == keys[0], not sums or key == keys[-1]] += count
         factors.append(inner)
     shapes = Counter[TileShape]()
