@@ -83,4 +83,5 @@ def crowded_sweep():
             record |= {"pareto": True, "energy_pj": record["energy_pj"] * (1 + record["design"] / 1000)}
         if record.get("reason"):
             record["reason"] = f"layer `{layer_name(0, 0)}` does not fit in `<b>sram`"
-    return document
+    note = {"severity": "info", "code": "SWEEP005", "location": "point 0: memory `sram`", "message": "see `rescale`"}
+    return document | {"diagnostics": [note]}

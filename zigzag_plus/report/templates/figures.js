@@ -103,7 +103,8 @@ function save(plot) {
   for (const layer of layers) picture.append(...layer.children);
   for (const part of picture.querySelectorAll(".crowded-out, .draglayer, .hoverlayer")) part.remove();
   const sheet = document.createElementNS(picture.namespaceURI, "rect");
-  for (const [name, value] of Object.entries({ width: "100%", height: "100%", fill: plots.colors.ground })) sheet.setAttribute(name, value);
+  const attributes = { width: "100%", height: "100%", fill: plots.colors.ground };
+  for (const [name, value] of Object.entries(attributes)) sheet.setAttribute(name, value);
   picture.prepend(sheet);
   const file = new Blob([new XMLSerializer().serializeToString(picture)], { type: "image/svg+xml" });
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: `${plot.id}.svg` }).click();
