@@ -136,6 +136,15 @@ FREQUENCY = Quantity(
 LENGTH = Quantity("a length", "nm", "Write it in nm, such as `22 nm`.", ((_metric("n", "n", "u"), _word("m")),))
 CYCLES = Quantity("a time", "cycles", "Write it in cycles, or as a time such as `40 ns`.", ((_word("cycles?"),),))
 TIME = Quantity("a time", "ns", "Write it like `40 ns`.", ((_metric("n", "p", "n", "u", "m", ""), _word("s")),))
+EVENTS = Quantity(
+    "a rate",
+    "1/s",
+    "Write how many there are in a second, such as `30`, `30 fps` or `30/s`.",
+    (
+        (_word("fps|(?:(?:frames?|inferences?|tok(?:ens?)?|requests?) ?)?(?:/ ?s(?:ec)?|(?:per|a) second)"),),
+        (_metric("", "", "k"), _word("Hz")),
+    ),
+)
 SHARE = Quantity("a share", "parts of 1", "Write it like `0.5` or `50%`.", (({"%": Fraction(1, 100)},),))
 
 

@@ -57,6 +57,14 @@ def format_count(n: float) -> str:
     return _scaled(n, 1000, _COUNT_UNITS)
 
 
+def with_prefix(value: float, unit: str, digits: int = 3) -> str:
+    """A figure with an SI prefix, such as `4.77 ms`. One of many units keeps all its whole digits."""
+    prefixes = ["", "m", "µ", "n", "p"]
+    while 0 < float(f"{value:.{digits}g}") < 1 and prefixes[1:]:
+        value, prefixes = value * 1000, prefixes[1:]
+    return f"{value:,.{max(digits, len(f'{value:.0f}'))}g} {prefixes[0]}{unit}"
+
+
 def _scaled(value: float, step: int, units: tuple[str, ...]) -> str:
     """Three significant digits, in the largest unit that leaves at least 1."""
     power = 0

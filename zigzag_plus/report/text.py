@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from zigzag_plus.core.text import format_bits, printable
+from zigzag_plus.core.text import with_prefix as with_prefix
 
 OBJECTIVE_NAMES = {"edp": "energy-delay product", "energy": "energy", "latency": "latency"}
 GUTTER = "  "
@@ -78,15 +79,6 @@ def size(count_bytes: float) -> str:
 def number(value: float) -> str:
     """Three significant digits, and no exponent for a large value."""
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
-
-
-def with_prefix(value: float, unit: str) -> str:
-    """A figure with an SI prefix, such as `4.77 ms`."""
-    for prefix in ("", "m", "µ", "n"):
-        if value >= 0.9995 or value == 0:
-            return f"{number(value)} {prefix}{unit}"
-        value *= 1000
-    return f"{number(value)} p{unit}"
 
 
 def resource(name: str) -> str:

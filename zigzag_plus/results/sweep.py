@@ -1,16 +1,19 @@
 """The points of a sweep as typed objects. Their attributes are the fields of `sweep.json`."""
 
+from dataclasses import field
 from typing import Any, Literal, NotRequired
 
-from pydantic import ConfigDict, NonNegativeFloat, with_config
+from pydantic import ConfigDict, NonNegativeFloat, PositiveFloat, with_config
 
 # Pydantic takes that of `typing` only from Python 3.12 on.
 from typing_extensions import TypedDict
 
 from zigzag_plus.core.errors import Diagnostic
-from zigzag_plus.results.base import Number, Record, to_plain
+from zigzag_plus.results.base import OMITTED_IF_NONE, Number, Record, to_plain
 
 __all__ = [
+    "BrokenLimit",
+    "SweepAnswer",
     "SweepCounts",
     "SweepDesign",
     "SweepDocument",
@@ -21,8 +24,21 @@ __all__ = [
 ]
 
 
+class BrokenLimit(Record):
+    """A limit that a point does not meet."""
+
+    limit: str
+    """Its key in the sweep file, such as `latency` or `rate`."""
+    figure: str
+    """The figure that it limits, whose name tells the unit: a field of the point, `multipliers` or `on_chip_memory`."""
+    value: Number
+    """What the point has."""
+    bound: Number
+    """The most or the least that is allowed."""
+
+
 class SweepPoint(dict[str, Any], Record, kw_only=True):  # type: ignore[misc]  # as a dict, it has no hash
-    """One model on one design. The figures of an infeasible point are None.
+    """One model on one design. The figures are None if it was not searched, or no mapping fits.
 
     It is also the dict that stands in `sweep.json`, so `point.area` and `point["area"]` both work.
     """
@@ -51,6 +67,8 @@ class SweepPoint(dict[str, Any], Record, kw_only=True):  # type: ignore[misc]  #
     """The same of its design, by the sums over all models."""
     reason: str | None
     """Why it is infeasible."""
+    broken_limits: tuple[BrokenLimit, ...] = ()
+    """The limits that it does not meet."""
     macs: Number | None
     """The model's multiply-accumulates."""
     gap: float | None
@@ -66,7 +84,17 @@ class SweepPoint(dict[str, Any], Record, kw_only=True):  # type: ignore[misc]  #
     static_energy_pj: float | None = None
     """What the chip leaks during the run, if it has a clock and states leakage."""
     power_w: float | None
-    """The average power, with leakage."""
+    """The average power, with leakage: at the sweep's `rate`, or without one while it runs."""
+    running_power_w: float | None = None
+    """With a `rate`, the average power while it runs."""
+    idle_energy_pj: float | None = None
+    """With a `rate`, what the chip leaks from the end of one inference to the start of the next."""
+    first_token_seconds: NonNegativeFloat | None = None
+    """For a model that generates, the time to the first token."""
+    tokens_per_second: PositiveFloat | None = None
+    """For a model that generates, the tokens of all sequences in a second, after the first."""
+    energy_per_token_pj: NonNegativeFloat | None = None
+    """For a model that generates, the energy of one of those tokens."""
     diagnostics: tuple[Diagnostic, ...]
     """The warnings and notes of its run."""
 
@@ -75,7 +103,7 @@ class SweepPoint(dict[str, Any], Record, kw_only=True):  # type: ignore[misc]  #
 
 
 class SweepDesign(Record, kw_only=True):
-    """One choice of all parameters, with its sums over all models. Those of an infeasible design are None."""
+    """One choice of all parameters, with its sums over all models. A sum is None if a point lacks the figure."""
 
     design: int
     """Its number in the whole grid, from 0."""
@@ -93,6 +121,14 @@ class SweepDesign(Record, kw_only=True):
     """The latency."""
     latency_seconds: NonNegativeFloat | None
     """The latency at its clock."""
+    power_w: float | None = None
+    """The sum of the points' average powers."""
+    first_token_seconds: NonNegativeFloat | None = None
+    """The time to the first token."""
+    tokens_per_second: PositiveFloat | None = None
+    """The inverse of the sum of the times for a token."""
+    energy_per_token_pj: NonNegativeFloat | None = None
+    """The energy of a token."""
     area: NonNegativeFloat | None
     """The area in mm², if the accelerator states any."""
     pareto: bool
@@ -116,6 +152,30 @@ class SweptParameter(Record):
     """Each value as a number, if all are numbers."""
     labels: tuple[str, ...]
     """Each value as short text."""
+    is_free: bool = False
+    """Whether nothing that is modelled speaks against its best value, so that the fronts show only that."""
+
+
+class SweepAnswer(Record, kw_only=True):
+    """The designs that best meet the limits, among those that share a Pareto front. Each goes by its first point."""
+
+    model: str | None
+    """The model. Null stands for all models together, each of which must then meet its limits."""
+    sizes: dict[str, Any]
+    """The value of each parameter that sets a size of the model."""
+    meeting: int
+    """How many designs meet the limits."""
+    smallest: int | None
+    """The one of those with the least area."""
+    most_frugal: int | None
+    """The one with the least energy. With a `rate`, that counts the leakage while idle."""
+    nearest_miss: int | None
+    """If none meets the limits, the one that misses its worst limit by the smallest factor."""
+
+    @property
+    def points(self) -> list[int]:
+        """The points that it names."""
+        return [point for point in (self.smallest, self.most_frugal, self.nearest_miss) if point is not None]
 
 
 class SweepCounts(Record):
@@ -129,6 +189,8 @@ class SweepCounts(Record):
     """The finished points that are feasible."""
     infeasible: int
     """The finished points that are not."""
+    ruled_out: int | None = field(default=None, metadata=OMITTED_IF_NONE)
+    """The designs that a finished `search` looked at and did not run, as their size or their floor ruled them out."""
 
 
 class _BoundSizes(TypedDict):
@@ -153,6 +215,8 @@ class ModelInputs(TypedDict):
     even: NotRequired[bool]
     strict: NotRequired[bool]
     mapping: NotRequired[str | list[Any] | None]
+    limits: NotRequired[dict[str, dict[str, Number]]]
+    rate: NotRequired[float]
     bound: _BoundSizes
 
 
@@ -164,11 +228,15 @@ class SweepInputs(Record):
     sample: dict[str, int] | None
     """The `count` and `seed` of a sample, if not the whole grid was run."""
     limits: dict[str, dict[str, Number]]
-    """The `min` and `max` of each figure that has a limit."""
+    """The `min` and `max` of each figure that has a limit, by the name and in the unit of its field."""
     rescale: bool | list[str]
     """The memories whose costs follow their size: all, none, or those listed."""
     models: dict[str, ModelInputs]
-    """For each model, the sizes and options that no parameter sets."""
+    """For each model, the sizes and options that no parameter sets, and its own limits and rate."""
+    search: dict[str, int] | None = None
+    """The `budget` and `seed` of a guided search."""
+    rate: float | None = None
+    """The inferences in a second at which the power is averaged."""
 
 
 class SweepSummary(Record, kw_only=True):
@@ -193,7 +261,9 @@ class SweepSummary(Record, kw_only=True):
     complete: bool
     """Whether every point is finished."""
     pareto_figures: tuple[str, str, str]
-    """The fields of energy, latency and area by which the fronts compare points."""
+    """The three fields by which the fronts compare points: by default energy, latency and area."""
+    answers: tuple[SweepAnswer, ...] = ()
+    """If there are limits or a rate, the best designs for each front."""
     area_caveats: tuple[str, ...]
     """What the areas of the feasible points leave out."""
     diagnostics: tuple[Diagnostic, ...]

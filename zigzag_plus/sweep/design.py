@@ -23,12 +23,12 @@ from zigzag_plus.hardware.relative import (
     parse_granule,
     word_energy,
 )
+from zigzag_plus.results.sweep import BrokenLimit
+from zigzag_plus.sweep.limits import verdict
 from zigzag_plus.sweep.spec import BaseAccelerator, Sweep
-from zigzag_plus.sweep.values import Value, size_text
+from zigzag_plus.sweep.values import Value
 
 Change = tuple[Target, Any]
-# Sums of areas are a rounding away from the figure that a user takes as the limit.
-_ROUNDING = 1e-9
 # The figures that are rescaled, each with the ports whose width it follows; "" is all of them.
 _FIGURES = {"r_cost": "read", "w_cost": "write", "area": ""}
 _UNIT_COSTS = MemoryEstimate(1.0, 1.0, 1.0)
@@ -46,6 +46,7 @@ class SweptDesign:
     accelerator: Accelerator | None
     reason: str | None
     diagnostics: tuple[Diagnostic, ...] = ()
+    broken_limits: tuple[BrokenLimit, ...] = ()
 
 
 def build_design(sweep: Sweep, values: Sequence[Value]) -> SweptDesign:
@@ -74,8 +75,8 @@ def build_design(sweep: Sweep, values: Sequence[Value]) -> SweptDesign:
     except (ZigzagPlusError, NoClockError) as error:
         return SweptDesign(base.label, data, None, str(error))
     notes += [finding for finding in findings if (finding.code, finding.message) not in base.findings]
-    reason = " ".join(_limit_violations(sweep, base, data, accelerator)) or None
-    return SweptDesign(base.label, data, accelerator, reason, tuple(notes))
+    reason, broken = verdict(limits, _sizes(base, data, accelerator)) if (limits := sweep.design_limits) else (None, ())
+    return SweptDesign(base.label, data, accelerator, reason, tuple(notes), broken)
 
 
 def edited_file(base: BaseAccelerator, changes: Sequence[Change]) -> Data:
@@ -102,26 +103,13 @@ def _lower_smallest_accesses(data: Data, clock_mhz: float | None, is_swept: Call
                 port["bandwidth_min"] = min(port["bandwidth_min"], parse_granule(port["bandwidth_max"], clock_mhz))
 
 
-def _limit_violations(sweep: Sweep, base: BaseAccelerator, data: Data, accelerator: Accelerator) -> Iterator[str]:
-    limits = sweep.limits
-    if limits.area and (area := area_of(accelerator).total_mm2) is None:
-        yield "It states no area, so it cannot meet the limit on `area`."
-    elif limits.area:
-        yield from _violation("area", area, limits.area, lambda amount: f"{amount:.6g} mm²")
-    if limits.multipliers:
-        yield from _violation("multipliers", accelerator.array.multipliers, limits.multipliers, "{:,}".format)
-    if limits.on_chip_memory:
-        on_chip = [memory for memory in accelerator.memories if not lies_off_chip(data, memory.name, base.current)]
-        bits = sum(memory.size * accelerator.copies(memory) for memory in on_chip)
-        yield from _violation("on_chip_memory", bits, limits.on_chip_memory, size_text)
-
-
-def _violation(key: str, amount: Any, bounds: Any, text: Callable[[Any], str]) -> Iterator[str]:
-    slack = _ROUNDING * amount if isinstance(amount, float) else 0
-    if bounds.max is not None and amount - slack > bounds.max:
-        yield f"`{key}` is {text(amount)}, above the limit of {text(bounds.max)}."
-    if bounds.min is not None and amount + slack < bounds.min:
-        yield f"`{key}` is {text(amount)}, below the limit of {text(bounds.min)}."
+def _sizes(base: BaseAccelerator, data: Data, accelerator: Accelerator) -> dict[str, float | None]:
+    on_chip = [memory for memory in accelerator.memories if not lies_off_chip(data, memory.name, base.current)]
+    return {
+        "area": area_of(accelerator).total_mm2,
+        "multipliers": accelerator.array.multipliers,
+        "on_chip_memory": sum(memory.size * accelerator.copies(memory) for memory in on_chip),
+    }
 
 
 def _rescale_memories(

@@ -17,7 +17,8 @@ class Grid:
         self._sweep = sweep
         self._counts = [group[0].values.count for group in sweep.groups]
         self._size = prod(self._counts)
-        self._sampled = min(self._size, sweep.sample.count) if sweep.sample else self._size
+        most = sweep.sample.count if sweep.sample else sweep.search.budget if sweep.search else self._size
+        self._sampled = min(self._size, most)
         self.point_count = self._sampled * len(sweep.models)
         self._file_order = range(len(sweep.groups))
 
@@ -36,6 +37,14 @@ class Grid:
         digits = self._digits(design, self._file_order)
         found = {each.name: digits[at] for at, group in enumerate(self._sweep.groups) for each in group}
         return [found[each.name] for each in self._sweep.parameters]
+
+    def digits(self, design: int) -> tuple[int, ...]:
+        """For each group of parameters, which of its values the design has."""
+        digits = self._digits(design, self._file_order)
+        return tuple(digits[at] for at in self._file_order)
+
+    def number(self, digits: Sequence[int]) -> int:
+        return sum(digit * prod(self._counts[at + 1 :]) for at, digit in enumerate(digits))
 
     def _digits(self, number: int, order: Sequence[int]) -> dict[int, int]:
         digits = {}

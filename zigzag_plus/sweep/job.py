@@ -162,7 +162,7 @@ def _figures(job: Job, mapper: Mapper) -> dict[str, Any]:
     try:
         values, diagnostics = point_values(job.accelerator, job.label, job.mapping)
         options = replace(job.options, totals_only=not has_user_stage(job.stages.content))
-        values |= _own_values(job) | {inner.OPTIONS: options, inner.MAPPER: mapper}
+        values |= own_values(job) | {inner.OPTIONS: options, inner.MAPPER: mapper}
         run_stages(job.stages.content, values, diagnostics)
     except ZigzagPlusError as error:
         return {"reason": str(error)}
@@ -170,6 +170,7 @@ def _figures(job: Job, mapper: Mapper) -> dict[str, Any]:
     return {name: getattr(result.totals, name) for name in ("macs", "energy_pj", "latency_cycles", "partial")} | {
         # Only for jobs that designs share. A user's stage may provide a result that does not have it.
         "leaking_cycles": None if has_user_stage(job.stages.content) else run_state(result).leaking_cycles,
+        "leakage_mw": cast("Accelerator", values[ACCELERATOR]).total_leakage_mw,
         "gap": result.search.gap,
         "physical": physical_figures(result.area, result.totals),
         "diagnostics": [asdict(each) for each in diagnostics],
@@ -188,7 +189,7 @@ def has_user_stage(stages: Iterable[Stage]) -> bool:
     return not all(type(stage).__module__.startswith("zigzag_plus.") for stage in stages)
 
 
-def _own_values(job: Job) -> dict[Key[Any], object]:
+def own_values(job: Job) -> dict[Key[Any], object]:
     """The job's values, copied if a user's stage could change them in place, which must reach no other point."""
     values, portable = dict(job.values.content), sys.modules.get("zigzag_plus.graph.portable")
     # By the id of each original, its copy. Values that are one object, or that share parts, do so afterwards too.

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from zigzag_plus.core.errors import Diagnostic
-from zigzag_plus.results.sweep import SweepDesign, SweepPoint
+from zigzag_plus.results.sweep import BrokenLimit, SweepDesign, SweepPoint
 from zigzag_plus.sweep.store import explaining
 
 # A point as the store holds it, or the sums of a design.
 Row = dict[str, Any]
-ENERGIES, LATENCIES = ("total_energy_pj", "energy_pj"), ("latency_cycles", "latency_seconds")
+# The figures that a front can compare beside area.
+ENERGIES = ("total_energy_pj", "energy_pj", "power_w", "energy_per_token_pj")
+LATENCIES = ("latency_cycles", "latency_seconds", "first_token_seconds", "tokens_per_second")
 _POINT_FIELDS = {field.name for field in fields(SweepPoint)}
 
 
@@ -41,6 +43,7 @@ class Ranking:
                 "pareto": row["point"] in self.best_points,
                 "pareto_overall": row["design"] in self.best_designs,
                 "area_caveats": tuple(row["area_caveats"]),
+                "broken_limits": tuple(BrokenLimit(**each) for each in row.get("broken_limits", ())),
                 "diagnostics": tuple(Diagnostic(**each) for each in row["diagnostics"]),
             }
             yield SweepPoint(**{name: value for name, value in typed.items() if name in _POINT_FIELDS})
@@ -62,8 +65,9 @@ class Ranking:
                 sums = {"design": design, "points": tuple(row["point"] for row in rows)}
                 sums["status"] = "ok" if all(row["status"] == "ok" for row in rows) else "infeasible"
                 for figure in (*ENERGIES, *LATENCIES):
-                    terms = [row[figure] for row in rows]
-                    sums[figure] = None if None in terms else fsum(terms)
+                    sums[figure] = None
+                    if all(row.get(figure) is not None for row in rows):
+                        sums[figure] = cost_of({figure: fsum(cost_of(row, figure) for row in rows)}, figure)
                 yield sums | {"parameters": rows[0]["parameters"], "area": rows[0]["area"]}
 
     def _fronts(self, rows: Iterable[Row], number: str) -> set[int]:
@@ -71,9 +75,8 @@ class Ranking:
 
         def entry(row: Row) -> tuple[object, ...]:
             rivals = json.dumps([row.get("model"), [row["parameters"].get(name) for name in self.splitting]])
-            figures = row[self.energy], row[self.latency], inf if row["area"] is None else row["area"]
-            # Sums of the same terms differ in their last digits, which must not put a point on the front.
-            return rivals, *(float(f"{figure:.12g}") for figure in figures), row[number]
+            figures = row[self.energy], cost_of(row, self.latency), inf if row["area"] is None else row["area"]
+            return rivals, *map(rounded, figures), row[number]
 
         with explaining(Path("the temporary folder")), closing(sqlite3.connect("")) as sorter:
             sorter.execute("CREATE TABLE entries (rivals TEXT, energy REAL, latency REAL, area REAL, number INTEGER)")
@@ -81,6 +84,16 @@ class Ranking:
             sorter.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", entries)
             groups = groupby(sorter.execute("SELECT * FROM entries ORDER BY 1, 2, 3, 4"), key=lambda each: each[0])
             return {found for _, group in groups for found in front((each[1:4], each[4]) for each in group)}
+
+
+def rounded(figure: float) -> float:
+    """Sums of the same terms differ in their last digits, which must not put one point before another."""
+    return float(f"{figure:.12g}")
+
+
+def cost_of(row: Mapping[str, Any], figure: str) -> float:
+    """A figure in the form in which less is better, and in which it adds up over the models."""
+    return float(1 / row[figure] if figure == "tokens_per_second" else row[figure])
 
 
 def front(ordered: Iterable[tuple[tuple[float, float, float], int]]) -> Iterator[int]:

@@ -15,6 +15,7 @@ from zigzag_plus.sweep.fingerprint import code_version, text_digest
 from zigzag_plus.sweep.front_end import FrontEndCache, with_sweep_keys
 from zigzag_plus.sweep.grid import Grid
 from zigzag_plus.sweep.job import Job, options_of, physical_figures
+from zigzag_plus.sweep.limits import Requirement, verdict
 from zigzag_plus.sweep.spec import Sweep
 from zigzag_plus.sweep.store import SweepStore
 
@@ -35,6 +36,7 @@ class Point:
     design: SweptDesign
     mapping_label: str
     diagnostics: tuple[Diagnostic, ...]
+    requirement: Requirement
     job: Job | None = None
     reason: str | None = None
     key: str = ""
@@ -42,15 +44,21 @@ class Point:
 
     def row(self, figures: dict[str, Any]) -> dict[str, Any]:
         """The point as the results list it."""
-        reason = figures.get("reason")
-        status = {"status": "ok" if reason is None else "infeasible", "reason": reason and self._named(reason)}
         found = [
             each | {"location": self._named(each["location"]), "message": with_sweep_keys(each["message"])}
             for each in figures.get("diagnostics", ())
         ]
-        counted = {name: figures.get(name) for name in _COUNTED}
-        diagnostics = [*map(asdict, self.diagnostics), *found]
-        return self.heading | status | counted | self._physical(figures) | {"diagnostics": diagnostics}
+        row = self.heading | {name: figures.get(name) for name in _COUNTED} | self._physical(figures)
+        reason, broken = figures.get("reason"), self.design.broken_limits
+        if reason is None:
+            row |= self.requirement.at_rate(row, figures["leakage_mw"])
+            reason, broken = verdict(self.requirement.limits, row)
+        return row | {
+            "status": "ok" if reason is None else "infeasible",
+            "reason": reason and self._named(reason),
+            "broken_limits": [each.to_dict() for each in broken],
+            "diagnostics": [*map(asdict, self.diagnostics), *found],
+        }
 
     def _physical(self, figures: dict[str, Any]) -> dict[str, Any]:
         if (accelerator := self.design.accelerator) is None:
@@ -122,9 +130,9 @@ def points_of_design(
         mapping = arguments["mapping"]
         heading = {"point": point_number, "design": number, "model": model.name, "parameters": shown}
         run = {"model": model.given} | arguments | {"mapping": mapping.source}
-        point = Point(heading, indices, run, design, mapping.label, design.diagnostics, reason=design.reason)
+        point = Point(heading, indices, run, design, mapping.label, design.diagnostics, model.requirement)
         if design.reason or accelerator is None:
-            yield point
+            yield replace(point, reason=design.reason)
             continue
         output = front_end.output(model, arguments, accelerator, design.label)
         if output.values is None:

@@ -12,9 +12,12 @@ from zigzag_plus.core.document import Document
 from zigzag_plus.core.examples import is_accelerator
 from zigzag_plus.core.text import suggest
 from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.sweep.free_parameters import free_parameters
+from zigzag_plus.sweep.limits import limits_of
 from zigzag_plus.sweep.parameters import read_groups, read_parameters
+from zigzag_plus.sweep.requirements import ranked_figures, requirement_of, review_limits
 from zigzag_plus.sweep.review import review, with_a_clock
-from zigzag_plus.sweep.schema import LimitsSection, SweepSection
+from zigzag_plus.sweep.schema import SweepSection
 from zigzag_plus.sweep.spec import BaseAccelerator, InputFiles, MappingChoice, Parameter, Sweep, SweptModel
 from zigzag_plus.sweep.values import Value, attempt, label_of, parser_of, read_values
 
@@ -50,12 +53,18 @@ def load_sweep(source: object) -> Sweep:
         parameters=tuple(parameters),
         groups=groups,
         sample=section.sample,
-        limits=section.limits or LimitsSection.model_validate({}),
+        search=section.search,
+        limits=limits_of(section.limits),
+        rate=section.rate,
+        ranked=ranked_figures(document, section, models),
         rescaled=rescaled,
         files=tuple(inputs.files),
     )
     review(document, sweep)
-    return replace(sweep, diagnostics=tuple(dict.fromkeys([*inputs.diagnostics, *document.finish()])))
+    review_limits(document, sweep)
+    document.finish()
+    free = tuple(free_parameters(document, sweep))
+    return replace(sweep, free=free, diagnostics=tuple(dict.fromkeys([*inputs.diagnostics, *document.finish()])))
 
 
 def _parse(document: Document) -> SweepSection:
@@ -107,7 +116,8 @@ def _models(document: Document, section: SweepSection, inputs: InputFiles) -> li
         if "mapping" in entry.model_fields_set:
             arguments["mapping"] = attempt(document, ("models", position, "mapping"), inputs.mapping, entry.mapping)
         if model := attempt(document, ("models", position), inputs.model, entry.model):
-            models.append(replace(model, name=entry.name or model.name, arguments=arguments))
+            requirement = requirement_of(section, entry, model)
+            models.append(replace(model, name=entry.name or model.name, arguments=arguments, requirement=requirement))
     return _named_apart(document, section, models) if len(models) == len(section.models) else models
 
 
@@ -169,6 +179,8 @@ def _check_settings(document: Document, section: SweepSection, parameters: list[
     by_operand = any(name.startswith("precision.") for name in swept)
     if by_operand and "model" in (section.precision, *(entry.precision for entry in section.models)):
         document.error(("precision",), "`model` takes no widths beside it. Sweep `precision` as a whole.")
+    if section.sample and section.search:
+        document.error(("sample",), "`search` chooses the designs itself. Remove one of the two keys.")
     if section.keep_weights and not section.memory_plan:
         document.error(("keep_weights",), "this needs the memory plan, which is off. Drop one of the two keys.")
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -21,6 +21,7 @@ from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.results.loading import UNRECORDED_OPTIONS, damaged, read_document
 from zigzag_plus.results.result import SCHEMA_VERSION
 from zigzag_plus.results.sweep import (
+    SweepAnswer,
     SweepCounts,
     SweepDesign,
     SweepDocument,
@@ -29,6 +30,7 @@ from zigzag_plus.results.sweep import (
     SweepSummary,
     SweptParameter,
 )
+from zigzag_plus.sweep.answers import answers_of
 from zigzag_plus.sweep.pareto import ENERGIES, LATENCIES, Ranking, Row
 from zigzag_plus.sweep.store import STORE_NAME, check_version, connect, explaining
 from zigzag_plus.sweep.values import label_of, number_of
@@ -69,23 +71,26 @@ class SweepResult:
         self._connection = connection
         weakref.finalize(self, connection.close)
         self._header = json.loads(connection.execute("SELECT header FROM sweep").fetchone()[0])
+        self._header |= self._header.get("ending", {})
         self._statuses: Counter[str] = Counter()
         self._values: list[dict[int, Any]] = [{} for _ in self._header["parameters"]]
         # For each code and severity, how many points have such a diagnostic, and the first point with its first one.
         self._finding_counts: Counter[tuple[str, str]] = Counter()
         self._first_findings: dict[tuple[str, str], tuple[int, Row]] = {}
-        # Of the feasible points.
+        # Of the points that have figures.
         self._area_caveats: dict[str, None] = {}
         self._clocks: set[float | None] = set()
         self._leaks = False
         self._states_leakage: set[bool] = set()
         self._survey()
+        energy, latency = self._header.get("ranked", (None, None))
+        in_seconds = len(self._clocks) > 1 and None not in self._clocks
         self._ranking = Ranking(
             partial(_rows, connection, self._leaks),
             len(self._header["models"]),
             [each["name"] for each in self._header["parameters"] if each["splits_fronts"]],
-            "total_energy_pj" if self._leaks else "energy_pj",
-            "latency_seconds" if len(self._clocks) > 1 and None not in self._clocks else "latency_cycles",
+            energy or ("total_energy_pj" if self._leaks else "energy_pj"),
+            latency or ("latency_seconds" if in_seconds else "latency_cycles"),
         )
 
     def __repr__(self) -> str:
@@ -117,6 +122,13 @@ class SweepResult:
         arguments = {name: value for name, value in self._stored("run", point).items() if value is not None}
         return UNRECORDED_OPTIONS | arguments | {"accelerator": self.accelerator(point)}
 
+    @cached_property
+    def answers(self) -> tuple[SweepAnswer, ...]:
+        """For each front, the designs that best meet the limits; empty for a sweep with no limits and no rate."""
+        if not self._header.get("has_limits", self._header.get("inputs", {}).get("limits")):
+            return ()
+        return answers_of(self._ranking.rows(), self._header["models"], self._ranking.splitting)
+
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """Those of the sweep and its models, and then the first of each kind that its points have."""
@@ -143,7 +155,7 @@ class SweepResult:
 
     def summary(self) -> SweepSummary:
         """All that `sweep.json` has but the points and the designs."""
-        header, finished = self._header, self._statuses.total()
+        header, finished, ok = self._header, self._statuses.total(), self._statuses["ok"]
         summary = SweepSummary(
             schema_version=SCHEMA_VERSION,
             name=header["name"],
@@ -152,9 +164,10 @@ class SweepResult:
             models=tuple(header["models"]),
             inputs=SweepInputs(**deepcopy(header["inputs"])) if "inputs" in header else None,
             parameters=tuple(_parameter(*pair) for pair in zip(header["parameters"], self._values, strict=True)),
-            counts=SweepCounts(header["total"], finished, self._statuses["ok"], self._statuses["infeasible"]),
+            counts=SweepCounts(header["total"], finished, ok, finished - ok, header.get("ruled_out")),
             complete=finished == header["total"],
             pareto_figures=(self._ranking.energy, self._ranking.latency, "area"),
+            answers=self.answers,
             area_caveats=tuple(self._area_caveats),
             diagnostics=self.diagnostics,
         )
@@ -189,6 +202,7 @@ class SweepResult:
         ranking = self._ranking
         best = sorted(ranking.best_designs | {point // ranking.model_count for point in ranking.best_points})
         kept = set(best[:: ceil(len(best) / most) or 1])
+        kept |= {point // ranking.model_count for answer in self.answers for point in answer.points}
         # A plain stride would fall in step with the grid, and show one value of its last parameter.
         query = "SELECT design FROM designs ORDER BY (design % 2147483647) * 1327217885 % 2147483647"
         for (design,) in self._connection.execute(query):
@@ -214,7 +228,7 @@ class SweepResult:
             for kind, first in {(each["code"], each["severity"]): each for each in row["diagnostics"][::-1]}.items():
                 self._finding_counts[kind] += 1
                 self._first_findings.setdefault(kind, (row["point"], first))
-            if row["status"] == "ok":
+            if row["energy_pj"] is not None:
                 self._clocks.add(row["clock_mhz"])
                 self._leaks |= _leaks(row)
                 self._states_leakage.add(_energies(row)["static_energy_pj"] is not None)
@@ -283,6 +297,9 @@ def _contradictions(document: SweepDocument) -> Iterator[str]:
     for at, design in enumerate(document.designs):
         if not design.points or not numbers.issuperset(design.points):
             yield f"`designs[{at}]` has unknown `points`"
+    for at, answer in enumerate(document.answers):
+        if not numbers.issuperset(answer.points) or answer.model not in (None, *document.models):
+            yield f"`answers[{at}]` names an unknown point or model"
     known = {(name, json.dumps(value, sort_keys=True)) for name, listed in values.items() for value in listed}
     tables: dict[str, Sequence[SweepPoint | SweepDesign]] = {"points": document.points, "designs": document.designs}
     for key, rows in tables.items():

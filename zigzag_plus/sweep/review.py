@@ -55,7 +55,7 @@ def _review_area(document: Document, sweep: Sweep, base: BaseAccelerator, *, is_
         return
     if base.area.total_mm2 is not None:
         message = f"the areas of this sweep are incomplete: in {base.label}, {'; '.join(base.area.caveats)}."
-    elif sweep.limits.area:
+    elif any(limit.key == "area" for limit in sweep.limits):
         document.error(("limits", "area"), f"{base.label} states no area. Give it `area` and `unit_area` keys.")
         return
     elif any(other.area.total_mm2 is not None for other in sweep.bases):

@@ -10,9 +10,10 @@ from zigzag_plus.sweep.executors import Executor, InProcess, Processes, cores
 from zigzag_plus.sweep.fingerprint import code_version, text_digest
 from zigzag_plus.sweep.front_end import FrontEndCache
 from zigzag_plus.sweep.grid import Grid
+from zigzag_plus.sweep.limits import as_stored
 from zigzag_plus.sweep.points import GridSource
 from zigzag_plus.sweep.progress import PointCounts, SweepProgress
-from zigzag_plus.sweep.spec import Sweep
+from zigzag_plus.sweep.spec import Sweep, SweptModel
 from zigzag_plus.sweep.store import SweepStore
 
 
@@ -27,29 +28,37 @@ def start_workers(sweep: Sweep, jobs: int | None, scheduler: object, worker_time
 
 def claim_store(sweep: Sweep, front_end: FrontEndCache, store: SweepStore) -> PointCounts:
     """Make the store this sweep's, and tell how far it has come."""
-    finished = store.begin(_digest(sweep, front_end), _header(sweep, front_end))
-    return PointCounts(Grid(sweep).point_count, finished)
+    digest = text_digest(_digest(sweep, front_end), sweep.search and sweep.search.budget)
+    finished = store.begin(digest, _header(sweep, front_end))
+    return PointCounts(store.ending().get("total", Grid(sweep).point_count), finished)
 
 
 def run_points(
     sweep: Sweep, front_end: FrontEndCache, store: SweepStore, executor: Executor, counts: PointCounts, progress: bool
 ) -> None:
     with closing(SweepProgress(counts, executor.why_waiting, shown=progress)) as shown:
-        if counts.finished < counts.total:
-            source = GridSource(sweep, front_end, store, announces=progress and executor.is_local)
+        announces = progress and executor.is_local
+        if sweep.search and not store.ending():
+            from zigzag_plus.sweep.guided.source import GuidedSource
+
+            guided = GuidedSource(sweep, front_end, store, _digest(sweep, front_end), announces=announces)
+            Dispatcher(guided, store, executor, counts, shown.tick).run()
+            store.end({"total": counts.finished, "ruled_out": guided.ruled_out})
+        elif counts.finished < counts.total:
+            source = GridSource(sweep, front_end, store, announces=announces)
             Dispatcher(source, store, executor, counts, shown.tick).run()
 
 
 def _digest(sweep: Sweep, front_end: FrontEndCache) -> str:
-    """A digest of the whole sweep, equal only if every point has the same number and the same row."""
+    """A digest of the sweep but for its budget, equal only if every point has the same number and the same row."""
     return text_digest(
         code_version(),
         front_end.digest,
-        [(model.name, model.given, model.arguments) for model in sweep.models],
+        [(model.name, model.given, model.arguments, model.requirement) for model in sweep.models],
         [(base.label, base.current, base.written) for base in sweep.bases],
         [(each.name, each.values.count, each.values.examples()) for each in sweep.parameters],
         [[each.name for each in group] for group in sweep.groups],
-        (sweep.sample, sweep.limits, sweep.rescaled),
+        (sweep.sample, sweep.search and (sweep.search.seed, sweep.ranked), sweep.limits, sweep.rescaled),
     )
 
 
@@ -65,14 +74,31 @@ def _header(sweep: Sweep, front_end: FrontEndCache) -> dict[str, Any]:
         "inputs": {
             "version": installed_version(),
             "sample": sweep.sample and sweep.sample.model_dump(),
-            "limits": sweep.limits.model_dump(exclude_none=True),
+            "search": sweep.search and sweep.search.model_dump(),
+            "limits": as_stored(sweep.limits),
+            "rate": sweep.rate,
             "rescale": True if sweep.rescaled is None else list(sweep.rescaled) or False,
-            "models": {model.name: front_end.inputs(model) for model in sweep.models},
+            "models": {model.name: front_end.inputs(model) | _own_limits(sweep, model) for model in sweep.models},
         },
         "parameters": [
-            {"name": each.name, "unit": each.unit, "group": groups[each.name], "splits_fronts": each.kind == "binding"}
+            {
+                "name": each.name,
+                "unit": each.unit,
+                "group": groups[each.name],
+                "splits_fronts": each.kind == "binding",
+                "is_free": each.name in sweep.free,
+            }
             for each in sweep.parameters
         ],
+        "has_limits": sweep.has_limits,
+        "ranked": sweep.ranked,
         "total": Grid(sweep).point_count,
         "diagnostics": [asdict(diagnostic) for diagnostic in front_end.diagnostics],
     }
+
+
+def _own_limits(sweep: Sweep, model: SweptModel) -> dict[str, Any]:
+    """The limits and the rate in which a model differs from the sweep."""
+    limits = as_stored(limit for limit in model.requirement.stated if limit not in sweep.limits)
+    own = {"limits": limits, "rate": model.requirement.rate != sweep.rate and model.requirement.rate}
+    return {name: value for name, value in own.items() if value}

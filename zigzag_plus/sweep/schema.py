@@ -1,16 +1,36 @@
 """The keys of a sweep file, and the values that each takes."""
 
 import re
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
 
 from zigzag_plus.core.errors import ZigzagPlusError
-from zigzag_plus.core.fields import Area, Bits, Section, Share, Text, choice, parse_whole, shown, whole
-from zigzag_plus.core.quantities import PRECISION, comma_hint, split_sizes
+from zigzag_plus.core.fields import (
+    MAX_AMOUNT,
+    ONE_OR_MORE,
+    Area,
+    Bits,
+    Energy,
+    Section,
+    Share,
+    Text,
+    amount,
+    choice,
+    number_schema,
+    parse_amount,
+    parse_number,
+    parse_whole,
+    shown,
+    whole,
+)
+from zigzag_plus.core.quantities import CYCLES, EVENTS, POWER, PRECISION, TIME, comma_hint, split_sizes, split_unit
+from zigzag_plus.hardware.relative import Relative
 from zigzag_plus.workload.arguments import check_precision
 
 MAX_SAMPLE = 10**6
+MAX_BUDGET = 10**4
+RANKED = ("energy", "power", "energy_per_token", "latency", "first_token", "tokens_per_second")
 
 _Amount = TypeVar("_Amount")
 _SCALAR = {"type": ["string", "number"]}
@@ -49,6 +69,29 @@ def _input_value(value: object) -> object:
     return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
+def _time(value: object) -> Relative:
+    """A time in nanoseconds. A bare number could be in any unit."""
+    if TIME.amount(value) is None:
+        raise ValueError(f"{shown(value)} is not a time. {comma_hint(value) or 'Write it with a unit, as `33 ms`.'}")
+    return Relative.of(parse_amount(value, TIME), value, TIME)
+
+
+def _latency(value: object) -> float:
+    if TIME.amount(value) is not None:
+        return _time(value)
+    if (cycles := parse_number(value, CYCLES)) != int(cycles):
+        raise ValueError(f"{shown(value)} is no whole number of cycles. Write a time with its unit, as `33 ms`.")
+    return parse_whole(value, 0, int(MAX_AMOUNT), CYCLES)
+
+
+def _power(value: object) -> float:
+    """An accelerator file counts in mW and a result in W, so a bare number could be either."""
+    milliwatts = parse_amount(value, POWER)
+    if split_unit(value) is None:
+        raise ValueError(f"{shown(value)} has no unit. Write `{value} W` or `{value} mW`.")
+    return milliwatts
+
+
 def _short_for(key: str) -> BeforeValidator:
     """A validator by which a plain value stands for a block with this one key."""
     return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value})
@@ -72,6 +115,64 @@ MappingSource = Annotated[Any, _json({"type": ["string", "array", "null"]})]
 _Switch = Annotated[bool, _json({"type": "boolean"}, {"enum": ["on", "off"]})]
 
 
+Rate = Annotated[float, amount(EVENTS, 1e-9, 1e12)]
+Seed = Annotated[int, whole(0, 2**63)]
+_Time = Annotated[float, PlainValidator(_time), WithJsonSchema(number_schema("number", 0, 0, TIME)["anyOf"][1])]
+_Latency = Annotated[
+    float, PlainValidator(_latency), WithJsonSchema(number_schema("integer", 0, MAX_AMOUNT, CYCLES, TIME))
+]
+_Power = Annotated[float, PlainValidator(_power), WithJsonSchema(number_schema("number", 0, 0, POWER)["anyOf"][1])]
+
+
+class Bounds(Section, Generic[_Amount]):
+    min: _Amount | None = Field(None, description="the least that is allowed")
+    max: _Amount | None = Field(None, description="the most that is allowed")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        ends: Any = self.min, self.max
+        if None not in ends and isinstance(ends[0], Relative) == isinstance(ends[1], Relative) and ends[0] > ends[1]:
+            raise ValueError("`min` is above `max`, so nothing can meet both. Swap the two.")
+        return self
+
+
+class RunLimitsSection(Section):
+    latency: Annotated[Bounds[_Latency], _short_for("max")] | None = Field(
+        None, description="the longest latency, as a time such as `33 ms` or in cycles, or `{min, max}`"
+    )
+    energy: Annotated[Bounds[Energy], _short_for("max")] | None = Field(
+        None, description="the most energy for one inference, with leakage, such as `5 mJ`, or `{min, max}`"
+    )
+    power: Annotated[Bounds[_Power], _short_for("max")] | None = Field(
+        None,
+        description="the highest average power, with its unit, such as `1 W`, or `{min, max}`. It is the power at the "
+        "`rate`, or without one while the chip runs",
+    )
+    first_token: Annotated[Bounds[_Time], _short_for("max")] | None = Field(
+        None, description="for a model that generates: the longest time to the first token, such as `0.5 s`"
+    )
+    tokens_per_second: Annotated[Bounds[Rate], _short_for("min")] | None = Field(
+        None, description="for a model that generates: the fewest tokens a second"
+    )
+    energy_per_token: Annotated[Bounds[Energy], _short_for("max")] | None = Field(
+        None, description="for a model that generates: the most energy for a token, such as `50 mJ`"
+    )
+
+
+class LimitsSection(RunLimitsSection):
+    area: Annotated[Bounds[Area], _short_for("max")] | None = Field(
+        None, description="the largest area in mm², or `{min, max}`"
+    )
+    multipliers: Annotated[Bounds[Size], _short_for("max")] | None = Field(
+        None, description="the most multipliers, or `{min, max}`"
+    )
+    on_chip_memory: Annotated[Bounds[Bits], _short_for("max")] | None = Field(
+        None,
+        description="the most bits in all copies of the memories on the chip, or a size such as `4 MiB`, or `{min, "
+        "max}`",
+    )
+
+
 class ModelSection(Section):
     model: Annotated[Any, _json({"type": ["string", "array"]})] = Field(
         description="the path of an ONNX model or a workload file, or the name of an example"
@@ -93,6 +194,10 @@ class ModelSection(Section):
         None, description="the bits of this model's operands, in place of the sweep's `precision`"
     )
     mapping: MappingSource = Field(None, description="this model's mapping file, in place of the sweep's `mapping`")
+    limits: RunLimitsSection | None = Field(
+        None, description="this model's limits on the figures of its run, each in place of the sweep's"
+    )
+    rate: Rate | None = Field(None, description="this model's rate, in place of the sweep's `rate`")
 
 
 class SampleSection(Section):
@@ -100,28 +205,14 @@ class SampleSection(Section):
         description="how many designs to draw from the grid, without repeats; at most 10^6. A larger count keeps the "
         "designs of a smaller one"
     )
-    seed: Annotated[int, whole(0, 2**63)] = Field(
-        0, description="the same seed draws the same designs on every machine; 0 by default"
-    )
+    seed: Seed = Field(0, description="the same seed draws the same designs on every machine; 0 by default")
 
 
-class Bounds(Section, Generic[_Amount]):
-    min: _Amount | None = Field(None, description="the least that is allowed")
-    max: _Amount | None = Field(None, description="the most that is allowed")
-
-
-class LimitsSection(Section):
-    area: Annotated[Bounds[Area], _short_for("max")] | None = Field(
-        None, description="the largest area in mm², or `{min, max}`"
+class SearchSection(Section):
+    budget: Annotated[int, whole(1, MAX_BUDGET)] = Field(
+        description="the most designs to run; at most 10,000. A larger budget keeps the designs of a smaller one"
     )
-    multipliers: Annotated[Bounds[Size], _short_for("max")] | None = Field(
-        None, description="the most multipliers, or `{min, max}`"
-    )
-    on_chip_memory: Annotated[Bounds[Bits], _short_for("max")] | None = Field(
-        None,
-        description="the most bits in all copies of the memories on the chip, or a size such as `4 MiB`, or `{min, "
-        "max}`",
-    )
+    seed: Seed = Field(0, description="the same seed chooses the same designs on any number of workers; 0 by default")
 
 
 class SweepSection(Section):
@@ -161,10 +252,26 @@ class SweepSection(Section):
         description="`{count: 200, seed: 1}`, or just a count, runs a random part of the grid; by default all of it "
         "is run",
     )
+    search: Annotated[SearchSection, _short_for("budget")] | None = Field(
+        None,
+        description="`{budget: 200, seed: 1}`, or just a budget, chooses each design by the results of those before "
+        "it, in place of running the whole grid",
+    )
     limits: LimitsSection | None = Field(
         None,
-        description="what a design must meet; none by default. One that breaks a limit is infeasible and is not "
-        "searched. Limits apply after a sample is drawn",
+        description="what each point must meet; none by default. One that breaks a limit is infeasible. Limits apply "
+        "after a sample is drawn",
+    )
+    rate: Rate | None = Field(
+        None,
+        description="the inferences in a second, such as `30`. A point's power is then its average at that rate, with "
+        "leakage while idle, and one that is too slow for it is infeasible",
+    )
+    rank_by: Annotated[list[Annotated[str, choice(*RANKED)]], ONE_OR_MORE] | None = Field(
+        None,
+        description="the figures that the fronts compare beside area: one of `energy`, `power` and "
+        "`energy_per_token`, and one of `latency`, `first_token` and `tokens_per_second`. By default they are "
+        "`energy` and `latency`, or if all models generate, `energy_per_token` and `tokens_per_second`",
     )
     rescale: Annotated[Any, _json({"type": "boolean"}, {"type": "array", "items": _SCALAR})] = Field(
         True,
@@ -220,7 +327,10 @@ def sweep_schema() -> dict[str, Any]:
         "description": keys["models"]["description"],
     }
     keys["model"] = _or_plain({"$ref": "#/$defs/ModelSection"}) | {"description": "a single model"}
-    for key in (keys["sample"], *schema["$defs"]["LimitsSection"]["properties"].values()):
+    limits = (
+        key for block in ("LimitsSection", "RunLimitsSection") for key in schema["$defs"][block]["properties"].values()
+    )
+    for key in (keys["sample"], keys["search"], *limits):
         key["anyOf"].append(_SCALAR)
     return schema
 

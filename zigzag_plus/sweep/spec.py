@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,8 @@ from zigzag_plus.hardware.metrics import Area, area_of
 from zigzag_plus.hardware.paths import Data, PathResolver, Target
 from zigzag_plus.hardware.reader import current_accelerator, load_accelerator
 from zigzag_plus.mapping.reader import current_mapping
-from zigzag_plus.sweep.schema import LimitsSection, SampleSection
+from zigzag_plus.sweep.limits import OF_DESIGNS, Limit, Requirement
+from zigzag_plus.sweep.schema import SampleSection, SearchSection
 from zigzag_plus.sweep.values import Values
 from zigzag_plus.workload.sources import Origin, find_model
 
@@ -68,6 +69,8 @@ class SweptModel:
     given: Any
     origin: Origin
     arguments: Mapping[str, Any]
+    requirement: Requirement = field(default_factory=Requirement)
+    generation: None = None
 
 
 @dataclass(frozen=True)
@@ -97,8 +100,10 @@ class Parameter:
 class Sweep:
     """The design space: every combination of the parameters' values is a design, and each model on it a point.
 
-    `groups` has the parameters that move together, a lone one being a group of its own. `rescaled`
-    names the memories whose costs follow their size; None is all of them. `files` are all that it reads.
+    `groups` has the parameters that move together, a lone one being a group of its own. `limits` and `rate` are
+    those of the file's top level. `ranked` has the fields that the fronts compare in place of energy and of latency.
+    `rescaled` names the memories whose costs follow their size; None is all of them. `files` are all that it reads.
+    `free` names the parameters whose best value has no price.
     """
 
     name: str
@@ -108,10 +113,23 @@ class Sweep:
     parameters: tuple[Parameter, ...]
     groups: tuple[tuple[Parameter, ...], ...]
     sample: SampleSection | None
-    limits: LimitsSection
+    search: SearchSection | None
+    limits: tuple[Limit, ...]
+    rate: float | None
+    ranked: tuple[str | None, str | None]
     rescaled: tuple[str, ...] | None
     files: tuple[Path, ...]
     diagnostics: tuple[Diagnostic, ...] = ()
+    free: tuple[str, ...] = ()
+
+    @property
+    def design_limits(self) -> list[Limit]:
+        """The limits that need no search."""
+        return [limit for limit in self.limits if limit.figure in OF_DESIGNS]
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.limits) or any(model.requirement.limits for model in self.models)
 
 
 class InputFiles:

@@ -18,7 +18,8 @@ STORE_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"ZZP+")
 _BUSY_SECONDS = 120
 
-# `outcomes` caches the figures of jobs under a digest of all that they depend on, and outlives a change to the sweep.
+# `outcomes` caches the figures of jobs, and the choices of a guided search, under a digest of all that they depend on.
+# It outlives a change to the sweep.
 # The other tables are those of the sweep whose digest `sweep` has.
 _TABLES = (
     "CREATE TABLE sweep (digest TEXT NOT NULL, header TEXT NOT NULL)",
@@ -48,15 +49,29 @@ class SweepStore:
             if not self._is_ours():
                 execute("DELETE FROM points")
                 execute("DELETE FROM designs")
+            elif ending := self.ending():
+                header = header | {"ending": ending}
             # A finished sweep writes nothing here, and so can be shown again on a full disk.
             if execute("SELECT * FROM sweep") != [row := (digest, json.dumps(header))]:
                 execute("DELETE FROM sweep")
                 execute("INSERT INTO sweep VALUES (?, ?)", *row)
             return int(execute("SELECT count(*) FROM points")[0][0])
 
-    def finished_among(self, points: range) -> set[int]:
-        found = self._execute("SELECT point FROM points WHERE point >= ? AND point < ?", points.start, points.stop)
-        return {point for (point,) in found}
+    def ending(self) -> dict[str, int]:
+        """What a guided search found out at its end, such as its `total` points. Empty until then."""
+        return dict(self._header().get("ending", {}))
+
+    def end(self, ending: dict[str, int]) -> None:
+        self._execute("UPDATE sweep SET header = ?", json.dumps(self._header() | {"ending": ending}))
+        self.commit()
+
+    def _header(self) -> Any:
+        return json.loads(self._execute("SELECT header FROM sweep")[0][0])
+
+    def finished_among(self, points: range) -> dict[int, str]:
+        """By number, the row of each of these points that is finished, as JSON."""
+        query = "SELECT point, row FROM points WHERE point >= ? AND point < ?"
+        return dict(self._execute(query, points.start, points.stop))
 
     def figures(self, key: str) -> Any:
         """The figures that a job with this key gave, in this sweep or an earlier one; else None."""
