@@ -23,6 +23,7 @@ _BEFORE = ("point", "design", "model")
 _AFTER = (
     *("energy_pj", "latency_cycles", "area", "pareto", "pareto_overall", "macs", "gap", "partial"),
     *("latency_seconds", "total_energy_pj", "power_w", "static_energy_pj"),
+    *("running_power_w", "idle_energy_pj", "first_token_seconds", "tokens_per_second", "energy_per_token_pj"),
 )
 _REPEATED = {"dims": "--dim", "input_shapes": "--input-shape", "input_values": "--input-value"}
 
@@ -46,7 +47,7 @@ def sweep_json(result: SweepResult) -> Iterator[str]:
 
 
 def sweep_csv(result: SweepResult) -> Iterator[str]:
-    """A line for each point. Sizes are in bits, so that they sort and plot. An infeasible point has no figures."""
+    """A line for each point. Sizes are in bits, so that they sort and plot."""
     summary = result.summary()
     units = {parameter.name: parameter.unit for parameter in summary.parameters}
     after = dict.fromkeys(("status", summary.pareto_figures[0], *_AFTER))

@@ -1,13 +1,14 @@
 """A sweep's fronts for a person at a terminal."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from heapq import nsmallest
 from pathlib import Path
 from typing import TextIO
 
-from zigzag_plus.core.text import format_energy, printable
+from zigzag_plus.core.text import format_energy, printable, with_prefix
 from zigzag_plus.report import text
+from zigzag_plus.report.sweep_answers import answers_in_words
 from zigzag_plus.report.sweep_view import SweepRow, SweepView
 from zigzag_plus.results.sweep import SweepDocument
 from zigzag_plus.sweep.result import SweepResult
@@ -28,8 +29,9 @@ def _lines(result: SweepResult, folder: Path | None) -> Iterator[str]:
     yield f"{summary.name}: {', '.join(summary.models)} on variants of {summary.accelerator}{aim}"
     # Only the fronts are kept, as a sweep may have millions of points.
     on_front, first_infeasible, partial = [], None, 0
+    answering = {point // len(summary.models) for answer in summary.answers for point in answer.points}
     for point in result.points():
-        if point.pareto:
+        if point.pareto or point.design in answering:
             on_front.append(point)
         partial += bool(point.partial)
         if first_infeasible is None and point.status != "ok":
@@ -37,12 +39,16 @@ def _lines(result: SweepResult, folder: Path | None) -> Iterator[str]:
     has_several = len(summary.models) > 1
     designs = tuple(design for design in result.designs() if design.pareto) if has_several else ()
     sweep = SweepView(SweepDocument(**vars(summary), points=tuple(on_front), designs=designs))
+    yield from _answers(sweep)
     for model in summary.models:
-        yield from _fronts(sweep, f"Pareto front of {model}", sweep.points_of(model))
+        front = [row for row in sweep.points_of(model) if row.record.pareto]
+        yield from _fronts(sweep, f"Pareto front of {model}", front)
     if has_several:
         yield from _fronts(sweep, "Pareto front over all models, each run once", sweep.designs)
     yield ""
     yield f"Points: {counts.finished:,}, of which {counts.infeasible:,} infeasible"
+    if counts.ruled_out:
+        yield f"The search ruled out {text.counted(counts.ruled_out, 'more design')} by size or floor, without a run."
     if first_infeasible and first_infeasible.reason:
         yield f"Point {first_infeasible.point} is infeasible: {first_infeasible.reason.splitlines()[0]}"
     if summary.area_caveats:
@@ -53,6 +59,22 @@ def _lines(result: SweepResult, folder: Path | None) -> Iterator[str]:
         return
     yield f"All points are in {folder / 'points.csv'}, and plotted in {folder / 'report.html'}"
     yield f"To get the accelerator file of one: zigzag-plus sweep --out {shlex.quote(str(folder))} --export POINT"
+
+
+def _answers(sweep: SweepView) -> Iterator[str]:
+    """With several models, each one's own answer is shown only if no design suits them all."""
+    answers = list(answers_in_words(sweep))
+    together = [words for words, each in zip(answers, sweep.document.answers, strict=True) if each.model is None]
+    shown = together if together and all(each.is_met for each in together) else answers
+    for answer in shown[:_MOST_FRONTS]:
+        yield from ("", f"{answer.label}: {'; '.join(answer.limits)}", answer.verdict)
+        for choice in answer.choices:
+            yield f"  {choice.title}: {choice.name.lower()}, {'; '.join(choice.figures)}".rstrip(", ")
+            settings = ", ".join(f"{name} = {_cut(label)}" for name, label in choice.settings)
+            yield from (f"    {line}" for line in (settings, *choice.reasons) if line)
+        yield from answer.remarks
+    if len(shown) > _MOST_FRONTS:
+        yield f"The report has {text.counted(len(shown) - _MOST_FRONTS, 'more answer')}."
 
 
 def _fronts(sweep: SweepView, title: str, rows: Sequence[SweepRow]) -> Iterator[str]:
@@ -70,13 +92,26 @@ def _fronts(sweep: SweepView, title: str, rows: Sequence[SweepRow]) -> Iterator[
 
 def _table(sweep: SweepView, rows: Sequence[SweepRow]) -> Iterator[list[str]]:
     names = _short([parameter.name for parameter in sweep.parameters])
-    yield ["Point", *names, "Energy", "Of which leakage", "Cycles", "Time (ms)", "Area (mm²)"]
+    headings = ["Energy", "Of which leakage", "Cycles", "Time (ms)", "Power", "First token", "Tokens/s", "A token"]
+    yield ["Point", *names, *headings, "Area (mm²)"]
     for row in sorted(rows, key=lambda row: (sweep.area.of(row), sweep.energy.of(row), row.point)):
-        values = (_cut(label) for _, label in sweep.settings(row))
-        leaked, seconds, area = sweep.leakage(row), row.record.latency_seconds, row.record.area
-        energies = format_energy(sweep.energy.of(row)), format_energy(leaked) if leaked else ""
-        times = text.cycles(row.record.latency_cycles or 0.0), "" if seconds is None else f"{seconds * 1000:.4g}"
-        yield [str(row.point), *values, *energies, *times, "" if area is None else f"{area:.4g}"]
+        record, leaked = row.record, sweep.leakage(row)
+        figures = [
+            format_energy((record.energy_pj or 0.0) + leaked),
+            format_energy(leaked) if leaked else "",
+            text.cycles(record.latency_cycles or 0.0),
+            _cell(record.latency_seconds, lambda seconds: f"{seconds * 1000:.4g}"),
+            _cell(record.power_w if sweep.shows_power else None, lambda watts: with_prefix(watts, "W")),
+            _cell(record.first_token_seconds, lambda seconds: with_prefix(seconds, "s")),
+            _cell(record.tokens_per_second, text.number),
+            _cell(record.energy_per_token_pj, format_energy),
+            _cell(record.area, "{:.4g}".format),
+        ]
+        yield [str(row.point), *(_cut(label) for _, label in sweep.settings(row)), *figures]
+
+
+def _cell(figure: float | None, written: Callable[[float], str]) -> str:
+    return "" if figure is None else written(figure)
 
 
 def _short(names: list[str]) -> list[str]:

@@ -4,9 +4,10 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from zigzag_plus.core.text import format_energy
+from zigzag_plus.core.text import format_energy, with_prefix
 from zigzag_plus.report import text
 from zigzag_plus.results.sweep import SweepDesign, SweepDocument, SweepPoint
+from zigzag_plus.sweep.pareto import cost_of
 
 
 class SweepRow(NamedTuple):
@@ -40,8 +41,8 @@ class Measure(NamedTuple):
         return getattr(row.record, self.key) is not None
 
     def of(self, row: SweepRow) -> float:
-        """0 where it is not known."""
-        return getattr(row.record, self.key) or 0.0
+        """In the form in which less is better; 0 where it is not known."""
+        return cost_of(vars(row.record), self.key) if self.is_known(row) else 0.0
 
 
 class Scope(NamedTuple):
@@ -67,9 +68,15 @@ class SweepView:
             for at, design in enumerate(document.designs if len(document.models) > 1 else (), len(self.points))
         ]
         energy, latency, _ = document.pareto_figures
-        self.leaks = energy == "total_energy_pj"
-        self.energy = Measure("Energy", energy, format_energy)
-        self.latency = Measure("Latency", latency, _seconds if latency == "latency_seconds" else _cycles)
+        self.leaks = energy == "total_energy_pj" or any(point.static_energy_pj for point in document.points)
+        self.energy, self.latency = _MEASURES[energy], _MEASURES[latency]
+        limits = (
+            [document.inputs.limits, *(each.get("limits", {}) for each in document.inputs.models.values())]
+            if document.inputs
+            else []
+        )
+        has_rate = any(point.running_power_w is not None for point in document.points)
+        self.shows_power = energy == "power_w" or has_rate or any("power_w" in each for each in limits)
         self.area = Measure("Area", "area", lambda area: f"{text.number(area)} mm²")
         self.has_area = any(map(self.area.is_known, self.points))
         self.measures = [self.energy, self.latency, *[self.area] * self.has_area]
@@ -112,18 +119,30 @@ class SweepView:
         return list(groups.values())
 
     def leakage(self, row: SweepRow) -> float:
-        return self.energy.of(row) - (row.record.energy_pj or 0.0) if row.is_feasible else 0.0
+        dynamic, total = row.record.energy_pj, row.record.total_energy_pj
+        return 0.0 if dynamic is None or total is None else total - dynamic
 
     def figures(self, row: SweepRow) -> str:
         return ", ".join(each.written(each.of(row)) for each in self.measures if each.is_known(row))
 
 
 def _seconds(seconds: float) -> str:
-    return text.with_prefix(seconds, "s")
+    return with_prefix(seconds, "s")
 
 
-def _cycles(cycles: float) -> str:
-    return f"{text.cycles(cycles)} cycles"
+_MEASURES = {
+    each.key: each
+    for each in (
+        Measure("Energy", "energy_pj", format_energy),
+        Measure("Energy", "total_energy_pj", format_energy),
+        Measure("Power", "power_w", lambda watts: with_prefix(watts, "W")),
+        Measure("Energy a token", "energy_per_token_pj", format_energy),
+        Measure("Latency", "latency_cycles", lambda cycles: f"{text.cycles(cycles)} cycles"),
+        Measure("Latency", "latency_seconds", _seconds),
+        Measure("Time to first token", "first_token_seconds", _seconds),
+        Measure("Time a token", "tokens_per_second", _seconds),
+    )
+}
 
 
 def _hashable(value: object) -> str:

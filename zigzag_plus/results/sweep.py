@@ -216,7 +216,7 @@ class ModelInputs(TypedDict):
     strict: NotRequired[bool]
     mapping: NotRequired[str | list[Any] | None]
     limits: NotRequired[dict[str, dict[str, Number]]]
-    rate: NotRequired[float]
+    rate: NotRequired[float | None]
     bound: _BoundSizes
 
 

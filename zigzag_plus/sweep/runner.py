@@ -98,7 +98,11 @@ def _header(sweep: Sweep, front_end: FrontEndCache) -> dict[str, Any]:
 
 
 def _own_limits(sweep: Sweep, model: SweptModel) -> dict[str, Any]:
-    """The limits and the rate in which a model differs from the sweep."""
-    limits = as_stored(limit for limit in model.requirement.stated if limit not in sweep.limits)
-    own = {"limits": limits, "rate": model.requirement.rate != sweep.rate and model.requirement.rate}
-    return {name: value for name, value in own.items() if value}
+    """All the limits and the rate of a model, if they are not those of the sweep."""
+    limits, rate = {*sweep.design_limits, *model.requirement.stated}, model.requirement.rate
+    own: dict[str, Any] = {} if rate == sweep.rate else {"rate": rate}
+    return (
+        own
+        if limits == set(sweep.limits)
+        else own | {"limits": as_stored([*sweep.design_limits, *model.requirement.stated])}
+    )
