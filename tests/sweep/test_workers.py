@@ -133,6 +133,8 @@ def test_a_dask_cluster_gives_the_same_rows_though_a_worker_is_killed(tmp_path):
         gate.open()
         assert list(result.result().points()) == expected
         assert set(gate.passed()[4:]) == {workers[1].pid}
+        guided = small(PARAMETERS, search=7)
+        assert list(run_sweep(guided, scheduler=address).points()) == points_of(guided)
 
         # The last worker is lost too. The sweep stops, and goes on later from what it has stored.
         gate.admit(2)

@@ -123,5 +123,13 @@ def _remarks(document: SweepDocument, missing: list[SweepPoint]) -> Iterator[str
     helping = {_OBJECTIVE_FOR.get(each.limit) for point in missing for each in point.broken_limits}
     if len(helping) == 1 and (objective := helping.pop()) and document.objective not in (objective, None):
         yield f"With `objective: {objective}`, the schedules would aim at that limit alone, and may come nearer."
-    if free := [parameter.name for parameter in document.parameters if parameter.is_free]:
-        yield f"Nothing in this sweep pays for a better {some_names(free)}, so do not take its value from here."
+    if free := free_remark(document):
+        yield free
+
+
+def free_remark(document: SweepDocument) -> str:
+    """What to say of the free parameters, if there are any."""
+    if not (free := [parameter.name for parameter in document.parameters if parameter.is_free]):
+        return ""
+    verb = "is free: its best value costs" if len(free) == 1 else "are free: their best values cost"
+    return f"{some_names(free)} {verb} no area or energy here, which a real chip would pay."

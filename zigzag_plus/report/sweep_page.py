@@ -9,10 +9,11 @@ from zigzag_plus.report.charts.figure import hover
 from zigzag_plus.report.charts.parameters import parameter_figures
 from zigzag_plus.report.charts.pareto import pareto_figures
 from zigzag_plus.report.page import Card, Row, render, run_facts
+from zigzag_plus.report.sweep_answers import Choice, answers_in_words, free_remark
 from zigzag_plus.report.sweep_view import Scope, SweepRow, SweepView
 from zigzag_plus.report.text import Cell
-from zigzag_plus.results.sweep import SweepDocument, SweepInputs, SweepPoint
-from zigzag_plus.sweep.values import label_of, size_text
+from zigzag_plus.results.sweep import ModelInputs, SweepDocument, SweepInputs, SweepPoint
+from zigzag_plus.sweep.limits import described
 
 _MOST_EQUALS = 8
 _MOST_VALUES = 24
@@ -26,6 +27,7 @@ def sweep_page(document: SweepDocument) -> str:
     effects = list(parameter_figures(sweep, scopes)) if scopes else []
     inputs = document.inputs
     statuses = {model: {row.record.status for row in sweep.points_of(model)} for model in document.models}
+    answers, labels = list(answers_in_words(sweep)), [scope.label for scope in scopes]
     return render(
         "sweep.html",
         [*fronts, *effects],
@@ -33,6 +35,11 @@ def sweep_page(document: SweepDocument) -> str:
         title=f"{document.name}: a sweep of {document.accelerator}",
         document=document,
         scopes={scope.label: list(_cards(sweep, scope)) for scope in scopes},
+        answers=[
+            (labels.index(each.label) if each.label in labels else None, each, list(map(_chosen, each.choices)))
+            for each in answers
+        ],
+        free=free_remark(document),
         fronts=fronts,
         effects=effects,
         points=[_row(sweep, point, scopes) for point in sweep.points],
@@ -41,9 +48,10 @@ def sweep_page(document: SweepDocument) -> str:
         partial=sum(bool(point.partial) for point in document.points),
         diagnostics=document.diagnostics,
         hopeless=[model for model in document.models if statuses[model] == {"infeasible"}],
+        some_feasible=bool(document.counts.ok),
         leaks=sweep.leaks,
         inputs=inputs and list(_input_facts(document, inputs)),
-        model_inputs={name: list(run_facts(each)) for name, each in inputs.models.items()} if inputs else {},
+        model_inputs={name: list(_model_facts(inputs, each)) for name, each in inputs.models.items()} if inputs else {},
         text=text,
     )
 
@@ -55,6 +63,7 @@ def _hovers(sweep: SweepView, scope: Scope) -> Iterator[tuple[int, str]]:
         lines = [sweep.figures(row)]
         if leaked := sweep.leakage(row):
             lines.append(f"{format_energy(leaked)} of the energy is leakage")
+        lines += [f"{name}: {cell.text}" for name, cell in sweep.further_figures(row).items() if cell.text]
         lines += [f"{name} = {value}" for name, value in sweep.settings(row)]
         group = equals.get(row.key, [row])
         if others := [str(other.point) for other in group[: _MOST_EQUALS + 1] if other is not row][:_MOST_EQUALS]:
@@ -65,12 +74,20 @@ def _hovers(sweep: SweepView, scope: Scope) -> Iterator[tuple[int, str]]:
 
 def _cards(sweep: SweepView, scope: Scope) -> Iterator[Card]:
     """The page's headline cards. Of equal points, the one on the front wins."""
-    best = min(scope.rows, key=lambda row: (sweep.edp(row), not row.record.pareto))
-    yield _card(sweep, "Least energy-delay product", best.name, best)
+    if not (rows := [row for row in scope.rows if row.is_feasible]):
+        return
+    if sweep.energy.key != "power_w":
+        best = min(rows, key=lambda row: (sweep.edp(row), not row.record.pareto))
+        yield _card(sweep, "Least energy-delay product", best.name, best)
     for measure in sweep.measures:
-        if known := [row for row in scope.rows if measure.is_known(row)]:
+        if known := [row for row in rows if measure.is_known(row)]:
             best = min(known, key=lambda row: (measure.of(row), not row.record.pareto))
             yield _card(sweep, f"Least {measure.name.lower()}", measure.written(measure.of(best)), best)
+
+
+def _chosen(choice: Choice) -> Card:
+    remark = " ".join([f"{choice.name}: {'; '.join(choice.figures) or 'not searched'}.", *choice.reasons])
+    return Card(choice.title, choice.headline, remark, choice.settings)
 
 
 def _card(sweep: SweepView, title: str, headline: str, row: SweepRow) -> Card:
@@ -95,6 +112,7 @@ def _row(sweep: SweepView, row: SweepRow, scopes: Sequence[Scope]) -> Row:
         if sweep.leaks and measure is sweep.energy:
             leaked = sweep.leakage(row)
             cells["Of which leakage"] = Cell(format_energy(leaked), leaked) if leaked else Cell("")
+    cells |= sweep.further_figures(row)
     status = "on the front" if record.pareto else "dominated" if row.is_feasible else "infeasible"
     if isinstance(record, SweepPoint):
         cells["Gap"] = Cell("") if record.gap is None else Cell(text.gap(record.gap), record.gap)
@@ -124,17 +142,22 @@ def _reasons(points: Sequence[SweepPoint]) -> list[Row]:
     return rows
 
 
+def _model_facts(inputs: SweepInputs, own: ModelInputs) -> Iterator[tuple[str, str]]:
+    yield from run_facts({name: value for name, value in own.items() if name not in ("limits", "rate")})
+    if "limits" in own or "rate" in own:
+        yield "Limits", ", ".join(described(own.get("limits", inputs.limits), own.get("rate", inputs.rate))) or "none"
+
+
 def _input_facts(document: SweepDocument, inputs: SweepInputs) -> Iterator[tuple[str, str]]:
     for parameter in document.parameters:
-        yield parameter.name, some(parameter.labels, _MOST_VALUES)
+        yield parameter.name, some(parameter.labels, _MOST_VALUES) + " (free)" * parameter.is_free
     if sample := inputs.sample:
         yield "Sample", f"{text.counted(sample['count'], 'design')}, seed {sample['seed']}"
-    limits = (
-        f"{name} {end} {size_text(int(amount)) if name == 'on_chip_memory' else label_of(amount)}"
-        for name, ends in inputs.limits.items()
-        for end, amount in ends.items()
-    )
-    yield "Limits", ", ".join(limits) or "none"
+    if search := inputs.search:
+        ruled_out = document.counts.ruled_out
+        words = f"a budget of {text.counted(search['budget'], 'design')}, seed {search['seed']}"
+        yield "Search", words + f"; {ruled_out or 0:,} more were ruled out without a run" * bool(ruled_out)
+    yield "Limits", ", ".join(described(inputs.limits, inputs.rate)) or "none"
     rescale = inputs.rescale
     yield "Rescaled memories", ", ".join(rescale) if isinstance(rescale, list) else "all" if rescale else "none"
     if inputs.version:

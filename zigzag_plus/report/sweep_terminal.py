@@ -8,7 +8,7 @@ from typing import TextIO
 
 from zigzag_plus.core.text import format_energy, printable, with_prefix
 from zigzag_plus.report import text
-from zigzag_plus.report.sweep_answers import answers_in_words
+from zigzag_plus.report.sweep_answers import answers_in_words, free_remark
 from zigzag_plus.report.sweep_view import SweepRow, SweepView
 from zigzag_plus.results.sweep import SweepDocument
 from zigzag_plus.sweep.result import SweepResult
@@ -51,6 +51,8 @@ def _lines(result: SweepResult, folder: Path | None) -> Iterator[str]:
         yield f"The search ruled out {text.counted(counts.ruled_out, 'more design')} by size or floor, without a run."
     if first_infeasible and first_infeasible.reason:
         yield f"Point {first_infeasible.point} is infeasible: {first_infeasible.reason.splitlines()[0]}"
+    if not summary.answers and (free := free_remark(sweep.document)):
+        yield free
     if summary.area_caveats:
         yield f"Areas are incomplete: {'; '.join(summary.area_caveats)}"
     if partial:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from zigzag_plus.core.text import format_energy, with_prefix
 from zigzag_plus.report import text
+from zigzag_plus.report.text import Cell
 from zigzag_plus.results.sweep import SweepDesign, SweepDocument, SweepPoint
 from zigzag_plus.sweep.pareto import cost_of
 
@@ -29,6 +30,11 @@ class SweepRow(NamedTuple):
     def is_feasible(self) -> bool:
         return self.record.status == "ok"
 
+    @property
+    def has_figures(self) -> bool:
+        """True also for one that ran and broke a limit."""
+        return self.record.energy_pj is not None
+
 
 class Measure(NamedTuple):
     """One of the three figures that points are compared by. `key` is its field."""
@@ -46,7 +52,7 @@ class Measure(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """The feasible `rows` that compete for one front. `peers` are all the rows of their model, infeasible ones too."""
+    """The `rows` with figures that share one front. `peers` are all the rows of their model, with figures or not."""
 
     label: str
     rows: Sequence[SweepRow]
@@ -70,13 +76,12 @@ class SweepView:
         energy, latency, _ = document.pareto_figures
         self.leaks = energy == "total_energy_pj" or any(point.static_energy_pj for point in document.points)
         self.energy, self.latency = _MEASURES[energy], _MEASURES[latency]
-        limits = (
-            [document.inputs.limits, *(each.get("limits", {}) for each in document.inputs.models.values())]
-            if document.inputs
-            else []
-        )
+        inputs = document.inputs
+        limits = [inputs.limits, *(each.get("limits", {}) for each in inputs.models.values())] if inputs else []
         has_rate = any(point.running_power_w is not None for point in document.points)
         self.shows_power = energy == "power_w" or has_rate or any("power_w" in each for each in limits)
+        self.shows_seconds = has_rate or any("latency_seconds" in each for each in limits)
+        self.generates = any(point.first_token_seconds is not None for point in document.points)
         self.area = Measure("Area", "area", lambda area: f"{text.number(area)} mm²")
         self.has_area = any(map(self.area.is_known, self.points))
         self.measures = [self.energy, self.latency, *[self.area] * self.has_area]
@@ -98,7 +103,7 @@ class SweepView:
     def scopes(self, name: str, rows: Sequence[SweepRow]) -> list[Scope]:
         """The groups of points that have a front. Each size of a model is one, as the smallest would dominate."""
         by_size: dict[str, list[SweepRow]] = {}
-        for row in (row for row in rows if row.is_feasible):
+        for row in (row for row in rows if row.has_figures):
             by_size.setdefault(", ".join([name, *self.sizes(row)]), []).append(row)
         return [Scope(label, members, rows) for label, members in by_size.items()]
 
@@ -118,12 +123,25 @@ class SweepView:
                 groups.setdefault(tuple(each.of(row) for each in self.measures), []).append(row)
         return list(groups.values())
 
+    def further_figures(self, row: SweepRow) -> dict[str, Cell]:
+        """The figures that limits may be about, and that the fronts do not compare. A table shows them too."""
+        record, ranked = row.record, {measure.key for measure in self.measures}
+        keys = ["latency_seconds"] * self.shows_seconds + ["power_w"] * self.shows_power
+        keys += ["first_token_seconds", "energy_per_token_pj"] * self.generates
+        named = {"Time" if key == "latency_seconds" else _MEASURES[key].name: key for key in keys if key not in ranked}
+        cells = {name: _cell(getattr(record, key), _MEASURES[key].written) for name, key in named.items()}
+        return cells | ({"Tokens/s": _cell(record.tokens_per_second, text.number)} if self.generates else {})
+
     def leakage(self, row: SweepRow) -> float:
         dynamic, total = row.record.energy_pj, row.record.total_energy_pj
         return 0.0 if dynamic is None or total is None else total - dynamic
 
     def figures(self, row: SweepRow) -> str:
         return ", ".join(each.written(each.of(row)) for each in self.measures if each.is_known(row))
+
+
+def _cell(figure: float | None, written: Callable[[float], str]) -> Cell:
+    return Cell("") if figure is None else Cell(written(figure), figure)
 
 
 def _seconds(seconds: float) -> str:

@@ -43,7 +43,7 @@ def _why_free(sweep: Sweep, group: Sequence[Parameter]) -> str | None:
         return f"a lower value is simply better, so the fronts favour the lowest. {_HINT}" if is_alone else None
     if keys & set(_KINDS) or not _same_prices(sweep, group):
         return None
-    return f"no area, leakage or energy a bit changes along, so the fronts favour the best value. {_HINT}"
+    return f"it changes no area, no leakage and no energy a bit, so the fronts show only its best value. {_HINT}"
 
 
 def _same_prices(sweep: Sweep, group: Sequence[Parameter]) -> bool:

@@ -14,8 +14,8 @@ from zigzag_plus.report.charts.figure import Figure, Plot, hover, named_axis, no
 from zigzag_plus.report.sweep_view import Scope, SweepRow, SweepView
 from zigzag_plus.results.sweep import SweptParameter
 
-_COLORS = {"Energy": figure.RED, "Latency": figure.BLUE, "Area": figure.GREEN}
-_SYMBOLS = {"Energy": "circle", "Latency": "square", "Area": "diamond"}
+# For each of a front's three figures.
+_STYLES = ((figure.RED, "circle"), (figure.BLUE, "square"), (figure.GREEN, "diamond"))
 _UNCHANGED = {"color": figure.MUTED, "width": 1}
 # A number with more values than this is taken in ranges, as a sample may have each value only once.
 _MOST_VALUES, _RANGES = 16, 8
@@ -51,10 +51,13 @@ def parameter_figures(sweep: SweepView, scopes: Sequence[Scope]) -> Iterator[Fig
     factors = [factor for group in groups.values() if len((factor := _factor(group, rows)).labels) > 1]
     by_model = {id(scope.peers): scope.peers for scope in scopes}
     effects = {model: _effects(sweep, factors, peers) for model, peers in by_model.items()}
+    measures = [measure.name for measure in sweep.measures]
     titles = figure.labels((factor.name for factor in factors), 70)
     for at, factor in enumerate(factors):
         title = titles[factor.name]
-        views = {scope.label: _view(factor, title, at, effects[id(scope.peers)], scope.peers) for scope in scopes}
+        views = {
+            scope.label: _view(factor, title, at, effects[id(scope.peers)], scope.peers, measures) for scope in scopes
+        }
         yield Figure(f"effect-{at + 1}", factor.name, views)
 
 
@@ -80,16 +83,19 @@ def _factor(group: Sequence[SweptParameter], rows: Sequence[SweepRow]) -> _Facto
 def _effects(sweep: SweepView, factors: Sequence[_Factor], rows: Sequence[SweepRow]) -> dict[str, Effects]:
     effects = {}
     for measure in sweep.measures:
-        if known := [row for row in rows if row.is_feasible and measure.of(row)]:
+        if known := [row for row in rows if row.has_figures and measure.of(row)]:
             levels = [[factor.level_of[row.key] for row in known] for factor in factors]
             effects[measure.name] = effects_of(levels, [measure.of(row) for row in known])
     return effects
 
 
-def _view(factor: _Factor, title: str, at: int, effects: dict[str, Effects], rows: Sequence[SweepRow]) -> Plot:
+def _view(
+    factor: _Factor, title: str, at: int, effects: dict[str, Effects], rows: Sequence[SweepRow], measures: list[str]
+) -> Plot:
     """All parameters share one scale, so that their slopes compare."""
     traces = []
     for measure, effect in effects.items():
+        color, symbol = _STYLES[measures.index(measure)]
         ratios = effect.factors[at]
         # A single value compares with nothing, and a factor of 1 would say that the parameter has no effect.
         if len(ratios) == 1:
@@ -98,17 +104,21 @@ def _view(factor: _Factor, title: str, at: int, effects: dict[str, Effects], row
         comparisons = {level: f"{measure}: {ratio:.3g} times that at {first}" for level, ratio in ratios.items()}
         hovers = (hover(factor.labels[level], words) for level, words in comparisons.items())
         name = f"{measure.lower()} {text.number(max(ratios.values()) / min(ratios.values()))}x"
-        line = {"color": _COLORS[measure], "width": 2, "dash": "solid" if factor.ordered else "dot"}
-        style = {"name": name, "line": line, "marker": {"size": 8, "symbol": _SYMBOLS[measure]}}
+        line = {"color": color, "width": 2, "dash": "solid" if factor.ordered else "dot"}
+        style = {"name": name, "line": line, "marker": {"size": 8, "symbol": symbol}}
         traces.append(trace("lines+markers", hovers, x=list(ratios), y=list(ratios.values()), **style))
     every = [1.0, *(ratio for effect in effects.values() for ratios in effect.factors for ratio in ratios.values())]
     bands, notes = _feasibility(factor, rows)
     # Plotly leaves a title at the side out of account where it wraps a legend.
-    heading = {"text": "Where feasible:" * bool(notes), "side": "top", "font": {"size": 12}}
+    heading = {
+        "text": "Where there are figures:" * any(not row.has_figures for row in rows) * bool(notes),
+        "side": "top",
+        "font": {"size": 12},
+    }
     methods = {effect.methods[at] for effect in effects.values()}
     remark = next((words for method, words in _METHODS.items() if method in methods), "")
     if not traces:
-        levels = {factor.level_of[row.key] for row in rows if row.is_feasible}
+        levels = {factor.level_of[row.key] for row in rows if row.has_figures}
         short = figure.labels(factor.labels, 40)
         remark = f"Only {short[factor.labels[min(levels)]]} has feasible points" if len(levels) == 1 else ""
     if remark:

@@ -15,7 +15,8 @@ _MOST_NUMBERED = 25
 
 def pareto_figures(sweep: SweepView, scopes: Sequence[Scope]) -> Iterator[Figure]:
     energy, latency, area = sweep.energy, sweep.latency, sweep.area
-    figures = "energy, latency and area" if sweep.has_area else "energy and latency"
+    *others, last = (measure.name.lower() for measure in sweep.measures)
+    figures = f"{', '.join(others)} and {last}"
     caption = (
         f"A point is on the front if no other is as good in {figures}, and better in one. "
         "The line joins those that are best in the two figures shown. Hover over a point for its "
@@ -25,11 +26,11 @@ def pareto_figures(sweep: SweepView, scopes: Sequence[Scope]) -> Iterator[Figure
     if sweep.designs:
         caption += " Over all models a mark has the number of its design's first point, which `--export` takes."
     views = {scope.label: _view(sweep, scope.rows, latency, energy, area, 500) for scope in scopes}
-    yield Figure("pareto", "Energy against latency", views, caption)
+    yield Figure("pareto", f"{energy.name} against {latency.name.lower()}", views, caption)
     if sweep.has_area:
         for shown, shade in ((energy, latency), (latency, energy)):
             views = {scope.label: _view(sweep, scope.rows, area, shown, shade, 360) for scope in scopes}
-            yield Figure(f"{shown.name.lower()}-against-area", f"{shown.name} against area", views)
+            yield Figure(f"{shown.name.lower().replace(' ', '-')}-against-area", f"{shown.name} against area", views)
 
 
 def _view(
@@ -46,13 +47,16 @@ def _view(
     # Of equal points the first, which the headline names, is drawn last.
     equals = sweep.equals_on_front(rows)
     front = [row for group in equals for row in reversed(group)]
-    dominated = [row for row in rows if not row.record.pareto]
+    dominated = [row for row in rows if row.is_feasible and not row.record.pareto]
+    beyond = [row for row in rows if not row.is_feasible]
     # Of marks that overlap, plotly gives the pointer the smallest. Among those of one size, it gives the one on top.
     size = 10 if len(rows) < 500 else 6
     faint = {"size": size, "color": figure.tint(figure.FAINT, 0.3), "line": {"color": figure.FAINT, "width": 1}}
     outlined = {"size": size, "line": {"color": figure.INK, "width": 1}, **_shades(front, shade)}
     steps = {"mode": "lines", "hoverinfo": "skip", "showlegend": False, "legendgroup": "front"}
+    crossed = {"size": size, "symbol": "x-thin", "line": {"color": figure.ORANGE, "width": 1.5}}
     traces = [
+        marks(f"breaks a limit ({len(beyond):,})", beyond, marker=crossed),
         marks(f"dominated ({len(dominated):,})", dominated, marker=faint),
         marks("", _staircase(front, across, up), line={"shape": "hv", "color": figure.MUTED, "width": 1}, **steps),
         marks(f"on the front ({len(front):,})", front, marker=outlined, legendgroup="front", **_numbers(equals)),
@@ -81,11 +85,12 @@ def _staircase(rows: Sequence[SweepRow], across: Measure, up: Measure) -> list[S
 
 def _unit(measure: Measure, rows: Sequence[SweepRow]) -> Unit:
     largest = max((measure.of(row) for row in rows), default=0)
-    if measure.key == "latency_seconds":
-        return Unit("s", 1) if largest >= 1 else Unit("ms", 1e-3) if largest >= 1e-3 else Unit("µs", 1e-6)
+    if measure.key.endswith(("second", "seconds", "_w")):
+        base = "W" if measure.key == "power_w" else "s"
+        return Unit(base, 1) if largest >= 1 else Unit(f"m{base}", 1e-3) if largest >= 1e-3 else Unit(f"µ{base}", 1e-6)
     if measure.key == "area":
         return Unit("mm²", 1)
-    return unit_for(measure.name.lower(), largest)
+    return unit_for("energy" if measure.key.endswith("_pj") else "latency", largest)
 
 
 def _axis(measure: Measure, unit: Unit, rows: Sequence[SweepRow]) -> Plot:

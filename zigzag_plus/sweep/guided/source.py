@@ -7,6 +7,7 @@ search need not choose it again.
 
 import json
 from collections import deque
+from collections.abc import Iterator
 from random import Random
 from typing import Any
 
@@ -15,7 +16,6 @@ from zigzag_plus.sweep.front_end import FrontEndCache
 from zigzag_plus.sweep.grid import Grid
 from zigzag_plus.sweep.guided.observations import Observation, observed
 from zigzag_plus.sweep.guided.optimiser import Incumbents, Optimiser
-from zigzag_plus.sweep.guided.rounds import round_turns
 from zigzag_plus.sweep.guided.screening import floor_row
 from zigzag_plus.sweep.guided.space import Digits, Space
 from zigzag_plus.sweep.points import Point, PointSource, points_of_design
@@ -24,6 +24,15 @@ from zigzag_plus.sweep.store import SweepStore
 
 # The search ends early after so many rounds in which every design that was screened was ruled out.
 _MOST_EMPTY_ROUNDS = 11
+# A round has one design for so many before it. Larger rounds keep more workers busy, and learn more slowly.
+_LEAST_ROUND, _GROWTH = 2, 16
+
+
+def round_turns() -> Iterator[range]:
+    """The turns of each round. They do not depend on the budget, so a larger one keeps the designs of a smaller."""
+    turns = range(0)
+    while True:
+        yield (turns := range(turns.stop, turns.stop + max(_LEAST_ROUND, turns.stop // _GROWTH)))
 
 
 class GuidedSource(PointSource):
