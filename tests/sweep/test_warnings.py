@@ -25,7 +25,9 @@ def with_buffer(**keys):
 
 
 def codes(diagnostics):
-    return [each.code for each in diagnostics if each.code.startswith("SWEEP") and each.severity == "warning"]
+    """Free parameters have tests of their own."""
+    warned = [each.code for each in diagnostics if each.code.startswith("SWEEP") and each.severity == "warning"]
+    return [code for code in warned if code != "SWEEP012"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The floor under every schedule of a network: its operations at the peak rate, and its compulsory traffic."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 
 from zigzag_plus.cost.array import cycles_per_mac, input_bits
@@ -11,8 +11,8 @@ from zigzag_plus.network.schedule import Schedule, SizedAccess, Step
 from zigzag_plus.results.segments import Floor
 
 
-def floor_of(schedule: Schedule, kept: Collection[str]) -> Floor:
-    """The weights that are `kept` on chip for good need not move."""
+def floor_of(schedule: Schedule, kept: Collection[str], copies_of: Callable[[str], int] | None = None) -> Floor:
+    """The weights that are `kept` on chip for good need not move. A step may stand for several `copies_of` itself."""
     accelerator, steps = schedule.accelerator, schedule.steps
     unit, shares = accelerator.operation_unit, _visible_shares(steps)
     energy, array, vector, traffic = ([0.0] * len(steps) for _ in range(4))
@@ -36,8 +36,12 @@ def floor_of(schedule: Schedule, kept: Collection[str]) -> Floor:
         if len({(top.name, port.name) for top, port, _ in ways}) == 1:
             top, port, _ = ways[0]
             ports.setdefault((top.name, port.name), [0.0] * len(steps))[position] += words[0] / accelerator.copies(top)
-    latency = max(schedule.total(figures) for figures in (array, vector, *ports.values()))
-    return Floor(schedule.total(energy), latency, schedule.total(traffic) / 8)
+    copies = [copies_of(step.node.name) if copies_of else 1 for step in steps]
+
+    def total(figures: list[float]) -> float:
+        return schedule.total([count * figure for count, figure in zip(copies, figures, strict=True)])
+
+    return Floor(total(energy), max(map(total, (array, vector, *ports.values()))), total(traffic) / 8)
 
 
 def _compulsory(

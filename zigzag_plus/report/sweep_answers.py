@@ -45,10 +45,7 @@ def answers_in_words(sweep: SweepView) -> Iterator[Answer]:
     points = {point.point: point for point in document.points}
     for answer in document.answers:
         count = len(document.models) if answer.model is None else 1
-        named = {"Smallest": answer.smallest, "Most frugal": answer.most_frugal, "Nearest miss": answer.nearest_miss}
-        designs = {
-            title: [points[first + at] for at in range(count)] for title, first in named.items() if first is not None
-        }
+        designs = {title: [points[first + at] for at in range(count)] for title, first in answer.titled.items()}
         sizes = (f"{name} = {label_of(value)}" for name, value in answer.sizes.items())
         yield Answer(
             ", ".join([answer.model or "All models together", *sizes]),

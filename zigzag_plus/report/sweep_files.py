@@ -12,6 +12,7 @@ from zigzag_plus.core.yaml_writer import yaml_text
 from zigzag_plus.report import run_files
 from zigzag_plus.report.text import csv_line
 from zigzag_plus.results.result import RESULT_FILE
+from zigzag_plus.sweep.generation import REQUEST_KEYS
 from zigzag_plus.sweep.result import SweepResult
 from zigzag_plus.sweep.store import STORE_NAME
 from zigzag_plus.sweep.values import label_of, number_of
@@ -78,10 +79,11 @@ def accelerator_yaml(result: SweepResult, point: int) -> str:
     """A point's accelerator file, headed by the command that gives its figures."""
     arguments = result.run_arguments(point)
     file = f"point-{point}.yaml"
+    command = "llm" if "new_tokens" in arguments else "run"
     outcome = "it gives the same figures" if result.is_feasible(point) else "this infeasible point is run"
     lines = [
         f"Point {point} of the sweep {result.summary().name}. Saved as {file}, {outcome} with:",
-        f"  {shlex.join(['zigzag-plus', 'run', '--accelerator', file, *_options(arguments)])}",
+        f"  {shlex.join(['zigzag-plus', command, '--accelerator', file, *_options(arguments)])}",
     ]
     if isinstance(arguments.get("mapping"), list):
         lines.append("where MAPPING is a file with:")
@@ -91,6 +93,8 @@ def accelerator_yaml(result: SweepResult, point: int) -> str:
 
 def _options(arguments: dict[str, Any]) -> Iterator[str]:
     yield from ("--model", arguments.get("model", "MODEL"))
+    for key in (key for key in REQUEST_KEYS if key in arguments):
+        yield from (f"--{key.replace('_', '-')}", str(arguments[key]))
     if mapping := arguments.get("mapping"):
         yield from ("--mapping", mapping if isinstance(mapping, str) else "MAPPING")
     if arguments["objective"] != "edp":
@@ -98,7 +102,7 @@ def _options(arguments: dict[str, Any]) -> Iterator[str]:
     if precision := arguments.get("precision"):
         yield from ("--precision", label_of(precision))
     for name, option in (_REPEATED | {"branch_prob": "--branch-prob"}).items():
-        for key, value in arguments[name].items():
+        for key, value in arguments.get(name, {}).items():
             yield from (option, f"{key}={('x' if name == 'input_shapes' else ',').join(_numbers(value))}")
     for switch in ("memory_plan", "fusion", "prefetch"):
         if not arguments[switch]:

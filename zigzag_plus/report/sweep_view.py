@@ -7,8 +7,7 @@ from typing import NamedTuple
 from zigzag_plus.core.text import format_energy, with_prefix
 from zigzag_plus.report import text
 from zigzag_plus.report.text import Cell
-from zigzag_plus.results.sweep import SweepDesign, SweepDocument, SweepPoint
-from zigzag_plus.sweep.pareto import cost_of
+from zigzag_plus.results.sweep import SweepDesign, SweepDocument, SweepPoint, cost_of
 
 
 class SweepRow(NamedTuple):

@@ -1,5 +1,6 @@
 """The points of a sweep as typed objects. Their attributes are the fields of `sweep.json`."""
 
+from collections.abc import Mapping
 from dataclasses import field
 from typing import Any, Literal, NotRequired
 
@@ -102,6 +103,11 @@ class SweepPoint(dict[str, Any], Record, kw_only=True):  # type: ignore[misc]  #
         self.update({name: to_plain(getattr(self, name)) for name in self.__dataclass_fields__})
 
 
+def cost_of(row: Mapping[str, Any], figure: str) -> float:
+    """A point's figure in the form in which less is better, and in which it adds up over the models."""
+    return float(1 / row[figure] if figure == "tokens_per_second" else row[figure])
+
+
 class SweepDesign(Record, kw_only=True):
     """One choice of all parameters, with its sums over all models. A sum is None if a point lacks the figure."""
 
@@ -173,9 +179,14 @@ class SweepAnswer(Record, kw_only=True):
     """If none meets the limits, the one that misses its worst limit by the smallest factor."""
 
     @property
+    def titled(self) -> dict[str, int]:
+        """The points that it names, each by what it is the best in."""
+        named = {"Smallest": self.smallest, "Most frugal": self.most_frugal, "Nearest miss": self.nearest_miss}
+        return {title: point for title, point in named.items() if point is not None}
+
+    @property
     def points(self) -> list[int]:
-        """The points that it names."""
-        return [point for point in (self.smallest, self.most_frugal, self.nearest_miss) if point is not None]
+        return list(self.titled.values())
 
 
 class SweepCounts(Record):
@@ -215,6 +226,9 @@ class ModelInputs(TypedDict):
     even: NotRequired[bool]
     strict: NotRequired[bool]
     mapping: NotRequired[str | list[Any] | None]
+    prompt_tokens: NotRequired[int]
+    new_tokens: NotRequired[int]
+    batch: NotRequired[int]
     limits: NotRequired[dict[str, dict[str, Number]]]
     rate: NotRequired[float | None]
     bound: _BoundSizes

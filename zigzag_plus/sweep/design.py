@@ -8,7 +8,7 @@ from typing import Any
 
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.core.yaml_tree import Place
-from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator
 from zigzag_plus.hardware.estimates import DEFAULT_TECHNOLOGY_NM, MemoryEstimate, MemoryKind, rescale
 from zigzag_plus.hardware.memory_types import is_off_chip, type_of
 from zigzag_plus.hardware.metrics import area_of
@@ -38,7 +38,8 @@ _UNIT_COSTS = MemoryEstimate(1.0, 1.0, 1.0)
 class SweptDesign:
     """The accelerator for one combination of the parameters' values, and the `data` of its file.
 
-    With a `reason` it is infeasible and is not searched; it may then lack both.
+    With a `reason` it is infeasible and is not searched; it may then lack both. It `must_hold_model` if its top
+    memory is a part of the choice: on the chip, or of a swept size.
     """
 
     label: str
@@ -47,6 +48,7 @@ class SweptDesign:
     reason: str | None
     diagnostics: tuple[Diagnostic, ...] = ()
     broken_limits: tuple[BrokenLimit, ...] = ()
+    must_hold_model: bool = False
 
 
 def build_design(sweep: Sweep, values: Sequence[Value]) -> SweptDesign:
@@ -76,7 +78,9 @@ def build_design(sweep: Sweep, values: Sequence[Value]) -> SweptDesign:
         return SweptDesign(base.label, data, None, str(error))
     notes += [finding for finding in findings if (finding.code, finding.message) not in base.findings]
     reason, broken = verdict(limits, _sizes(base, data, accelerator)) if (limits := sweep.design_limits) else (None, ())
-    return SweptDesign(base.label, data, accelerator, reason, tuple(notes), broken)
+    tops = {accelerator.levels(operand)[-1].name for operand in MEMORY_OPERANDS}
+    must_hold = any(is_swept("memories", name, "size") or not lies_off_chip(data, name, base.current) for name in tops)
+    return SweptDesign(base.label, data, accelerator, reason, tuple(notes), broken, must_hold)
 
 
 def edited_file(base: BaseAccelerator, changes: Sequence[Change]) -> Data:
@@ -126,10 +130,12 @@ def _rescale_memory(
 ) -> Iterator[Diagnostic]:
     """Make a memory's stated costs, area and leakage follow its size and width, unless they are swept too."""
     old, new = base.current["memories"][name], design["memories"][name]
+    kind: MemoryKind = "dram" if lies_off_chip(design, name, base.current) else "sram"
+    if "leakage_mw" in old and not is_swept("leakage_mw") and kind != "dram" and new["size"] != old["size"]:
+        new["leakage_mw"] = old["leakage_mw"] * new["size"] / old["size"]
     if new.get("auto_cost_extraction"):
         return
     node = design.get("technology_nm", DEFAULT_TECHNOLOGY_NM)
-    kind: MemoryKind = "dram" if lies_off_chip(design, name, base.current) else "sram"
     extrapolated = uneven = False
     for key, way in _FIGURES.items():
         before, after = _port_widths(old, way, base.clock_mhz), _port_widths(new, way, base.clock_mhz)
@@ -141,8 +147,6 @@ def _rescale_memory(
         new[key] = stated * getattr(ratio, key)
         extrapolated |= ratio.extrapolated
         uneven |= bool(way) and len({now / then for then, now in zip(before, after, strict=False)}) > 1
-    if "leakage_mw" in old and not is_swept("leakage_mw") and kind != "dram" and new["size"] != old["size"]:
-        new["leakage_mw"] = old["leakage_mw"] * new["size"] / old["size"]
     if extrapolated:
         message = "its costs are rescaled by estimates from outside their table."
         yield Diagnostic("SWEEP005", "info", f"memory `{name}`", message)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 from zigzag_plus.core.errors import Diagnostic
 from zigzag_plus.results.base import Record
 from zigzag_plus.results.frames import Table, check_table_name, data_frame
-from zigzag_plus.results.sweep import SweepDesign, SweepPoint, SweptParameter
+from zigzag_plus.results.sweep import BrokenLimit, SweepDesign, SweepPoint, SweptParameter
 from zigzag_plus.sweep.values import label_of, number_of
 
 if TYPE_CHECKING:
@@ -44,7 +44,11 @@ def _annotation(parameter: SweptParameter) -> Any:
 
 
 def _is_list_of_text(annotation: Any) -> bool:
-    return get_args(annotation) in ((str, ...), (Diagnostic, ...))
+    return get_args(annotation) in ((str, ...), (Diagnostic, ...), (BrokenLimit, ...))
+
+
+def _name_of(item: str | Diagnostic | BrokenLimit) -> str:
+    return item if isinstance(item, str) else item.code if isinstance(item, Diagnostic) else item.limit
 
 
 def _flat(
@@ -54,7 +58,7 @@ def _flat(
         cells = dict(vars(row))
         for name, value in vars(row).items():
             if isinstance(value, tuple | list) and columns.get(name) is str:
-                cells[name] = "; ".join(each.code if isinstance(each, Diagnostic) else each for each in value)
+                cells[name] = "; ".join(map(_name_of, value))
         for each in parameters:
             value, kind = cells["parameters"][each.name], columns[each.name]
             cells[each.name] = (

@@ -19,12 +19,14 @@ from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.core.text import suggest
 from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.keys import ACCELERATOR, JOURNAL, RESULT, WORKLOAD, Key
+from zigzag_plus.llm.passes import Request
 from zigzag_plus.network.coverage import partial_totals_warning, review_probabilities
 from zigzag_plus.pipeline import inner_keys as inner
 from zigzag_plus.pipeline.options import common_sizes, given_inputs
 from zigzag_plus.pipeline.pipeline import Pipeline, run_stages
 from zigzag_plus.pipeline.stage import Stage
 from zigzag_plus.sweep.fingerprint import fingerprint, text_digest
+from zigzag_plus.sweep.generation import GENERATION, REQUEST_KEYS, Generation
 from zigzag_plus.sweep.job import Payload, has_user_stage, options_of, point_values
 from zigzag_plus.sweep.spec import Parameter, Sweep, SweptModel
 from zigzag_plus.sweep.values import Value
@@ -73,6 +75,11 @@ class FrontEndCache:
         self.diagnostics = list(sweep.diagnostics)
         self.back_end_digest = self._digest(back_end, "a stage", self.diagnostics)
         self._bound_by = _binding_pairs(sweep)
+        if pipeline.stages != Pipeline.default().stages and any(model.language_model for model in sweep.models):
+            raise ZigzagPlusError(
+                f"{sweep.label}: a model that generates runs through the default stages only. Leave out `pipeline`, or "
+                "sweep single passes, with their sizes under `dims`."
+            )
         self._outputs: dict[tuple[str, str], FrontEndOutput] = {}
         if not self._runs_per_point:
             for model in sweep.models:
@@ -111,6 +118,7 @@ class FrontEndCache:
         mapping = model.arguments["mapping"]
         source = mapping.label if isinstance(mapping.source, str) else mapping.entries
         given = given_inputs(options_of(model.arguments), source)
+        given |= {key: model.arguments[key] for key in REQUEST_KEYS if key in model.arguments}
         for each in self._sweep.parameters:
             if each.item is None:
                 given.pop(each.argument, None)
@@ -156,6 +164,12 @@ class FrontEndCache:
 
     def _run(self, model: SweptModel, arguments: Mapping[str, Any], given: dict[Key[Any], object]) -> FrontEndOutput:
         back_end, found = self.back_end.content, list[Diagnostic]()
+        if model.language_model:
+            # Which passes are costed depends on the design, so a worker lowers them.
+            digest = self._digest(model.language_model, model.name, found)
+            request = Request(**{key: arguments[key] for key in REQUEST_KEYS})
+            task = Payload[Any]({GENERATION: Generation(model.language_model, request, digest)}, model.name)
+            return FrontEndOutput(task, text_digest(digest, request))
         values: dict[Key[Any], object] = {
             **given,
             inner.OPTIONS: options_of(arguments),
@@ -190,7 +204,9 @@ def with_sweep_keys(message: str) -> str:
 
 
 def _cache_key(model: SweptModel, arguments: Mapping[str, Any]) -> tuple[str, str]:
-    return model.name, repr([sorted(arguments[name].items()) for name in _BINDINGS])
+    return model.name, repr(
+        [*(sorted(arguments[name].items()) for name in _BINDINGS), *map(arguments.get, REQUEST_KEYS)]
+    )
 
 
 def _failed(error: ZigzagPlusError) -> FrontEndOutput:
@@ -232,21 +248,33 @@ def _portable(values: dict[Key[Any], object]) -> dict[Key[Any], object]:
 
 def _binding_pairs(sweep: Sweep) -> set[tuple[str, str]]:
     """The pairs of a model and a parameter that binds one of its dimensions or inputs."""
-    parameters = [parameter for parameter in sweep.parameters if parameter.kind == "binding"]
+    generating = [model.name for model in sweep.models if model.language_model]
+    pairs = set[tuple[str, str]]()
+    for parameter in (each for each in sweep.parameters if each.name in REQUEST_KEYS):
+        if not generating:
+            hint = (
+                "Did you mean `dims.batch`?"
+                if parameter.name == "batch"
+                else "Give one its `new_tokens` or `prompt_tokens`."
+            )
+            raise ZigzagPlusError(f"{parameter.location}: no model generates tokens. {hint}")
+        pairs |= {(model, parameter.name) for model in generating}
+    parameters = [each for each in sweep.parameters if each.kind == "binding" and each.name not in REQUEST_KEYS]
     if not parameters:
-        return set()
+        return pairs
     from zigzag_plus.graph.portable import bindable_names
 
     names = {
         model.name: bindable_names(open_model(model.source, model.origin.label))
         for model in sweep.models
-        if not is_workload(model.source)
+        if not is_workload(model.source) and not model.language_model
     }
-    pairs = set()
     for parameter in parameters:
         known = dict.fromkeys(name for each in names.values() for name in each[parameter.argument])
         if parameter.item not in known:
-            hint = suggest(parameter.name, [f"{parameter.argument}.{name}" for name in known])
+            hint = suggest(
+                parameter.name, [f"{parameter.argument}.{name}" for name in known] + [*REQUEST_KEYS] * bool(generating)
+            )
             raise ZigzagPlusError(f"{parameter.location}: `{parameter.name}` matches nothing in any model. {hint}")
         pairs |= {(model, parameter.name) for model in names if parameter.item in names[model][parameter.argument]}
     return pairs

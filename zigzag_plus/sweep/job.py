@@ -16,10 +16,10 @@ import cloudpickle  # type: ignore[import-untyped, unused-ignore]
 
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.hardware.accelerator import Accelerator
-from zigzag_plus.hardware.metrics import Area
+from zigzag_plus.hardware.metrics import Area, area_of
 from zigzag_plus.keys import ACCELERATOR, RESULT, Key
 from zigzag_plus.mapping.reader import load_mapping_file
-from zigzag_plus.network.physical import Physical
+from zigzag_plus.network.physical import Physical, physical_of
 from zigzag_plus.pipeline import inner_keys as inner
 from zigzag_plus.pipeline.options import Options
 from zigzag_plus.pipeline.pipeline import run_stages
@@ -28,6 +28,7 @@ from zigzag_plus.results import AreaBreakdown, Totals
 from zigzag_plus.results.result import Result, run_state
 from zigzag_plus.search.mapper import Mapper, MappingCache
 from zigzag_plus.sweep.fingerprint import code_version, is_user_module
+from zigzag_plus.sweep.generation import GENERATION, REQUEST_KEYS, Generation, generation_figures
 from zigzag_plus.workload.arguments import check_input_shapes, check_precision
 from zigzag_plus.workload.sources import Origin
 
@@ -107,7 +108,7 @@ class JobResult:
 
 def options_of(arguments: Mapping[str, Any]) -> Options:
     """The options for these arguments of `run`, which the sweep's reader has checked."""
-    given = {name: value for name, value in arguments.items() if name != "mapping"}
+    given = {name: value for name, value in arguments.items() if name not in ("mapping", *REQUEST_KEYS)}
     given["input_shapes"] = check_input_shapes(given["input_shapes"])
     given["precision"] = check_precision(given["precision"])
     return Options(**given, jobs=1, progress=False)
@@ -161,6 +162,10 @@ def _figures(job: Job, mapper: Mapper) -> dict[str, Any]:
     """Run the back end, and give what a point's row takes from its result."""
     try:
         values, diagnostics = point_values(job.accelerator, job.label, job.mapping)
+        if generation := cast("Generation | None", job.values.content.get(GENERATION)):
+            figures = generation_figures(generation, values, job.options, mapper)
+            figures["diagnostics"][:0] = map(asdict, diagnostics)
+            return with_physical_figures(figures, job.accelerator)
         options = replace(job.options, totals_only=not has_user_stage(job.stages.content))
         values |= own_values(job) | {inner.OPTIONS: options, inner.MAPPER: mapper}
         run_stages(job.stages.content, values, diagnostics)
@@ -175,6 +180,13 @@ def _figures(job: Job, mapper: Mapper) -> dict[str, Any]:
         "physical": physical_figures(result.area, result.totals),
         "diagnostics": [asdict(each) for each in diagnostics],
     }
+
+
+def with_physical_figures(figures: Mapping[str, Any], accelerator: Accelerator) -> dict[str, Any]:
+    """A job's figures, with those that follow from the accelerator's clock, area and leakage."""
+    totals = (figures[name] for name in ("macs", "energy_pj", "latency_cycles", "leaking_cycles"))
+    physical = physical_figures(area_of(accelerator), physical_of(accelerator, *totals))
+    return {**figures, "physical": physical, "leakage_mw": accelerator.total_leakage_mw}
 
 
 def physical_figures(area: Area | AreaBreakdown, figures: Physical | Totals) -> dict[str, Any]:

@@ -31,6 +31,7 @@ _OPTIONS: dict[str, Any] = {
     **dict.fromkeys(_FLAGS, bool),
 }
 _BINDINGS: dict[str, Any] = {"dims": schema.Size, "input_shapes": schema.Shape, "input_values": schema.InputValue}
+_REQUESTS: dict[str, Any] = {"prompt_tokens": schema.Tokens, "new_tokens": schema.Tokens, "batch": schema.Batch}
 
 
 def read_parameters(
@@ -86,11 +87,11 @@ def _parameter(
 ) -> Parameter | None:
     place = ("parameters", name)
     argument, _, item = name.partition(".")
-    is_binding = argument in _BINDINGS and item
+    is_binding = (argument in _BINDINGS and item) or name in _REQUESTS
     if name == "mapping":
         parse = _mapping_parser(inputs)
     elif is_binding or name in _OPTIONS:
-        parse = _keeping_units([parser_of(_BINDINGS[argument] if is_binding else _OPTIONS[name])])
+        parse = _keeping_units([parser_of((_BINDINGS | _REQUESTS)[argument] if is_binding else _OPTIONS[name])])
     else:
         return _hardware_parameter(document, name, given, bases)
     if (values := read_values(document, place, given, parse)) is None:
@@ -105,7 +106,7 @@ def _hardware_parameter(document: Document, path: str, given: object, bases: lis
     targets = tuple(tuple(base.paths.resolve(path)) for base in bases)
     for base, found in zip(bases, targets, strict=True):
         if not found:
-            near = base.paths.nearest(path, [*_OPTIONS, "mapping", "accelerator", "dims.NAME"])
+            near = base.paths.nearest(path, [*_OPTIONS, *_REQUESTS, "mapping", "accelerator", "dims.NAME"])
             document.error(place, f"this matches nothing in {base.label}. Did you mean `{near}`?")
             return None
     if (values := read_values(document, place, given, _keeping_units(list(map(target_parser, targets[0]))))) is None:

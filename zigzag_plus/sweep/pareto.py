@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from zigzag_plus.core.errors import Diagnostic
-from zigzag_plus.results.sweep import BrokenLimit, SweepDesign, SweepPoint
+from zigzag_plus.results.sweep import BrokenLimit, SweepDesign, SweepPoint, cost_of
 from zigzag_plus.sweep.store import explaining
 
 # A point as the store holds it, or the sums of a design.
@@ -89,11 +89,6 @@ class Ranking:
 def rounded(figure: float) -> float:
     """Sums of the same terms differ in their last digits, which must not put one point before another."""
     return float(f"{figure:.12g}")
-
-
-def cost_of(row: Mapping[str, Any], figure: str) -> float:
-    """A figure in the form in which less is better, and in which it adds up over the models."""
-    return float(1 / row[figure] if figure == "tokens_per_second" else row[figure])
 
 
 def front(ordered: Iterable[tuple[tuple[float, float, float], int]]) -> Iterator[int]:

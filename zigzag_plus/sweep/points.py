@@ -8,18 +8,21 @@ from typing import Any
 
 from zigzag_plus.core.errors import Diagnostic
 from zigzag_plus.hardware.metrics import Area, area_of
-from zigzag_plus.network.physical import Physical, physical_of
+from zigzag_plus.network.physical import Physical
 from zigzag_plus.search.mapper import as_searched
 from zigzag_plus.sweep.design import SweptDesign, build_design
 from zigzag_plus.sweep.fingerprint import code_version, text_digest
 from zigzag_plus.sweep.front_end import FrontEndCache, with_sweep_keys
+from zigzag_plus.sweep.generation import ONLY_OF_RUNS, token_figures
 from zigzag_plus.sweep.grid import Grid
-from zigzag_plus.sweep.job import Job, options_of, physical_figures
+from zigzag_plus.sweep.job import Job, options_of, physical_figures, with_physical_figures
 from zigzag_plus.sweep.limits import Requirement, verdict
 from zigzag_plus.sweep.spec import Sweep
 from zigzag_plus.sweep.store import SweepStore
 
 _COUNTED = ("energy_pj", "latency_cycles", "macs", "gap", "partial")
+# The warnings that a top memory is too small for the whole model.
+_OVERFULL = ("PLAN001", "LLM001")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Point:
         if reason is None:
             row |= self.requirement.at_rate(row, figures["leakage_mw"])
             reason, broken = verdict(self.requirement.limits, row)
+            if self.design.must_hold_model and (overfull := [each for each in found if each["code"] in _OVERFULL]):
+                reason, broken = f"The model does not fit: {overfull[0]['message'].partition('. ')[0]}.", ()
         return row | {
             "status": "ok" if reason is None else "infeasible",
             "reason": reason and self._named(reason),
@@ -65,12 +70,10 @@ class Point:
             return physical_figures(Area(()), Physical())
         if self.job is None or "reason" in figures:
             return physical_figures(area_of(accelerator), Physical(accelerator.clock_mhz))
-        if self.job.accelerator is accelerator:
-            # A user's stage may have changed it.
-            return dict(figures["physical"])
-        # The job ran without the area and the clock, for all the designs that differ only in those.
-        names = "macs", "energy_pj", "latency_cycles", "leaking_cycles"
-        return physical_figures(area_of(accelerator), physical_of(accelerator, *(figures[name] for name in names)))
+        # A user's stage may have changed the design. Or the job ran without the area and the clock, for all the
+        # designs that differ only in those.
+        own = figures if self.job.accelerator is accelerator else with_physical_figures(figures, accelerator)
+        return dict(own["physical"]) | token_figures(figures, accelerator.clock_mhz)
 
     def _named(self, text: str) -> str:
         """Put the mapping file's name in a message. A worker has only its entries, and says `mapping[0]`."""
@@ -130,6 +133,7 @@ def points_of_design(
         mapping = arguments["mapping"]
         heading = {"point": point_number, "design": number, "model": model.name, "parameters": shown}
         run = {"model": model.given} | arguments | {"mapping": mapping.source}
+        run = {name: value for name, value in run.items() if not (model.language_model and name in ONLY_OF_RUNS)}
         point = Point(heading, indices, run, design, mapping.label, design.diagnostics, model.requirement)
         if design.reason or accelerator is None:
             yield replace(point, reason=design.reason)

@@ -10,9 +10,11 @@ from typing import Any
 
 from zigzag_plus.core.document import Document
 from zigzag_plus.core.examples import is_accelerator
-from zigzag_plus.core.text import suggest
+from zigzag_plus.core.text import some_names, suggest
 from zigzag_plus.core.yaml_tree import Place
+from zigzag_plus.llm.models import open_language_model
 from zigzag_plus.sweep.free_parameters import free_parameters
+from zigzag_plus.sweep.generation import ONLY_OF_RUNS, REQUEST_KEYS
 from zigzag_plus.sweep.limits import limits_of
 from zigzag_plus.sweep.parameters import read_groups, read_parameters
 from zigzag_plus.sweep.requirements import ranked_figures, requirement_of, review_limits
@@ -20,6 +22,7 @@ from zigzag_plus.sweep.review import review, with_a_clock
 from zigzag_plus.sweep.schema import SweepSection
 from zigzag_plus.sweep.spec import BaseAccelerator, InputFiles, MappingChoice, Parameter, Sweep, SweptModel
 from zigzag_plus.sweep.values import Value, attempt, label_of, parser_of, read_values
+from zigzag_plus.workload.sources import is_config
 
 MAX_MODELS = 1000
 # JavaScript, which shows the report, counts exactly up to 2**53.
@@ -116,9 +119,30 @@ def _models(document: Document, section: SweepSection, inputs: InputFiles) -> li
         if "mapping" in entry.model_fields_set:
             arguments["mapping"] = attempt(document, ("models", position, "mapping"), inputs.mapping, entry.mapping)
         if model := attempt(document, ("models", position), inputs.model, entry.model):
+            model = _with_request(document, section, position, replace(model, arguments=arguments))
             requirement = requirement_of(section, entry, model)
-            models.append(replace(model, name=entry.name or model.name, arguments=arguments, requirement=requirement))
+            models.append(replace(model, name=entry.name or model.name, requirement=requirement))
     return _named_apart(document, section, models) if len(models) == len(section.models) else models
+
+
+def _with_request(document: Document, section: SweepSection, position: int, model: SweptModel) -> SweptModel:
+    """A model generates if its block has a key of a request, or if it is a configuration and the tokens are swept."""
+    entry, place = section.models[position], ("models", position)
+    given = {key: count for key in REQUEST_KEYS if (count := getattr(entry, key))}
+    swept = {key for key in REQUEST_KEYS if key in (section.parameters or {})}
+    if not given and not (swept - {"batch"} and is_config(model.source)):
+        return model
+    for key in sorted(swept & given.keys()):
+        document.error((*place, key), "this is a parameter too. Remove one of the two.")
+    if missing := [key for key in REQUEST_KEYS[:2] if key not in {*given, *swept}]:
+        hint = f"Add {some_names(missing)}. For one run, give its sizes under `dims` instead."
+        document.error(place, f"a model that generates needs the tokens of its prompt and its new tokens. {hint}")
+    for key in (key for key in ONLY_OF_RUNS if model.arguments[key]):
+        document.error((*place, key), "the inputs of a model that generates follow from its tokens. Remove this key.")
+    opened = attempt(
+        document, place, lambda source: open_language_model(source, entry.dims, model.origin.label), model.source
+    )
+    return replace(model, language_model=opened, arguments={**model.arguments, "batch": 1, **given})
 
 
 def _named_apart(document: Document, section: SweepSection, models: list[SweptModel]) -> list[SweptModel]:
@@ -140,6 +164,7 @@ def _named_apart(document: Document, section: SweepSection, models: list[SweptMo
 
 def _with_sizes(model: SweptModel) -> str:
     sizes = {name: size for key in _BINDINGS for name, size in model.arguments[key].items()}
+    sizes |= {key: model.arguments[key] for key in REQUEST_KEYS if model.arguments.get(key, 1) != 1}
     return f"{model.name}[{label_of(sizes)}]" if sizes else model.name
 
 

@@ -21,7 +21,7 @@ def requirement_of(section: SweepSection, entry: ModelSection, model: SweptModel
         for limit in limits_of(section.limits)
         if limit.key not in own_keys
         and limit.figure not in OF_DESIGNS
-        and (model.generation or limit.figure not in OF_TOKENS)
+        and (model.language_model or limit.figure not in OF_TOKENS)
     ]
     rate = entry.rate if "rate" in entry.model_fields_set else section.rate
     return Requirement((*shared, *limits_of(entry.limits)), rate)
@@ -31,7 +31,7 @@ def ranked_figures(
     document: Document, section: SweepSection, models: Sequence[SweptModel]
 ) -> tuple[str | None, str | None]:
     """The fields that the fronts compare in place of energy and of latency. None keeps the usual one."""
-    all_generate = all(model.generation for model in models)
+    all_generate = all(model.language_model for model in models)
     ranked: list[str | None] = ["energy_per_token_pj", "tokens_per_second"] if all_generate else [None, None]
     named: dict[int, str] = {}
     for key in section.rank_by or ():
@@ -53,13 +53,14 @@ def review_limits(document: Document, sweep: Sweep) -> None:
             is_shared = model.requirement.rate == sweep.rate if limit.key == "rate" else limit in sweep.limits
             place = ("rate",) if limit.key == "rate" else ("limits", limit.key)
             placed[place if is_shared else ("models", position, *place)] = limit
-            if limit.figure in OF_TOKENS and not model.generation:
+            if limit.figure in OF_TOKENS and not model.language_model:
                 document.error(("models", position, *place), f"this model generates no tokens. {_TO_GENERATE}")
     for limit in sweep.limits:
-        if limit.figure in OF_TOKENS and not any(model.generation for model in sweep.models):
+        if limit.figure in OF_TOKENS and not any(model.language_model for model in sweep.models):
             document.error(("limits", limit.key), f"no model generates tokens. {_TO_GENERATE}")
     timed = [place for place, limit in placed.items() if limit.figure in NEED_A_CLOCK]
-    timed += [("rank_by",)] if any(field in NEED_A_CLOCK for field in sweep.ranked) else []
+    if any(field in NEED_A_CLOCK for field in sweep.ranked):
+        timed.append(("rank_by",) if document.data.get("rank_by") else ("models", 0))
     powered = next((place for place, limit in placed.items() if limit.key in ("power", "rate")), None)
     sweeps_leakage = any("leakage" in parameter.name for parameter in sweep.parameters)
     for base in sweep.bases:

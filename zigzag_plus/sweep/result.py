@@ -118,7 +118,10 @@ class SweepResult:
         return bool(self._stored("row", point)["status"] == "ok")
 
     def run_arguments(self, point: int) -> dict[str, Any]:
-        """The arguments with which `run` gives the point's figures. `model` is left out if it was an object."""
+        """The arguments with which `run`, or `run_llm` for a model that generates, gives the point's figures.
+
+        `model` is left out if it was an object.
+        """
         arguments = {name: value for name, value in self._stored("run", point).items() if value is not None}
         return UNRECORDED_OPTIONS | arguments | {"accelerator": self.accelerator(point)}
 

@@ -26,6 +26,7 @@ from zigzag_plus.core.fields import (
 )
 from zigzag_plus.core.quantities import CYCLES, EVENTS, POWER, PRECISION, TIME, comma_hint, split_sizes, split_unit
 from zigzag_plus.hardware.relative import Relative
+from zigzag_plus.llm.passes import MOST_BATCH, MOST_TOKENS
 from zigzag_plus.workload.arguments import check_precision
 
 MAX_SAMPLE = 10**6
@@ -97,6 +98,11 @@ def _short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value})
 
 
+def _model_block(value: object) -> object:
+    """A plain value, or a language model's configuration, stands for a block with only `model`."""
+    return value if isinstance(value, dict) and "model_type" not in value else {"model": value}
+
+
 def _groups(value: object) -> object:
     is_flat = isinstance(value, list) and value and not any(isinstance(item, list) for item in value)
     return [value] if is_flat else value
@@ -116,6 +122,8 @@ _Switch = Annotated[bool, _json({"type": "boolean"}, {"enum": ["on", "off"]})]
 
 
 Rate = Annotated[float, amount(EVENTS, 1e-9, 1e12)]
+Tokens = Annotated[int, whole(1, MOST_TOKENS)]
+Batch = Annotated[int, whole(1, MOST_BATCH)]
 Seed = Annotated[int, whole(0, 2**63)]
 _Time = Annotated[float, PlainValidator(_time), WithJsonSchema(number_schema("number", 0, 0, TIME)["anyOf"][1])]
 _Latency = Annotated[
@@ -174,8 +182,8 @@ class LimitsSection(RunLimitsSection):
 
 
 class ModelSection(Section):
-    model: Annotated[Any, _json({"type": ["string", "array"]})] = Field(
-        description="the path of an ONNX model or a workload file, or the name of an example"
+    model: Annotated[Any, _json({"type": ["string", "array", "object"]})] = Field(
+        description="the path of an ONNX model, a `config.json` or a workload file, or the name of an example"
     )
     name: Text | None = Field(None, description="the model's name in results; by default that of its file")
     dims: dict[str, Size] | None = Field(
@@ -194,6 +202,11 @@ class ModelSection(Section):
         None, description="the bits of this model's operands, in place of the sweep's `precision`"
     )
     mapping: MappingSource = Field(None, description="this model's mapping file, in place of the sweep's `mapping`")
+    prompt_tokens: Tokens | None = Field(
+        None, description="with `new_tokens`, the model generates text, and is costed as by `zigzag-plus llm`"
+    )
+    new_tokens: Tokens | None = Field(None, description="the tokens that each sequence generates")
+    batch: Batch | None = Field(None, description="the sequences that generate side by side; 1 by default")
     limits: RunLimitsSection | None = Field(
         None, description="this model's limits on the figures of its run, each in place of the sweep's"
     )
@@ -217,7 +230,7 @@ class SearchSection(Section):
 
 class SweepSection(Section):
     name: Text | None = Field(None, description="the sweep's name in results; by default that of the file")
-    models: Annotated[list[Annotated[ModelSection, _short_for("model")]], Field(min_length=1)] = Field(
+    models: Annotated[list[Annotated[ModelSection, BeforeValidator(_model_block)]], Field(min_length=1)] = Field(
         description="a list of models, each a path, an example or a block, such as `[resnet18, {model: bert_base, "
         "dims: {sequence: 128}}]`"
     )

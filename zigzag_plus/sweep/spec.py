@@ -13,6 +13,7 @@ from zigzag_plus.core.fields import shown
 from zigzag_plus.hardware.metrics import Area, area_of
 from zigzag_plus.hardware.paths import Data, PathResolver, Target
 from zigzag_plus.hardware.reader import current_accelerator, load_accelerator
+from zigzag_plus.llm.models import LanguageModel
 from zigzag_plus.mapping.reader import current_mapping
 from zigzag_plus.sweep.limits import OF_DESIGNS, Limit, Requirement
 from zigzag_plus.sweep.schema import SampleSection, SearchSection
@@ -61,7 +62,8 @@ class SweptModel:
     """A model of the sweep.
 
     `source` is what `find_model` found, and `given` what `run` would be given, if that can be written down. `arguments`
-    are those of `run` that the file sets for this model.
+    are those of `run` that the file sets for this model. One that generates tokens has a `language_model`, and its
+    request among the arguments.
     """
 
     name: str
@@ -70,7 +72,7 @@ class SweptModel:
     origin: Origin
     arguments: Mapping[str, Any]
     requirement: Requirement = field(default_factory=Requirement)
-    generation: None = None
+    language_model: LanguageModel | None = None
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,7 @@ class InputFiles:
         return MappingChoice(entries, entries)
 
     def model(self, source: object) -> SweptModel:
-        if source is None or isinstance(source, dict):
+        if source is None or (isinstance(source, dict) and "model_type" not in source):
             raise ValueError(f"{shown(source)} is not a model. Give a path, or an example such as resnet18.")
         found, origin = find_model(self._find(source, "inputs"))
         if isinstance(source, str | os.PathLike) and isinstance(found, Path):

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from math import fsum, log
 from typing import Any, NamedTuple
 
+from zigzag_plus.results.sweep import cost_of
 from zigzag_plus.sweep.limits import amount_of, energy_with_idling
-from zigzag_plus.sweep.pareto import cost_of
 from zigzag_plus.sweep.spec import Sweep
 
 _LEAST = 1e-30
@@ -21,7 +21,7 @@ class Observation(NamedTuple):
     by_model: list[float]
     """The costs of each model in turn, all of which another design must match to dominate this one."""
     is_hopeless: bool = False
-    """Whether it has no figures: it cannot be built, is too large or too small, or no mapping fits."""
+    """Whether no figures of it count: it cannot be built, breaks a limit on its size, or cannot hold the model."""
 
     @property
     def margin(self) -> float:
@@ -32,7 +32,10 @@ class Observation(NamedTuple):
 def observed(sweep: Sweep, rows: Sequence[Mapping[str, Any]], *, are_floors: bool = False) -> Observation:
     """Sum up a design's rows, one for each model. Of floors it takes only what bounds the true figures from below."""
     area = {} if rows[0]["area"] is None else {"area": _log(rows[0]["area"])}
-    if any(row["energy_pj"] is None for row in rows):
+    if any(
+        row["energy_pj"] is None or (row["status"] != "ok" and not row["broken_limits"] and not are_floors)
+        for row in rows
+    ):
         factors = [sorted((each["value"], each["bound"])) for row in rows for each in row["broken_limits"]]
         margins = {"size": max(_log(high) - _log(low) for low, high in factors)} if factors else {}
         return Observation(area, margins, [], is_hopeless=True)

@@ -113,6 +113,10 @@ class _Batch:
         self._noise = np.array([chance.random() for _ in self._designs])
         self._is_modelled = sum(not each.is_hopeless for each in ran.values()) >= first_designs(space)
         self._screenings = 0
+        # A user's stage may run another chip than the one that was screened.
+        self._knows_areas = all(
+            each.costs.get("area") == optimiser.floors[at].costs.get("area") for at, each in ran.items()
+        )
 
     def picks(self, aims: Sequence[str]) -> Iterator[Digits]:
         if not self._is_open.any():
@@ -141,9 +145,12 @@ class _Batch:
         if self._is_modelled:
             costed = {design: each for design, each in self._ran.items() if not each.is_hopeless}
             for name in dict.fromkeys((*OBJECTIVES, *optimiser.aims[1::2])):
-                source = optimiser.floors if name == "area" else costed
+                is_screened = name == "area" and self._knows_areas
+                source = optimiser.floors if is_screened else costed
                 known = {design: each.costs[name] for design, each in source.items() if name in each.costs}
-                self._mean[name], self._deviation[name] = optimiser.predict(name, known, features)
+                self._mean[name], self._deviation[name] = optimiser.predict(
+                    "size" if is_screened else name, known, features
+                )
             for name in next(iter(costed.values())).margins:
                 known = {design: each.margins[name] for design, each in costed.items()}
                 mean, deviation = optimiser.predict(name, known, features)
@@ -165,8 +172,10 @@ class _Batch:
         floor = self._optimiser.floors[self._designs[at]]
         self._log_passes[at] = 0.0
         for name in self._mean.keys() & floor.costs.keys():
-            self._mean[name][at] = floor.costs[name] if name == "area" else max(self._mean[name][at], floor.costs[name])
-            self._deviation[name][at] *= name != "area"
+            if name != "area":
+                self._mean[name][at] = max(self._mean[name][at], floor.costs[name])
+            elif self._knows_areas:
+                self._mean[name][at], self._deviation[name][at] = floor.costs[name], 0.0
 
     def _believe(self, at: int | np.intp) -> None:
         self._visited = np.vstack([self._visited.reshape(-1, self._features.shape[1]), self._features[at]])
