@@ -161,6 +161,20 @@ class Segments:
         return list(reversed(self._mappings[self.first_twin[segment]]))
 
 
+def with_top_levels(mapping: FlatMapping, problem: Problem) -> FlatMapping | None:
+    """The mapping with its cuts ending at the problem's top levels, unless that could break a constraint."""
+    links, tops, end = dict(mapping.links), dict(problem.top_levels), len(mapping.temporal)
+    pinned = dict(problem.constraints.cuts)
+    all_cuts = []
+    for operand, cuts in mapping.cuts:
+        levels = [memory.name for memory in problem.accelerator.levels(links[operand])]
+        count = levels.index(tops.get(operand, levels[-1])) + 1
+        if count > len(cuts) and problem.constraints.even and operand not in pinned:
+            return None
+        all_cuts.append((operand, (*(*cuts, *[end] * count)[: count - 1], end)))
+    return mapping._replace(cuts=tuple(all_cuts))
+
+
 def reserves_no_more(one: dict[str, int], other: dict[str, int]) -> bool:
     """Whether the one leaves a layer at least as much of each memory as the other."""
     return all(one.get(memory, 0) <= other.get(memory, 0) for memory in one | other)

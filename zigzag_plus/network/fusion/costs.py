@@ -21,8 +21,9 @@ from zigzag_plus.network.objective import Estimate
 
 # What it takes to cost one step of a tiling, besides the searches, in the search's steps.
 _STEPS_PER_TILED_STEP = 15_000
-# What an option that is not costed counts as: what is likely, the same for listed ones alone, or what is possible.
-Hope = Literal["likely", "listed", "possible"]
+# What an option that is not costed counts as: what is likely, the same for listed ones alone, what is possible, or
+# as ruled out.
+Hope = Literal["likely", "listed", "possible", "costed"]
 # A cost that is this much above an estimate is still as estimated.
 _MISESTIMATE = 0.03
 # The estimates of tiny tiles are poor, as rounding decides much of their cost.
@@ -57,11 +58,14 @@ class FusedCosts:
         if (progress := self._progress.get(option)) is None:
             if option.chain not in self._listers or not self._listers[option.chain].has_sheets(option.levels):
                 bound = self.first_bounds.of(option).best
-                loss = {"possible": 0.0, "likely": self._losses.get(option.chain, 0.0), "listed": inf}[hope]
+                loss = {
+                    "possible": 0.0,
+                    "likely": self._losses.get(option.chain, 0.0),
+                }.get(hope, inf)
                 return Estimate(bound + loss, bound)
             progress = self._listed(option)
         bound = min([progress.bound, *(each.bound for each in progress.waiting)])
-        hoped = (each.bound if hope == "possible" else each.estimate for each in progress.waiting)
+        hoped = (each.bound if hope == "possible" else each.estimate for each in progress.waiting if hope != "costed")
         return Estimate(min([progress.score, *hoped]), bound)
 
     def best(self, option: FusedOption) -> FusedSegment | None:

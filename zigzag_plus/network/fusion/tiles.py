@@ -12,12 +12,13 @@ from zigzag_plus.cost.cost import Cost
 from zigzag_plus.cost.streaming import stream_cost
 from zigzag_plus.cost.transfers import Move, StorageLevel, count_move
 from zigzag_plus.hardware.accelerator import Accelerator
+from zigzag_plus.mapping import mapping as mappings
 from zigzag_plus.network.deepening import Attempt, Deepener
 from zigzag_plus.network.fusion.ranks import OPAQUE, index_of
 from zigzag_plus.network.fusion.tiling import TileShape
 from zigzag_plus.network.objective import ObjectiveWeights
 from zigzag_plus.network.schedule import Step, streams_of
-from zigzag_plus.network.segments import Segments, reserves_no_more
+from zigzag_plus.network.segments import Segments, reserves_no_more, with_top_levels
 from zigzag_plus.network.widths import operand_bits
 from zigzag_plus.search.problem import LOWERED, Problem, Solution
 from zigzag_plus.workload.einsum import Einsum, Operand, Window
@@ -28,6 +29,7 @@ from zigzag_plus.workload.tensors import DATA_DEPENDENT
 Shapes = tuple[tuple[TileShape, int], ...]
 # For each tile of a row: the new maximum, the factor that follows from it (two operations), and the new sum (two).
 _ONLINE_OPS_PER_ROW = 5
+_WIDE_GAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,21 @@ class _Roomy(NamedTuple):
 
 
 class TileCosts:
-    """Maps the tiles of layers for one weighted sum. Each search gets `budget` steps, unless it is deepened."""
+    """Maps the tiles of layers for one weighted sum. Each search gets `budget` steps, unless it is deepened.
+
+    `whole` has good mappings of whole layers. Cut short, they serve where a tile's own search leaves a wide gap.
+    """
 
     def __init__(
-        self, segments: Segments, weights: ObjectiveWeights, budget: int, tolerance: float, deepener: Deepener
+        self,
+        segments: Segments,
+        weights: ObjectiveWeights,
+        budget: int,
+        tolerance: float,
+        deepener: Deepener,
+        whole: Mapping[Einsum, Sequence[mappings.FlatMapping]],
     ) -> None:
+        self._whole = whole
         self._segments, self._weights, self._budget, self._tolerance = segments, weights, budget, tolerance
         self._deepener, self._runs = deepener, Counter[Layer]()
         for step in segments.schedule.steps:
@@ -119,6 +131,9 @@ class TileCosts:
             assert step.problem is not None
             runs = self._runs[step.problem.layer] * -(-step.problem.layer.einsum.macs // problem.layer.einsum.macs)
             attempt = Attempt(runs, problem, self._segments.solve([problem])[0])
+            if attempt.doubt > _WIDE_GAP * attempt.answer.lower_bound and (cut := self._cut_short(step, problem)):
+                solution = min(filter(None, (solution, cut)), key=lambda each: self._weights.score(each.cost))
+                attempt.known = problem.value_of(solution.cost)
             self._deepener.deepen([attempt])
             answer = attempt.answer
             if isinstance(answer, Solution) and LOWERED not in answer.notes:
@@ -128,6 +143,19 @@ class TileCosts:
                     best.mapping, best.cost, value, min(max(answer.lower_bound, least), value), best.notes
                 )
         return self._all_tiles(step, shapes, problem, solution) if solution else None
+
+    def _cut_short(self, step: Step, problem: Problem) -> Solution | None:
+        """The best of the whole layer's mappings that fits the tile."""
+        from zigzag_plus.search.solver import cost_under  # imports Numba
+
+        assert step.problem is not None
+        einsum, found = problem.layer.einsum, []
+        for whole in self._whole.get(step.problem.layer.einsum, ()):
+            flat = whole.links == problem.constraints.links and with_top_levels(whole.shortened(einsum.sizes), problem)
+            if flat and (cost := cost_under(problem, flat)):
+                mapping = mappings.Mapping.of(flat, einsum.ranks, problem.accelerator.memories)
+                found.append(Solution.bounded(mapping, cost, problem.value_of(cost), 0.0, ()))
+        return min(found, key=lambda each: self._weights.score(each.cost), default=None)
 
     def _all_tiles(self, step: Step, shapes: Shapes, problem: Problem, solution: Solution) -> TiledStep | None:
         from zigzag_plus.search.solver import cost_under  # imports Numba

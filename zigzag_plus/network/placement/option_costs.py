@@ -13,7 +13,14 @@ from zigzag_plus.cost.transfers import StorageLevel
 from zigzag_plus.mapping.mapping import FlatMapping, Mapping
 from zigzag_plus.network.deepening import NEVER, ROUGH, Attempt, Deepener, Depth
 from zigzag_plus.network.objective import Estimate, ObjectiveWeights
-from zigzag_plus.network.segments import MappedSegment, SegmentOption, Segments, reserves_no_more, without_untimed_ops
+from zigzag_plus.network.segments import (
+    MappedSegment,
+    SegmentOption,
+    Segments,
+    reserves_no_more,
+    with_top_levels,
+    without_untimed_ops,
+)
 from zigzag_plus.search.problem import Answer, Problem, Solution
 
 _MOST_WARM_STARTS = 3
@@ -196,17 +203,3 @@ class OptionCosts:
             score = max(score, weights.score(relaxed.cost) + (weights.energy + weights.tiebreak[0]) * energy)
             bound = max(bound, relaxed.lower_bound + weights.energy * energy)
         return self._relaxed_estimates.setdefault(placed, Estimate(score, bound))
-
-
-def with_top_levels(mapping: FlatMapping, problem: Problem) -> FlatMapping | None:
-    """The mapping with its cuts ending at the problem's top levels, unless that could break a constraint."""
-    links, tops, end = dict(mapping.links), dict(problem.top_levels), len(mapping.temporal)
-    pinned = dict(problem.constraints.cuts)
-    all_cuts = []
-    for operand, cuts in mapping.cuts:
-        levels = [memory.name for memory in problem.accelerator.levels(links[operand])]
-        count = levels.index(tops.get(operand, levels[-1])) + 1
-        if count > len(cuts) and problem.constraints.even and operand not in pinned:
-            return None
-        all_cuts.append((operand, (*(*cuts, *[end] * count)[: count - 1], end)))
-    return mapping._replace(cuts=tuple(all_cuts))

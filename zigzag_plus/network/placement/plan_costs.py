@@ -77,7 +77,7 @@ class PlanCosts:
         """Whether nothing more can be learnt of an option."""
         option = self.options[number]
         if isinstance(option, FusedOption):
-            return self.fused is not None and self.fused.is_settled(option)
+            return self.fused is not None and (self.hope == "costed" or self.fused.is_settled(option))
         return option is None or _single(option) in self.singles.evaluated
 
     def evaluate(self, numbers: Iterable[int]) -> None:

@@ -131,7 +131,15 @@ class _Planner:
         """It reuses the weights of the `unfused` plan where it can, and so that plan's searches."""
         segments = Segments(self.schedule, _with_loop_weights(space, candidates), self.mapper, space.variants)
         start = self.rough or self.alone
-        solver = WeightedSumSolver(segments, candidates, start, self.objective, deepens=bool(self.rough), space=space)
+        solver = WeightedSumSolver(
+            segments,
+            candidates,
+            start,
+            self.objective,
+            deepens=bool(self.rough),
+            space=space,
+            unfused=unfused.placements[:1] if unfused else (),
+        )
         bound = minimise(solver, start, self.objective, 0.0, unfused.solver if unfused else None)
         if solver.best is None and unfused is None:
             raise NoPlacementError(solver.infeasible_step())

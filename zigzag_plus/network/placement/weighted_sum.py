@@ -1,9 +1,11 @@
 """Finds the placement with the least weighted sum of energy and latency, by lazy shortest paths."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 
+from zigzag_plus.mapping.mapping import FlatMapping
 from zigzag_plus.network.bounds import HalfPlane, least_spill_energy
 from zigzag_plus.network.deepening import RELAXED, ROUGH, TILED, Deepener
 from zigzag_plus.network.fusion.chains import FusedOption
@@ -23,11 +25,14 @@ from zigzag_plus.network.prefetch import Route
 from zigzag_plus.network.schedule import Step
 from zigzag_plus.network.segments import Candidates, Segments
 from zigzag_plus.search.problem import Objective
+from zigzag_plus.workload.einsum import Einsum
 
 ROUGH_GAP = 0.05
 # A first placement often leaves some layer too little room, and the next few correct that.
 LEAST_ROUNDS = 4
 MOST_ROUNDS = 400
+# The gap in a weighted sum at which a search with fusion counts as cut off.
+_UNSETTLED = 0.05
 # With fusion, the rounds are many. Each counts as so many search steps for each edge and each step of the trellis.
 _STEPS_PER_EDGE, _STEPS_PER_STEP = 0.5, 150
 
@@ -62,7 +67,8 @@ class WeightedSumSolver:
 
     It takes the shortest path under optimistic estimates and evaluates the options on it, which raises their costs. It
     repeats that until the best evaluated path is about as short as the shortest estimated one. It `deepens` its
-    searches where the solutions in `alone` are rough, and so do not tell how many steps each layer needs.
+    searches where the solutions in `alone` are rough, and so do not tell how many steps each layer needs. With a fusion
+    `space`, the mappings of the `unfused` placements help where its own searches fall short.
     """
 
     def __init__(
@@ -74,7 +80,9 @@ class WeightedSumSolver:
         *,
         deepens: bool,
         space: FusionSpace | None = None,
+        unfused: Sequence[Placement] = (),
     ) -> None:
+        self._unfused = unfused
         self._deepens, self._space, self.fuses = deepens, space, space is not None
         self.segments, self._candidates, self._objective = segments, candidates, objective
         self._schedule = schedule = segments.schedule
@@ -169,7 +177,12 @@ class WeightedSumSolver:
         steps = (step for step in self._space.in_segments if step.problem in problems)
         relaxations.prepare(steps, ROUGH if weights.rough else RELAXED, total)
         tiles = TileCosts(
-            self.segments, weights, effort.fusion.tile_steps, effort.fusion.gap, Deepener(self.segments, TILED, total)
+            self.segments,
+            weights,
+            effort.fusion.tile_steps,
+            effort.fusion.gap,
+            Deepener(self.segments, TILED, total),
+            self._whole_mappings,
         )
         return FusedCosts(relaxations, tiles, effort.fusion.breadth, effort.fusion.gap)
 
@@ -183,7 +196,27 @@ class WeightedSumSolver:
         self._lazy_shortest_path(costs, tolerance, self.segments.search_steps + 2 * budget)
         costs.hope_for("possible")
         self._lazy_shortest_path(costs, fusion.gap, start + 2 * budget)
-        return self._lazy_shortest_path(costs, fusion.wide_gap, start + max(fusion.steps_if_wide, 3 * budget))
+        path = self._lazy_shortest_path(costs, fusion.wide_gap, start + max(fusion.steps_if_wide, 3 * budget))
+        if path is None or self._trellis.best_path(costs.scores)[1] <= self._trellis.best_path(costs.hopes)[1] * (
+            1 + _UNSETTLED
+        ):
+            return path
+        # The steps ran out among segments that promised too much. Single steps may well beat those that were costed.
+        for placement in self._unfused:
+            for segment, mapped in zip(self.segments.of_step, placement.mapped, strict=True):
+                if mapped.solution:
+                    self.segments.add_warm_start(segment, mapped.solution)
+        costs.hope_for("costed")
+        return self._lazy_shortest_path(costs, fusion.gap, self.segments.search_steps + 2 * budget)
+
+    @cached_property
+    def _whole_mappings(self) -> dict[Einsum, list[FlatMapping]]:
+        found: dict[Einsum, dict[FlatMapping, None]] = {}
+        for placement in self._unfused:
+            for step, mapped in zip(placement.steps, placement.mapped, strict=True):
+                if step.problem and mapped.solution and not mapped.solution.notes:
+                    found.setdefault(step.problem.layer.einsum, {})[mapped.solution.mapping.flat] = None
+        return {einsum: list(flats) for einsum, flats in found.items()}
 
     def _lazy_shortest_path(self, costs: PlanCosts, tolerance: float, step_limit: int) -> Path | None:
         """The best evaluated path. The search goes past its limit until some placement is known to fit."""
