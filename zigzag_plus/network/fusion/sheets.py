@@ -17,6 +17,8 @@ from zigzag_plus.network.fusion.tiling import Hold, Tiling
 
 # Operands that stream through a memory are left so many elements for each multiplier, up to this share of it.
 _STREAM_ELEMENTS, _STREAM_SHARE = 2, 1 / 32
+# Beyond so many passes over its weights, a cramped layer would rather use less of the array.
+_MOST_PASSES = 16
 # The rows of a group's traffic, before those of the steps.
 _ENERGY, _MOVING, _AT_TOP, _EXPOSED, _STEPS = range(5)
 
@@ -42,6 +44,23 @@ class Sheet(NamedTuple):
     estimates: Floats
     bounds: Floats
     least_energies: Floats
+    streaming: "Streaming | None"
+
+
+class Streaming(NamedTuple):
+    """The layers whose weights stream through a memory that also holds tiles. The last axis is that of the columns."""
+
+    memory: str
+    used: Floats
+    """For each row and layer, what the buffers take of that memory."""
+    working_bits: Floats
+    pass_value: Floats
+    """For each row and layer; 0 where the row holds the layer's weights."""
+
+    def rereading(self, room: float) -> Floats:
+        """What the layers are likely to pay for further passes over their weights, if the buffers crowd them."""
+        passes = np.minimum(self.working_bits / np.maximum(room - self.used, 1.0), _MOST_PASSES)
+        return np.asarray((self.pass_value * np.maximum(passes - 1, 0.0)).sum(1))
 
 
 class SheetMaker:
@@ -84,7 +103,22 @@ class SheetMaker:
                 totals[row] += self._cost(group)
         kept = [tiling for tiling, _ in rows.values()]
         peaks = {memory: room.max(1) for memory, room in rooms.items()}
-        return Sheet(self, kept, peaks, *self._values(np.array([[tiling.overlaps] for tiling in kept]), totals))
+        values = self._values(np.array([[tiling.overlaps] for tiling in kept]), totals)
+        return Sheet(self, kept, peaks, *values, self._streaming([groups for _, groups in rows.values()], rooms))
+
+    def _streaming(self, rows: Sequence[Sequence[_Group]], rooms: Mapping[str, Floats]) -> Streaming | None:
+        chain, work = self._chain, self._work
+        shared = [each.name for each in weight_memories(self._accelerator) if each in tile_memories(self._accelerator)]
+        if not shared or shared[-1] not in rooms:
+            return None
+        streams = np.zeros((len(rows), len(chain.steps), 1))
+        for row, groups in enumerate(rows):
+            for group in groups:
+                if self._weight_side[group.numbers[0]] and not (group.memory or group.home):
+                    streams[row, [user for number in group.numbers for user in chain.tensors[number].users]] = 1.0
+        layers = np.flatnonzero(streams.any(0)[:, 0] & work.pass_value.any(1))
+        used, pass_value = rooms[shared[-1]][:, layers], streams[:, layers] * work.pass_value[layers]
+        return Streaming(shared[-1], used, work.working_bits[layers], pass_value) if len(layers) else None
 
     def _groups_on_top(self, tiling: Tiling) -> list[_Group]:
         if tiling in self._groups:

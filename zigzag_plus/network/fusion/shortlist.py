@@ -113,6 +113,9 @@ class Shortlister:
         for sheet in sheets:
             self._segments.search_steps += _STEPS_PER_ROW
             estimates = sheet.estimates
+            if streaming := sheet.streaming:
+                room = memory_named(accelerator, streaming.memory).size - reserved.get(streaming.memory, 0)
+                estimates = estimates + streaming.rereading(room)
             for memory, peak in sheet.peaks.items():
                 estimates = np.where(
                     peak <= memory_named(accelerator, memory).size - reserved.get(memory, 0), estimates, inf

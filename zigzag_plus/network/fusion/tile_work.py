@@ -4,12 +4,12 @@ The bound is that of each whole step. The estimate adds what short tiles are lik
 and operands that are read again for each tile.
 """
 
-from math import inf
+from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
 
-from zigzag_plus.network.fusion.estimates import Relaxations, visible_share
+from zigzag_plus.network.fusion.estimates import OnChip, Relaxations, visible_share
 from zigzag_plus.network.fusion.footprints import Floats, Footprints, is_online
 from zigzag_plus.network.fusion.ranks import index_of
 from zigzag_plus.network.fusion.tiling import units_of
@@ -31,6 +31,10 @@ class Work(NamedTuple):
     tiles: Floats
     streaming: Floats
     """What weights that cannot be held must cost beyond one pass for each tile."""
+    working_bits: Floats
+    """The room that a layer needs to read streamed weights only once a tile: for a slab of them, or for its sums."""
+    pass_value: Floats
+    """What it costs to read them once more in every tile."""
 
 
 class _Cut(NamedTuple):
@@ -74,6 +78,7 @@ def work_of(prints: Footprints, relaxations: Relaxations) -> Work:
     ]
     beyond, each_pass = np.array([(each.streaming, each.pass_value) for each in on_chip]).T[:, :, None]
     streaming = np.maximum(beyond - each_pass * (passes[stored, range(len(stored))] - 1), 0.0) * visible
+    pass_value = each_pass * passes[stored, range(len(stored))] * share
     passes[0] = 2 * passes[0] - 1
     figures = np.array([(each.bound, *each.figures) for each in on_chip]).T[:, :, None]
     bound, energy, cycles, pauses = figures[:4]
@@ -84,7 +89,38 @@ def work_of(prints: Footprints, relaxations: Relaxations) -> Work:
     if any(each.cost is None for each in on_chip):
         energy = np.full(shape, inf)
     certain = points * visible
-    return Work(bound * certain, np.array(least)[:, None] * certain, energy, cycles, visible, tiles * share, streaming)
+    return Work(
+        bound * certain,
+        np.array(least)[:, None] * certain,
+        energy,
+        cycles,
+        visible,
+        tiles * share,
+        streaming,
+        _working_bits(prints, cuts, on_chip, stored),
+        pass_value,
+    )
+
+
+def _working_bits(prints: Footprints, cuts: list[_Cut], on_chip: list[OnChip], stored: list[int]) -> Floats:
+    """The array takes as many outputs of a position at once as it has unrolled, and keeps their weights or sums."""
+    bits = np.zeros((len(on_chip), prints.tiles.shape[1]))
+    for at, (step, each) in enumerate(zip(prints.chain.costed_steps, on_chip, strict=True)):
+        if each.layer is None:
+            continue
+        einsum, access = each.layer.einsum, step.accesses[stored[at]]
+        outputs, weights = each.operand_ranks[0], einsum.operand(access.operand).ranks
+        spans = (
+            (loop.span(at), cut.length[at - loop.first])
+            for loop, cut in zip(prints.loops, cuts, strict=True)
+            if loop.span(at)
+        )
+        lengths = einsum.sizes | {span.rank: length for span, length in spans if span}
+        at_once = prod(each.unrolling.get(rank, 1) for rank in weights if rank in outputs)
+        slab = access.bits * prod(lengths[rank] for rank in weights if rank not in outputs)
+        sums = each.layer.precision.O * prod(lengths[rank] for rank in outputs if rank not in weights)
+        bits[at] = at_once * np.minimum(slab, sums)
+    return bits
 
 
 def passes_over(prints: Footprints, step: int, access: SizedAccess) -> Floats:
