@@ -63,6 +63,7 @@ def test_the_columns_add_up_and_an_unsupported_node_has_no_figures():
 def test_the_traffic_and_the_segments_agree_with_the_result():
     result = fused_convolutions()
     traffic, segments = result.to_pandas("traffic"), result.to_pandas("segments")
+    assert list(traffic) == ["layer", "op_type", "branch", "segment", *result.mapped[0].traffic[0].to_dict(), "bytes"]
     by_memory = traffic.groupby("memory")[["bytes", "energy_pj"]].sum()
     assert by_memory.loc["dram", "bytes"] == pytest.approx(result.memory_plan.dram_traffic_bytes)
     assert by_memory.loc["sram", "energy_pj"] == pytest.approx(result.to_pandas().memory_sram_energy_pj.sum())

@@ -1,6 +1,7 @@
 """A result as flat tables: its layers, as `layers.csv` has them, its traffic and its segments."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from math import fsum
 from typing import get_type_hints
 
@@ -55,7 +56,9 @@ class ResultTables:
     def traffic(self) -> Table:
         """A row for each layer, memory, operand and direction."""
         naming = {"layer": str, "op_type": str, "branch": int, "segment": int | None}
-        return Table({**naming, **get_type_hints(Traffic), "bytes": float}, self._traffic_rows())
+        kinds = get_type_hints(Traffic)
+        own = {field.name: kinds[field.name] for field in fields(Traffic)}
+        return Table({**naming, **own, "bytes": float}, self._traffic_rows())
 
     def segments(self) -> Table:
         """A row for each segment, fused or not."""
