@@ -96,6 +96,11 @@ def test_the_memory_follows_the_precision_and_the_windows():
     assert (memory.fits, result.precision) == (True, {"W": (4,), "I": (8,), "KV": (16,)})
 
 
+def test_a_window_that_fills_in_the_last_step_keeps_no_more():
+    caches = open_language_model(tiny("gemma2", 8, sliding_window=4)).bind(Pass(1, 1, 3)).caches.values()
+    assert sum(cache.elements for cache in caches if cache.window) == 4 * BYTES_PER_POSITION
+
+
 @pytest.mark.parametrize("size", [8192, 2048], ids=["the whole", "one layer"])
 def test_what_does_not_fit_has_figures_and_a_warning(size):
     small = TPU | {"memories": TPU["memories"] | {"dram": TPU["memories"]["dram"] | {"size": 8 * size}}}

@@ -89,7 +89,7 @@ class ConfiguredModel:
             if experts and block.has_experts:
                 rounding = rounding_of(number, len(blocks))
                 used = experts_used(experts.count, experts.chosen, one.batch * one.tokens, rounding)
-            window = block.window if block.window and block.window < one.cached + one.tokens else None
+            window = block.window if block.window and block.window <= one.cached + one.tokens else None
             copies[first_of_kind.setdefault((window, used), number)] += 1
         return dict(copies) | {len(blocks) - 1: 1}
 
