@@ -137,6 +137,26 @@ def test_a_file_is_named_after_its_folder_however_it_is_saved(tmp_path, monkeypa
     assert inspect_model("config.json") == inspect_model(tmp_path / folder) == expected
 
 
+@pytest.mark.parametrize(
+    ("config", "plain"),
+    [
+        ({"model_type": "mistral3", "text_config": tiny("mistral")}, tiny("mistral")),
+        ({"model_type": "mistral", "text_config": tiny(None)}, tiny("mistral")),
+        (tiny("gemma3"), tiny("gemma3_text")),
+        (tiny(None, architectures=["Qwen2MoeForCausalLM"]), tiny("qwen2_moe")),
+        (tiny(quantization={"bits": 4}), tiny(quantization_config={"bits": 4})),
+        (
+            tiny(compression_config={"config_groups": {"a": {"weights": {"num_bits": 4}}}}),
+            tiny(quantization={"bits": 4}),
+        ),
+        ({"model_type": "llava", "text_config": tiny(quantization={"bits": 4})}, tiny(quantization={"bits": 4})),
+        (tiny(compression_config={"sparsity_config": {}}, num_experts=1, multi_query=False, n_embd=8), tiny()),
+    ],
+)
+def test_other_ways_to_state_the_same_model(config, plain):
+    assert read_config(config, "config") == read_config(plain, "config")
+
+
 def test_open_sizes_get_the_error_of_any_model():
     with pytest.raises(ZigzagPlusError, match="Give --dim sequence=N --dim past_sequence=N"):
         zigzag_plus.run(tiny("mistral"), "tpu_like")
@@ -174,6 +194,10 @@ def test_a_sweep_takes_a_configuration_as_any_model(tmp_path):
             {"model_type": "llama", "hiden_size": 64},
             "`hiden_size`: this key is not known, and `hidden_size` is missing",
         ),
+        ({"model_type": "phi", "n_embd": 2560}, "`n_embd`: this key is not known, and `hidden_size` is missing"),
+        (tiny("mistral", num_local_experts=8), "`num_local_experts`: the family `mistral` has no such part"),
+        (tiny("qwen3_next", architectures=["Qwen3NextForCausalLM"]), "can be built. Give one of"),
+        ({"model_type": "llama", "text_config": tiny("llama4_text")}, "`text_config.model_type`: `llama4_text` is not"),
         (tiny(tie_word_embeddings="no"), "Give true or false"),
         (tiny(hidden_act="silo"), "`hidden_act`: `silo` is not a known activation. Did you mean `silu`?"),
         (tiny(torch_dtype="int8"), "For integers, use --precision"),

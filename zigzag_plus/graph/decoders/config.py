@@ -1,7 +1,8 @@
 """Reads a Hugging Face `config.json` into a `Decoder`. Absent keys take the defaults of the model's family."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from zigzag_plus.core.errors import unreadable
 from zigzag_plus.core.fields import shown
 from zigzag_plus.core.text import nearest
 from zigzag_plus.graph.decoders.architecture import Activation, Block, Decoder, Experts
-from zigzag_plus.graph.decoders.families import FAMILIES, WITH_TEXT_CONFIG, Family
+from zigzag_plus.graph.decoders.families import ALIASES, FAMILIES, Family
 from zigzag_plus.graph.decoders.quantization import read_quantization
 from zigzag_plus.graph.decoders.settings import Settings
 
@@ -27,17 +28,21 @@ _ACTIVATIONS: dict[str, Activation] = {
 _TYPES = {"float32": "float", "float16": "float16", "bfloat16": "bfloat16", "float64": "double"}
 _LAYER_TYPES = ("full_attention", "sliding_attention")
 _NOT_CAUSAL = ("add_cross_attention", "use_bidirectional_attention")
+# Keys by which models with code of their own depart from the family that they name.
+_DEPARTURES = ("num_experts", "num_local_experts", "n_routed_experts", "kv_lora_rank", "multi_query")
 
 
 def read_config(source: Path | Mapping[str, object], label: str) -> Decoder:
     """The decoder that a file, or its content, describes. `label` names it in messages."""
     outer = Settings(_parsed(source, label) if isinstance(source, Path) else source, label)
-    model_type = _model_type(outer)
-    inner = outer.section("text_config") if model_type in WITH_TEXT_CONFIG else outer
-    family = FAMILIES[WITH_TEXT_CONFIG.get(model_type, model_type)]
+    # A model that also sees images or hears speech has its decoder's keys in a section.
+    inner = outer.section("text_config") if outer.value("text_config") else outer
+    model_type = _model_type(
+        inner if inner.value("model_type") else outer, may_be_typed="architectures" not in outer.given
+    )
+    family = FAMILIES[ALIASES.get(model_type, model_type)]
     settings = replace(inner, defaults=family.defaults, spellings=family.spellings)
-    for key in filter(settings.flag, _NOT_CAUSAL):
-        raise settings.error(key, "only a plain causal decoder can be built. Export the model to ONNX, and give that.")
+    _refuse_other_structures(settings, model_type)
 
     width = settings.whole("hidden_size", _MOST_WIDTH)
     heads, kv_heads, head_size = _heads(settings, width)
@@ -59,7 +64,7 @@ def read_config(source: Path | Mapping[str, object], label: str) -> Decoder:
         element_type=_element_type(outer) or _element_type(settings) or "float",
         biases=frozenset(kind for kind, key in family.biases.items() if key is True or settings.flag(str(key))),
         experts=experts,
-        quantization=read_quantization(outer),
+        quantization=read_quantization(outer) or read_quantization(inner),
         ties_embeddings=is_tied,
         scales_embeddings=family.scales_embeddings,
         has_layer_norm=family.has_layer_norm,
@@ -88,16 +93,37 @@ def _parsed(path: Path, label: str) -> Mapping[str, object]:
     return content
 
 
-def _model_type(settings: Settings) -> str:
-    value, known = settings.value("model_type"), sorted((*FAMILIES, *WITH_TEXT_CONFIG))
+def _model_type(settings: Settings, *, may_be_typed: bool) -> str:
+    """In a file that a tool wrote, a name that is like a known one is another family, and no misspelling."""
+    known = sorted((*FAMILIES, *ALIASES))
+    value = settings.value("model_type") or _type_of_class(settings.value("architectures"), known)
     if isinstance(value, str) and value in known:
         return value
     if value is None:
         cause = "it is missing, so this is not a model's config.json."
     else:
-        hint = "".join(f" Did you mean `{near}`?" for near in nearest(str(value), known)[:1])
+        hint = "".join(f" Did you mean `{near}`?" for near in nearest(str(value), known)[:1] if may_be_typed)
         cause = f"{shown(value)} is not a family that can be built.{hint}"
     raise settings.error("model_type", f"{cause} Give one of {', '.join(known)}; or export the model to ONNX.")
+
+
+def _type_of_class(classes: object, known: Iterable[str]) -> str | None:
+    """The `model_type` that a class such as `Qwen2MoeForCausalLM` stands for, or else its name."""
+    if not isinstance(classes, list | tuple) or not classes:
+        return None
+    stem = re.sub("(ForCausalLM|LMHeadModel)$", "", str(classes[0])).lower()
+    return next((name for name in known if name.replace("_", "") == stem), str(classes[0]))
+
+
+def _refuse_other_structures(settings: Settings, model_type: str) -> None:
+    for key in filter(settings.flag, _NOT_CAUSAL):
+        raise settings.error(key, "only a plain causal decoder can be built. Export the model to ONNX, and give that.")
+    read = {*settings.defaults, *settings.spellings.values()}
+    for key in _DEPARTURES:
+        value = settings.given.get(key)
+        if key not in read and (value is True or (isinstance(value, int) and value > 1)):
+            message = f"the family `{model_type}` has no such part. Export the model to ONNX, or remove a leftover key."
+            raise settings.error(key, message)
 
 
 def _size(settings: Settings, key: str, most: int) -> int | None:

@@ -152,5 +152,5 @@ FAMILIES = {
         fuses_projections=True,
     ),
 }
-# Models that also see images, with the family of their `text_config`.
-WITH_TEXT_CONFIG = {"gemma3": "gemma3_text"}
+# Other values of `model_type` that mean one of the families.
+ALIASES = {"gemma3": "gemma3_text"}

@@ -12,6 +12,14 @@ from zigzag_plus.core.text import edit_distance, suggest
 
 # For each so many letters of a key, one may be wrong in what still counts as a misspelling of it.
 _LETTERS_PER_TYPO = 6
+# What other families and tools call a size.
+_OTHER_NAMES = {
+    "hidden_size": ("n_embd", "n_embed", "d_model", "dim"),
+    "intermediate_size": ("n_inner", "d_ff", "ffn_dim", "ffn_hidden_size", "hidden_dim"),
+    "num_hidden_layers": ("n_layer", "n_layers", "num_layers"),
+    "num_attention_heads": ("n_head", "n_heads", "num_heads"),
+    "num_key_value_heads": ("n_head_kv", "n_kv_heads", "num_kv_heads"),
+}
 
 
 @dataclass(frozen=True)
@@ -78,9 +86,10 @@ class Settings:
         return Settings(value or {}, self.label, f"{self.prefix}{key}.")
 
     def _refuse_misspelling(self, key: str) -> None:
-        """Files have many keys that are not read, so a misspelt size would quietly take its default."""
+        """Files have many keys that are not read, so a size under another name would quietly take its default."""
         if (own := self.spelt(key)) in self.given:
             return
         for typed in map(str, self.given.keys() - self.defaults.keys()):
-            if edit_distance(typed.strip().lower(), own) <= min(len(own) // _LETTERS_PER_TYPO, 2):
+            is_other_name = typed in _OTHER_NAMES.get(key, ()) and self.given[typed] is not None
+            if is_other_name or edit_distance(typed.strip().lower(), own) <= min(len(own) // _LETTERS_PER_TYPO, 2):
                 raise self.error(typed, f"this key is not known, and `{own}` is missing. Rename it.")
