@@ -225,6 +225,7 @@ def test_a_model_is_small_and_needs_no_file(tmp_path):
     [
         ("bert_base", {}, "bert_base: it has no input for a cache"),
         ("resnet18", {}, "it has no input for a cache"),
+        ("owner/Model-3.2-1B", {}, "save its config.json"),
         ("small_cnn", {}, "a workload file has no cache"),
         (runtime_export(past=16), {}, "has a fixed length"),
         (runtime_export(tokens=16), {}, "takes exactly 16 tokens"),

@@ -51,6 +51,8 @@ def _hint(path: Path, examples: dict[str, Path], noun: str) -> str:
         return f"no such file, and no bundled {noun} of that name. {suggest(path.name, examples)}"
     if path.stem in examples:
         return f"no such file. Check the path, or write `{path.stem}` for the bundled {noun}."
+    if noun == "model" and len(path.parts) == 2 and path.suffix not in _SUFFIXES and not path.parent.exists():
+        return f"no such file. Nothing is downloaded: for a Hugging Face model, save its {CONFIG_FILE} and give that."
     neighbours = sorted(str(file) for file in path.parent.glob("*") if file.suffix in _SUFFIXES)
     return f"no such file. {suggest(str(path), neighbours) if neighbours else 'Check the path.'}"
 
