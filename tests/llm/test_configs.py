@@ -55,7 +55,8 @@ def test_every_family_has_a_published_model_among_the_cases():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_is_valid_and_wholly_costed(family):
-    config = tiny(family, sliding_window=4, dtype="bfloat16", num_experts=8)
+    experts = 8 if "num_experts" in FAMILIES[family].defaults else None
+    config = tiny(family, sliding_window=4, dtype="bfloat16", num_experts=experts)
     assert lint(config).findings == ()
     totals = inspect_model(config, {"batch": 2, "sequence": 3, "past_sequence": 9})["totals"]
     assert totals["macs"] > 0
