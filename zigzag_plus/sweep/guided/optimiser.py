@@ -21,7 +21,7 @@ _MOST_SCREENED = 200
 # How many designs are screened for one that is within the limits, before the nearest miss will do.
 _PATIENCE = 12
 # The reference point lies beyond the front's worst figures by this share of its extent, and at least by this much.
-_REFERENCE_SHARE, _LEAST_REFERENCE = 0.1, 0.1
+_REFERENCE_SHARE, _LEAST_REFERENCE = 0.3, 0.3
 _NO_GAIN = 1e-4
 
 
@@ -240,7 +240,7 @@ class _Batch:
 
 def first_designs(space: Space) -> int:
     """How many designs are spread over the space before any is chosen by the surrogates."""
-    return min(space.dimensions + 2, 16)
+    return min(2 * space.dimensions + 1, 16)
 
 
 def _objectives(observation: Observation) -> tuple[float, ...]:

@@ -17,6 +17,8 @@ _MOST_TO_TUNE, _MOST_TO_FIT = 128, 512
 _GROWTH = 1.5
 _LEAST_TO_TUNE = 6
 _MOST_STEPS = 30
+# Costs jump where a tile starts to fit or a size to divide, which a smooth model does not expect.
+_DOUBT = 2.0
 
 
 class Surrogate:
@@ -39,7 +41,7 @@ class Surrogate:
         rows = _thinned(len(values), _MOST_TO_FIT)
         model = GaussianProcessRegressor(self._kernel(seen, values), optimizer=None, normalize_y=True, alpha=1e-8)
         mean, deviation = model.fit(seen[rows], values[rows]).predict(wanted, return_std=True)
-        return mean, deviation
+        return mean, _DOUBT * deviation
 
     def _kernel(self, seen: Array, values: Array) -> Any:
         shape = Matern(np.full(seen.shape[1], 1.5), (0.15, 30.0), nu=2.5)
