@@ -3,13 +3,10 @@ models:
   - {model: resnet18, input_shapes: {image: [1, 3, 720, 1280]}}
 rate: 30
 limits: {power: 1 W}
-search: {budget: 16, seed: 1}
 
 parameters:
-  operational_array.sizes.D1: [32, 48, 64, 96, 128]
-  operational_array.sizes.D2: [32, 48, 64, 96, 128]
-  memories.buffer.size: {from: 128 KiB, to: 8 MiB, factor: 2}
-  memories.buffer.bandwidth: [256, 512, 1024]
+  operational_array.sizes: [[32, 32], [64, 64]]
+  memories.buffer.size: [128 KiB, 1 MiB]
 
 accelerator:
   name: camera_npu
@@ -22,5 +19,5 @@ accelerator:
   memories:
     weights: {operands: [I2], served_dimensions: [], size: 16 B, bandwidth: 8, r_cost: 0.03, w_cost: 0.04, area: 0.00003}
     sums: {operands: [O], served_dimensions: [D2], size: 256 B, bandwidth: 64, bandwidth_min: 32, r_cost: 0.5, w_cost: 0.8, area: 0.0004}
-    buffer: {operands: [I1, I2, O], served_dimensions: [D1, D2], size: 1 MiB, bandwidth: 512, bandwidth_min: 64, auto_cost_extraction: true, leakage_mw: 25}
-    lpddr: {operands: [I1, I2, O], served_dimensions: [D1, D2], size: 1 GiB, bandwidth: 12.8 GB/s, bandwidth_min: 128, rw_port: 1, r_cost: 10 pJ/bit, w_cost: 10 pJ/bit}
+    buffer: {operands: [I1, I2, O], served_dimensions: [D1, D2], size: 1 MiB, bandwidth: 1024, bandwidth_min: 64, auto_cost_extraction: true, leakage_mw: 25}
+    lpddr: {operands: [I1, I2, O], served_dimensions: [D1, D2], size: 1 GiB, bandwidth: 12.8 GB/s, bandwidth_min: 128, rw_port: 1, r_cost: 20 pJ/bit, w_cost: 20 pJ/bit}

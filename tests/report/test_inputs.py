@@ -60,4 +60,6 @@ def test_a_sweep_has_what_all_points_of_a_model_share():
         False,
     )
     page = page_of(document)
-    assert all(words in page for words in ("batch = 1 (not given)", "on chip memory at most 8 MiB", "2 designs, seed 0"))
+    assert all(
+        words in page for words in ("batch = 1 (not given)", "on chip memory at most 8 MiB", "2 designs, seed 0")
+    )

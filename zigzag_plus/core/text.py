@@ -26,19 +26,19 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def format_energy(pj: float) -> str:
+def format_energy(pj: float, digits: int = 3) -> str:
     """An energy in a fitting unit, such as `1.82 mJ`."""
-    return _scaled(pj, 1000, _ENERGY_UNITS)
+    return _scaled(pj, 1000, _ENERGY_UNITS, digits)
 
 
-def format_time(seconds: float) -> str:
+def format_time(seconds: float, digits: int = 3) -> str:
     """A time in a fitting unit, such as `4.78 ms`."""
-    return _scaled(seconds * 1e12, 1000, ("ps", "ns", "µs", "ms", "s"))
+    return _scaled(seconds * 1e12, 1000, ("ps", "ns", "µs", "ms", "s"), digits)
 
 
-def format_power(watts: float) -> str:
+def format_power(watts: float, digits: int = 3) -> str:
     """A power in a fitting unit, such as `382 mW`."""
-    return _scaled(watts * 1e9, 1000, ("nW", "µW", "mW", "W"))
+    return _scaled(watts * 1e9, 1000, ("nW", "µW", "mW", "W"), digits)
 
 
 def format_area(mm2: float) -> str:
@@ -57,22 +57,14 @@ def format_count(n: float) -> str:
     return _scaled(n, 1000, _COUNT_UNITS)
 
 
-def with_prefix(value: float, unit: str, digits: int = 3) -> str:
-    """A figure with an SI prefix, such as `4.77 ms`. One of many units keeps all its whole digits."""
-    prefixes = ["", "m", "µ", "n", "p"]
-    while 0 < float(f"{value:.{digits}g}") < 1 and prefixes[1:]:
-        value, prefixes = value * 1000, prefixes[1:]
-    return f"{value:,.{max(digits, len(f'{value:.0f}'))}g} {prefixes[0]}{unit}"
-
-
-def _scaled(value: float, step: int, units: tuple[str, ...]) -> str:
-    """Three significant digits, in the largest unit that leaves at least 1."""
+def _scaled(value: float, step: int, units: tuple[str, ...], digits: int = 3) -> str:
+    """So many significant digits, in the largest unit that leaves at least 1."""
     power = 0
-    while abs(value) >= step - 0.5 and power < len(units) - 1:
+    while abs(value) >= step - 0.5 * 10 ** (3 - digits) and power < len(units) - 1:
         value /= step
         power += 1
-    digits = f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return f"{digits} {units[power]}".rstrip()
+    number = f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+    return f"{number} {units[power]}".rstrip()
 
 
 def nearest(name: str, known: Iterable[str]) -> list[str]:

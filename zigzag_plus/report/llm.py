@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from zigzag_plus.core.files import write_files
-from zigzag_plus.core.text import format_count, format_energy, printable
+from zigzag_plus.core.text import format_count, format_energy, format_power, format_time, printable
 from zigzag_plus.report import text
 from zigzag_plus.results.llm import LLM_FILE, LlmResult, Phase
 
@@ -40,7 +40,7 @@ def llm_lines(result: LlmResult) -> Iterator[str]:
     yield f"First token:     {_time(result.first_token_seconds, result.first_token_cycles)}"
     yield f"Decoding:        {_rate(result)}"
     yield f"Energy a token:  {format_energy(result.energy_per_token_pj)}"
-    power = "" if result.power_w is None else f", at {text.with_prefix(result.power_w, 'W')}"
+    power = "" if result.power_w is None else f", at {format_power(result.power_w)}"
     total = f"{_time(result.total_seconds, result.total_cycles)} and {format_energy(result.total_energy_pj)}{power}"
     yield f"In all:          {total}{' (partial: some nodes are not costed)' * result.partial}"
     yield ""
@@ -63,7 +63,7 @@ def llm_lines(result: LlmResult) -> Iterator[str]:
 
 
 def _time(seconds: float | None, cycles: float) -> str:
-    return f"{text.cycles(cycles)} cycles" if seconds is None else text.with_prefix(seconds, "s")
+    return f"{text.cycles(cycles)} cycles" if seconds is None else format_time(seconds)
 
 
 def _rate(result: LlmResult) -> str:
@@ -82,7 +82,7 @@ def _row(name: str, phase: Phase) -> tuple[str, ...]:
         format_count(phase.macs),
         _time(phase.latency_seconds, phase.latency_cycles),
         format_energy(phase.total_energy_pj),
-        "" if phase.power_w is None else text.with_prefix(phase.power_w, "W"),
+        "" if phase.power_w is None else format_power(phase.power_w),
         text.size(phase.dram_traffic_bytes),
         f"{len(phase.costed):,} of {phase.passes:,}",
     )

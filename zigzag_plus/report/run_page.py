@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import fsum
 
-from zigzag_plus.core.text import format_bits, format_count, format_energy
+from zigzag_plus.core.text import format_bits, format_count, format_energy, format_power, format_time
 from zigzag_plus.network.coverage import count_by_operator
 from zigzag_plus.report import quality, segments, summary, tables, text
 from zigzag_plus.report.breakdown import OPERANDS, Breakdown, added_label, cycles_of
@@ -74,13 +74,13 @@ def _cards(run: Breakdown) -> Iterator[Card]:
     yield Card("Energy", format_energy(energy), "; ".join(remarks))
     if totals.latency_seconds and totals.clock_mhz:
         clock = f"{cycles} at {text.number(totals.clock_mhz)} MHz"
-        yield Card("Latency", text.with_prefix(totals.latency_seconds, "s"), clock)
+        yield Card("Latency", format_time(totals.latency_seconds), clock)
     else:
         yield Card("Latency", format_count(totals.latency_cycles), cycles)
     yield Card("Array in use", run.cycle_share(run.busy_cycles(run.mapped)), f"{macs:,.0f} MACs")
     if totals.power_w:
         efficiency = f"{text.number(totals.tops_per_w or 0.0)} TOP/s/W; {summary.leakage(run)}"
-        yield Card("Power", text.with_prefix(totals.power_w, "W"), efficiency)
+        yield Card("Power", format_power(totals.power_w), efficiency)
     area = run.result.area
     if area.total_mm2 is None:
         yield Card("Area", "not stated")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from math import fsum
 
-from zigzag_plus.core.text import format_energy
+from zigzag_plus.core.text import format_energy, format_power, format_time
 from zigzag_plus.report import text
 from zigzag_plus.report.breakdown import ARRAY, OPERAND_NAMES, VECTOR_UNIT, Breakdown, RowCost, added_label, is_dram
 from zigzag_plus.results import MemoryOccupancy
@@ -123,9 +123,9 @@ def time_and_power(run: Breakdown) -> str:
     if not (totals.latency_seconds and totals.clock_mhz and totals.inferences_per_second):
         return ""
     parts = [
-        text.with_prefix(totals.latency_seconds, "s"),
+        format_time(totals.latency_seconds),
         f"{text.number(totals.inferences_per_second)} inferences/s",
-        text.with_prefix(totals.power_w or 0.0, "W"),
+        format_power(totals.power_w or 0.0),
     ]
     if totals.tops and totals.tops_per_w:
         parts += [f"{text.number(totals.tops)} TOP/s", f"{text.number(totals.tops_per_w)} TOP/s/W"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from zigzag_plus.core.text import format_energy, some_names, with_prefix
+from zigzag_plus.core.text import format_energy, format_power, format_time, some_names
 from zigzag_plus.report import text
 from zigzag_plus.report.sweep_view import SweepView
 from zigzag_plus.results.sweep import SweepAnswer, SweepDocument, SweepPoint
@@ -90,7 +90,7 @@ def _choice(sweep: SweepView, title: str, design: list[SweepPoint]) -> Choice:
         headline = ", ".join(dict.fromkeys(each.limit for point in design for each in point.broken_limits))
         headline = f"Misses {headline.replace('_', ' ')}"
     elif all(point.running_power_w is not None for point in design) and not has_several:
-        headline = with_prefix(first.power_w or 0.0, "W")
+        headline = format_power(first.power_w or 0.0)
     else:
         headline = format_energy(sum(map(energy_with_idling, design)))
     reasons = [f"{point.model}: " * has_several + point.reason for point in design if point.reason]
@@ -104,15 +104,15 @@ def _figures(point: SweepPoint) -> str:
         return ""
     seconds, rate = point.latency_seconds, point.tokens_per_second
     figures = [
-        f"{text.cycles(point.latency_cycles or 0)} cycles" if seconds is None else with_prefix(seconds, "s"),
+        f"{text.cycles(point.latency_cycles or 0)} cycles" if seconds is None else format_time(seconds),
         format_energy(point.total_energy_pj or point.energy_pj),
     ]
     if point.first_token_seconds is not None:
-        figures = [f"first token in {with_prefix(point.first_token_seconds, 's')}"]
+        figures = [f"first token in {format_time(point.first_token_seconds)}"]
         figures += [f"{text.number(rate)} tokens/s"] if rate else []
         figures += [f"{format_energy(point.energy_per_token_pj)} a token"] if point.energy_per_token_pj else []
     if point.power_w is not None:
-        figures.append(with_prefix(point.power_w, "W") + " on average" * (point.running_power_w is not None))
+        figures.append(format_power(point.power_w) + " on average" * (point.running_power_w is not None))
     return ", ".join(figures) + " (partial)" * bool(point.partial)
 
 

@@ -6,7 +6,7 @@ from heapq import nsmallest
 from pathlib import Path
 from typing import TextIO
 
-from zigzag_plus.core.text import format_energy, printable, with_prefix
+from zigzag_plus.core.text import format_energy, format_power, format_time, printable
 from zigzag_plus.report import text
 from zigzag_plus.report.sweep_answers import answers_in_words, free_remark
 from zigzag_plus.report.sweep_view import SweepRow, SweepView
@@ -103,8 +103,8 @@ def _table(sweep: SweepView, rows: Sequence[SweepRow]) -> Iterator[list[str]]:
             format_energy(leaked) if leaked else "",
             text.cycles(record.latency_cycles or 0.0),
             _cell(record.latency_seconds, lambda seconds: f"{seconds * 1000:.4g}"),
-            _cell(record.power_w if sweep.shows_power else None, lambda watts: with_prefix(watts, "W")),
-            _cell(record.first_token_seconds, lambda seconds: with_prefix(seconds, "s")),
+            _cell(record.power_w if sweep.shows_power else None, format_power),
+            _cell(record.first_token_seconds, format_time),
             _cell(record.tokens_per_second, text.number),
             _cell(record.energy_per_token_pj, format_energy),
             _cell(record.area, "{:.4g}".format),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from zigzag_plus.core.text import format_energy, with_prefix
+from zigzag_plus.core.text import format_energy, format_power, format_time
 from zigzag_plus.report import text
 from zigzag_plus.report.text import Cell
 from zigzag_plus.results.sweep import SweepDesign, SweepDocument, SweepPoint, cost_of
@@ -143,21 +143,17 @@ def _cell(figure: float | None, written: Callable[[float], str]) -> Cell:
     return Cell("") if figure is None else Cell(written(figure), figure)
 
 
-def _seconds(seconds: float) -> str:
-    return with_prefix(seconds, "s")
-
-
 _MEASURES = {
     each.key: each
     for each in (
         Measure("Energy", "energy_pj", format_energy),
         Measure("Energy", "total_energy_pj", format_energy),
-        Measure("Power", "power_w", lambda watts: with_prefix(watts, "W")),
+        Measure("Power", "power_w", format_power),
         Measure("Energy a token", "energy_per_token_pj", format_energy),
         Measure("Latency", "latency_cycles", lambda cycles: f"{text.cycles(cycles)} cycles"),
-        Measure("Latency", "latency_seconds", _seconds),
-        Measure("Time to first token", "first_token_seconds", _seconds),
-        Measure("Time a token", "tokens_per_second", _seconds),
+        Measure("Latency", "latency_seconds", format_time),
+        Measure("Time to first token", "first_token_seconds", format_time),
+        Measure("Time a token", "tokens_per_second", format_time),
     )
 }
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from zigzag_plus.core.text import format_bits, printable
-from zigzag_plus.core.text import with_prefix as with_prefix
 
 OBJECTIVE_NAMES = {"edp": "energy-delay product", "energy": "energy", "latency": "latency"}
 GUTTER = "  "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf, log
 from typing import Any, NamedTuple
 
-from zigzag_plus.core.text import with_prefix
+from zigzag_plus.core.text import format_energy, format_power, format_time
 from zigzag_plus.hardware.relative import Relative
 from zigzag_plus.results.sweep import BrokenLimit
 from zigzag_plus.sweep.schema import RunLimitsSection
@@ -24,22 +24,18 @@ class _Figure(NamedTuple):
     written: Callable[[float, int], str]
 
 
-def _in(unit: str, scale: float = 1.0) -> Callable[[float, int], str]:
-    return lambda amount, digits: with_prefix(amount * scale, unit, digits)
-
-
 # By their fields in a point. The first three are known without a search.
 FIGURES = {
     "area": _Figure("area", lambda amount, digits: f"{amount:.{max(digits, 6)}g} mm²"),
     "multipliers": _Figure("multipliers", lambda amount, _: f"{amount:,.0f}"),
     "on_chip_memory": _Figure("on_chip_memory", lambda bits, _: size_text(round(bits))),
     "latency_cycles": _Figure("latency", lambda cycles, _: f"{cycles:,.0f} cycles"),
-    "latency_seconds": _Figure("latency", _in("s")),
-    "total_energy_pj": _Figure("energy", _in("J", 1e-12)),
-    "power_w": _Figure("power", _in("W")),
-    "first_token_seconds": _Figure("first_token", _in("s")),
+    "latency_seconds": _Figure("latency", format_time),
+    "total_energy_pj": _Figure("energy", format_energy),
+    "power_w": _Figure("power", format_power),
+    "first_token_seconds": _Figure("first_token", format_time),
     "tokens_per_second": _Figure("tokens_per_second", lambda rate, digits: f"{float(f'{rate:.{digits}g}'):,.12g}"),
-    "energy_per_token_pj": _Figure("energy_per_token", _in("J", 1e-12)),
+    "energy_per_token_pj": _Figure("energy_per_token", format_energy),
 }
 OF_DESIGNS = ("area", "multipliers", "on_chip_memory")
 OF_TOKENS = ("first_token_seconds", "tokens_per_second", "energy_per_token_pj")

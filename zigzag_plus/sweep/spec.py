@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from zigzag_plus.core.document import Document
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
-from zigzag_plus.core.examples import Kind, bundled, resolve
+from zigzag_plus.core.examples import CONFIG_FILE, Kind, bundled, resolve
 from zigzag_plus.core.fields import shown
 from zigzag_plus.hardware.metrics import Area, area_of
 from zigzag_plus.hardware.paths import Data, PathResolver, Target
@@ -185,7 +185,8 @@ class InputFiles:
             return source
         beside = self._folder / source
         try:
-            path = beside if os.path.isfile(beside) else resolve(source, kind)  # noqa: PTH113  # it never raises
+            is_beside = os.path.isfile(beside) or os.path.isfile(beside / CONFIG_FILE)  # noqa: PTH113  # it never raises
+            path = resolve(beside if is_beside else source, kind)
         except ZigzagPlusError:
             # The hint should name the files beside the sweep.
             path = resolve(beside if Path(source).suffix else source, kind)
@@ -195,4 +196,7 @@ class InputFiles:
 
 def _absolute_or_name(path: Path, kind: Kind) -> str:
     """How to refer to a file from any folder: an example by its name, another by its absolute path."""
-    return path.stem if bundled(kind).get(path.stem) == path else str(path.resolve())
+    if bundled(kind).get(path.stem) == path:
+        return path.stem
+    # In the hub's cache, a `config.json` is a link to a file without a suffix.
+    return str(path.parent.resolve() / path.name)
