@@ -84,4 +84,15 @@ def crowded_sweep():
         if record.get("reason"):
             record["reason"] = f"layer `{layer_name(0, 0)}` does not fit in `<b>sram`"
     note = {"severity": "info", "code": "SWEEP005", "location": "point 0: memory `sram`", "message": "see `rescale`"}
-    return document | {"diagnostics": [note]}
+    count = len(MODELS)
+    missing = document["points"][3 * count]
+    broken = {"limit": "latency", "figure": "latency_cycles", "value": missing["latency_cycles"], "bound": 1e6}
+    missing |= {"status": "infeasible", "reason": "`latency` is above the limit of 1,000,000 cycles."}
+    missing["broken_limits"] = [broken]
+    answer = dict.fromkeys(("smallest", "most_frugal", "nearest_miss")) | {"sizes": {}, "meeting": 0}
+    answers = [
+        answer | {"model": None, "meeting": 12, "smallest": 0, "most_frugal": 2 * count},
+        answer | {"model": MODELS[0], "nearest_miss": missing["point"]},
+    ]
+    document["parameters"][-1]["is_free"] = True
+    return document | {"diagnostics": [note], "answers": answers}

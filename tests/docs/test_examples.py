@@ -1,29 +1,23 @@
 """The manual's commands and YAML, but for those that are run beside the tests of their subject."""
 
 import re
-from pathlib import Path
 
 import pytest
 import yaml
 
 import zigzag_plus
 from tests.cli.conftest import command  # noqa: F401
-from tests.docs.manual import FENCED, PAGES, ROOT, SAVED, blocks, commands_in, save_files_of, text_of
-
-NUMBER = r"(?<![\w.])[<>]?\d[\d,]*(?:\.\d+)?%?"
-
-
-def alike(shown, printed):
-    """The same words, and figures within what a better search may change: 5%, or 3 points of a share."""
-
-    def words(line):
-        return re.sub(NUMBER, "#", line).split()
-
-    def close(ours, theirs):
-        first, second = (float(re.sub("[<>,%]", "", number)) for number in (ours, theirs))
-        return first == pytest.approx(second, rel=0.05, abs=3 if "%" in ours + theirs else 0)
-
-    return words(shown) == words(printed) and all(map(close, re.findall(NUMBER, shown), re.findall(NUMBER, printed)))
+from tests.docs.manual import (
+    PAGES,
+    ROOT,
+    SAVED,
+    alike,
+    blocks,
+    check_session,
+    commands_in,
+    save_files_of,
+    text_of,
+)
 
 
 def test_alike_lines():
@@ -34,20 +28,7 @@ def test_alike_lines():
 
 @pytest.mark.parametrize("page", ["getting-started.md", "models.md", "mappings.md", "results.md", "language-models.md"])
 def test_the_commands_run_and_print_what_is_shown(page, command):  # noqa: F811
-    text, printed = text_of(page), []
-    save_files_of(page)
-    for block in FENCED.finditer(text):
-        language, code = block.groups()
-        if language == "sh":
-            for arguments in commands_in(code):
-                status, out, err = command(*arguments, *(["--jobs", "1"] if arguments[0] == "sweep" else []))
-                assert status == 0, err
-                printed = out.splitlines()
-        elif language == "text":
-            shown = [line for line in code.splitlines() if line != "..."]
-            assert [line for line in shown if not any(alike(line, other) for other in printed)] == []
-    assert printed
-    assert all(Path(name).is_file() for name in re.findall(r"`(\w+/report\.html)`", text))
+    check_session(page, command)
 
 
 def test_the_line_of_inspect(command):  # noqa: F811

@@ -81,7 +81,7 @@ def test_at_a_low_rate_the_most_frugal_design_is_the_one_that_leaks_least(folder
     result = run_sweep(small(GRID, accelerator=chip(), rate=30, rank_by="power"), folder, jobs=1)
     assert busy.most_frugal == min(unlimited, key=lambda point: point.total_energy_pj).point > 1
     assert (result.answers[0].most_frugal, result.summary().pareto_figures[0]) == (0, "power_w")
-    assert "Most frugal: point 0," in printed(result)
+    assert "Smallest and most frugal: point 0," in printed(result)
 
 
 def test_the_reports_open_on_the_smallest_and_the_most_frugal(folder, unlimited):
@@ -205,3 +205,11 @@ def test_the_reports_name_a_free_parameter(tmp_path):
     result = run_sweep(small({"clock_mhz": [250, 500]}), tmp_path, jobs=1)
     assert "`clock_mhz` is free" in printed(result)
     assert "<code>clock_mhz</code> is free" in (tmp_path / "report.html").read_text().partition('<h2 id="front">')[0]
+
+
+@pytest.mark.parametrize("is_estimated", [True, False])
+def test_a_memory_leaks_in_proportion_to_its_swept_size(is_estimated):
+    file = chip()
+    file["memories"]["sram_2MB"] |= {"leakage_mw": 40, "auto_cost_extraction": is_estimated}
+    result = run_sweep(small({SIZE: ["1 MiB"]}, accelerator=file, limits={"multipliers": 1}), jobs=1)
+    assert result.accelerator(0)["memories"]["sram_2MB"]["leakage_mw"] == 20

@@ -46,6 +46,8 @@ def answers_in_words(sweep: SweepView) -> Iterator[Answer]:
     for answer in document.answers:
         count = len(document.models) if answer.model is None else 1
         designs = {title: [points[first + at] for at in range(count)] for title, first in answer.titled.items()}
+        if answer.meeting and answer.smallest == answer.most_frugal:
+            designs = {"Smallest and most frugal": designs["Smallest"]}
         sizes = (f"{name} = {label_of(value)}" for name, value in answer.sizes.items())
         yield Answer(
             ", ".join([answer.model or "All models together", *sizes]),
@@ -84,7 +86,7 @@ def _choice(sweep: SweepView, title: str, design: list[SweepPoint]) -> Choice:
     name = f"Points {first.point}-{design[-1].point}" if has_several else f"Point {first.point}"
     area = [] if first.area is None else [sweep.area.written(first.area)]
     figures = [f"{point.model}: " * has_several + words for point in design if (words := _figures(point))]
-    if title == "Smallest":
+    if title.startswith("Smallest"):
         headline = area[0]
     elif title == "Nearest miss":
         headline = ", ".join(dict.fromkeys(each.limit for point in design for each in point.broken_limits))

@@ -116,7 +116,7 @@ class SheetMaker:
             for group in groups:
                 if self._weight_side[group.numbers[0]] and not (group.memory or group.home):
                     streams[row, [user for number in group.numbers for user in chain.tensors[number].users]] = 1.0
-        layers = np.flatnonzero(streams.any(0)[:, 0] & work.pass_value.any(1))
+        layers = np.flatnonzero(streams[:, :, 0].any(0) & work.pass_value.any(1))
         used, pass_value = rooms[shared[-1]][:, layers], streams[:, layers] * work.pass_value[layers]
         return Streaming(shared[-1], used, work.working_bits[layers], pass_value) if len(layers) else None
 

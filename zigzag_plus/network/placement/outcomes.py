@@ -7,12 +7,11 @@ from typing import NamedTuple
 from zigzag_plus.mapping.mapping import Mapping as LoopTree
 from zigzag_plus.network.bounds import least_product
 from zigzag_plus.network.placement.objectives import NEAR_ENOUGH, tangent
-from zigzag_plus.network.placement.option_costs import with_top_levels
 from zigzag_plus.network.placement.weighted_sum import WeightedOptimum, WeightedSumSolver
 from zigzag_plus.network.plan import Placement
 from zigzag_plus.network.prefetch import Remapping, Route, with_prefetches
 from zigzag_plus.network.schedule import Schedule
-from zigzag_plus.network.segments import MappedSegment, SegmentOption
+from zigzag_plus.network.segments import MappedSegment, SegmentOption, with_top_levels
 from zigzag_plus.search.problem import Objective, Problem, Solution
 
 
