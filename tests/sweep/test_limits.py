@@ -213,3 +213,10 @@ def test_a_memory_leaks_in_proportion_to_its_swept_size(is_estimated):
     file["memories"]["sram_2MB"] |= {"leakage_mw": 40, "auto_cost_extraction": is_estimated}
     result = run_sweep(small({SIZE: ["1 MiB"]}, accelerator=file, limits={"multipliers": 1}), jobs=1)
     assert result.accelerator(0)["memories"]["sram_2MB"]["leakage_mw"] == 20
+
+
+def test_a_point_without_the_figure_that_is_ranked_is_infeasible(tmp_path):
+    sweep = small({"clock_mhz": [None, 500]})
+    assert [point.status for point in points_of(sweep, tmp_path)] == ["ok", "ok"]
+    without, clocked = points_of(sweep | {"rank_by": "power"}, tmp_path)
+    assert (without.reason, clocked.pareto) == ("It has no clock, so it cannot be ranked by `power`.", True)

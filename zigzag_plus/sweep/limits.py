@@ -124,13 +124,24 @@ def verdict(limits: Iterable[Limit], figures: Mapping[str, Any]) -> tuple[str | 
     sentences, broken = [], []
     for limit in limits:
         if (amount := amount_of(figures, limit.figure)) is None:
-            lacks = "states no area" if limit.key == "area" else "takes no time"
-            lacks = "has no clock" if limit.figure in NEED_A_CLOCK and not figures.get("clock_mhz") else lacks
-            sentences.append(f"It {lacks}, so it cannot meet the limit on `{limit.key}`.")
+            sentences.append(f"It {_why_unknown(figures, limit.figure)}, so it cannot meet the limit on `{limit.key}`.")
         elif limit.is_broken_by(amount):
             broken.append(BrokenLimit(limit.key, limit.figure, amount, limit.bound))
             sentences.append(sentence(broken[-1]))
     return " ".join(dict.fromkeys(sentences)) or None, tuple(broken)
+
+
+def why_unranked(ranked: Iterable[str | None], row: Mapping[str, Any]) -> str | None:
+    """Why a point has no place on the fronts, if it lacks a figure that they compare."""
+    if lacking := next((figure for figure in ranked if figure and row.get(figure) is None), None):
+        return f"It {_why_unknown(row, lacking)}, so it cannot be ranked by `{FIGURES[lacking].key}`."
+    return None
+
+
+def _why_unknown(figures: Mapping[str, Any], figure: str) -> str:
+    if figure in NEED_A_CLOCK and not figures.get("clock_mhz"):
+        return "has no clock"
+    return "states no area" if figure == "area" else "takes no time"
 
 
 def sentence(broken: BrokenLimit) -> str:

@@ -16,7 +16,7 @@ from zigzag_plus.sweep.front_end import FrontEndCache, with_sweep_keys
 from zigzag_plus.sweep.generation import ONLY_OF_RUNS, token_figures
 from zigzag_plus.sweep.grid import Grid
 from zigzag_plus.sweep.job import Job, options_of, physical_figures, with_physical_figures
-from zigzag_plus.sweep.limits import Requirement, verdict
+from zigzag_plus.sweep.limits import Requirement, verdict, why_unranked
 from zigzag_plus.sweep.spec import Sweep
 from zigzag_plus.sweep.store import SweepStore
 
@@ -40,6 +40,7 @@ class Point:
     mapping_label: str
     diagnostics: tuple[Diagnostic, ...]
     requirement: Requirement
+    ranked: tuple[str | None, str | None]
     job: Job | None = None
     reason: str | None = None
     key: str = ""
@@ -56,6 +57,7 @@ class Point:
         if reason is None:
             row |= self.requirement.at_rate(row, figures["leakage_mw"])
             reason, broken = verdict(self.requirement.limits, row)
+            reason = reason or why_unranked(self.ranked, row)
             if self.design.must_hold_model and (overfull := [each for each in found if each["code"] in _OVERFULL]):
                 reason, broken = f"The model does not fit: {overfull[0]['message'].partition('. ')[0]}.", ()
         return row | {
@@ -134,7 +136,7 @@ def points_of_design(
         heading = {"point": point_number, "design": number, "model": model.name, "parameters": shown}
         run = {"model": model.given} | arguments | {"mapping": mapping.source}
         run = {name: value for name, value in run.items() if not (model.language_model and name in ONLY_OF_RUNS)}
-        point = Point(heading, indices, run, design, mapping.label, design.diagnostics, model.requirement)
+        point = Point(heading, indices, run, design, mapping.label, design.diagnostics, model.requirement, sweep.ranked)
         if design.reason or accelerator is None:
             yield replace(point, reason=design.reason)
             continue

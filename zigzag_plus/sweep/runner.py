@@ -58,7 +58,7 @@ def _digest(sweep: Sweep, front_end: FrontEndCache) -> str:
         [(base.label, base.current, base.written) for base in sweep.bases],
         [(each.name, each.values.count, each.values.examples()) for each in sweep.parameters],
         [[each.name for each in group] for group in sweep.groups],
-        (sweep.sample, sweep.search and (sweep.search.seed, sweep.ranked), sweep.limits, sweep.rescaled),
+        (sweep.sample, sweep.search and sweep.search.seed, sweep.ranked, sweep.limits, sweep.rescaled),
     )
 
 
