@@ -11,8 +11,8 @@ from tests.sweep.sweep_cases import ARRAY, SIZE, Log, gemm, points_of, small
 from zigzag_plus import Pipeline, Stage, ZigzagPlusError, keys, read_sweep, run_sweep
 from zigzag_plus.sweep.front_end import FrontEndCache
 from zigzag_plus.sweep.guided.hypervolume import expected_gain, non_dominated
-from zigzag_plus.sweep.guided.observations import Observation
-from zigzag_plus.sweep.guided.optimiser import OBJECTIVES, Optimiser
+from zigzag_plus.sweep.guided.observations import Observation, observed
+from zigzag_plus.sweep.guided.optimiser import OBJECTIVES, Incumbents, Optimiser
 from zigzag_plus.sweep.guided.screening import floor_row
 from zigzag_plus.sweep.guided.source import round_turns
 from zigzag_plus.sweep.guided.space import Space
@@ -188,3 +188,11 @@ def test_a_floor_is_under_the_figures(options):
         for figure in ("total_energy_pj", "latency_seconds", "power_w"):
             assert 0.02 * point[figure] < floor[figure] <= point[figure] * (1 + 1e-9)
         assert floor["area"] == point.area
+
+
+def test_a_floor_does_not_rule_out_a_design_that_draws_less_power_by_missing_its_rate():
+    file = small({ARRAY: [[8, 4]], SIZE: ["64 B"]}, rate=1e9, limits={"power": "1 mW"})
+    sweep, (point,) = load_sweep(file), points_of(file)
+    floor = floor_row(next(points_of_design(sweep, FrontEndCache(sweep, Pipeline.default()), 0)))
+    assert floor["power_w"] > point.power_w
+    assert not Incumbents({(0, 0): observed(sweep, [point])}).rule_out(observed(sweep, [floor], are_floors=True))

@@ -28,6 +28,15 @@ class Observation(NamedTuple):
         """0 if it meets every limit."""
         return max([0.0, *self.margins.values()])
 
+    @property
+    def least_margin(self) -> float:
+        """Of a floor, the margin that no schedule can beat.
+
+        A chip that misses its rate by a factor draws less power by up to that factor. So one of the two limits is
+        missed by the square root of the floor's excess in power, and neither need be by more.
+        """
+        return max([0.0, *(margin / 2 if name == "max power" else margin for name, margin in self.margins.items())])
+
 
 def observed(sweep: Sweep, rows: Sequence[Mapping[str, Any]], *, are_floors: bool = False) -> Observation:
     """Sum up a design's rows, one for each model. Of floors it takes only what bounds the true figures from below."""

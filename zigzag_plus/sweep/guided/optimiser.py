@@ -74,7 +74,7 @@ class Incumbents:
 
     def rule_out(self, floor: Observation) -> bool:
         """Whether a design with this floor can be neither on a front, nor an answer, nor the nearest miss."""
-        if floor.is_hopeless or floor.margin > self.miss:
+        if floor.is_hopeless or floor.least_margin > self.miss:
             return True
         if self.miss:
             return False
