@@ -220,3 +220,14 @@ def test_a_point_without_the_figure_that_is_ranked_is_infeasible(tmp_path):
     assert [point.status for point in points_of(sweep, tmp_path)] == ["ok", "ok"]
     without, clocked = points_of(sweep | {"rank_by": "power"}, tmp_path)
     assert (without.reason, clocked.pareto) == ("It has no clock, so it cannot be ranked by `power`.", True)
+
+
+def test_over_models_with_different_rates_the_most_frugal_design_has_the_least_mean_power(folder):
+    models = [{"model": [gemm()], "name": "often", "rate": 1e5}, {"model": [gemm()], "name": "seldom", "rate": 1}]
+    parameters = {ENERGY: [1, 2], "leakage_mw": [1e-3, 0]}
+    result = run_sweep(small(parameters, together=list(parameters), models=models), folder, jobs=1)
+    # The first design saves 1,024 pJ 100,001 times a second, and leaks 1 µW.
+    points, designs = list(result.points()), list(result.designs())
+    assert [design.power_w for design in designs] == [(a.power_w + b.power_w) / 2 for a, b in (points[:2], points[2:])]
+    assert designs[1].power_w - designs[0].power_w == pytest.approx(1024e-12 * 100_001 / 2 - 1e-6)
+    assert [each.most_frugal for each in result.answers] == [0, 0, 3]

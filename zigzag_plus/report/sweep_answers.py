@@ -7,7 +7,7 @@ from zigzag_plus.core.text import format_energy, format_power, format_time, some
 from zigzag_plus.report import text
 from zigzag_plus.report.sweep_view import SweepView
 from zigzag_plus.results.sweep import SweepAnswer, SweepDocument, SweepPoint
-from zigzag_plus.sweep.limits import described, energy_with_idling
+from zigzag_plus.sweep.limits import described, frugality, have_rates
 from zigzag_plus.sweep.values import label_of
 
 # The limits that another objective may meet on the same design.
@@ -91,10 +91,8 @@ def _choice(sweep: SweepView, title: str, design: list[SweepPoint]) -> Choice:
     elif title == "Nearest miss":
         headline = ", ".join(dict.fromkeys(each.limit for point in design for each in point.broken_limits))
         headline = f"Misses {headline.replace('_', ' ')}"
-    elif all(point.running_power_w is not None for point in design) and not has_several:
-        headline = format_power(first.power_w or 0.0)
     else:
-        headline = format_energy(sum(map(energy_with_idling, design)))
+        headline = (format_power if have_rates(design) else format_energy)(frugality(design))
     reasons = [f"{point.model}: " * has_several + point.reason for point in design if point.reason]
     is_unsearched = first.energy_pj is None and first.reason
     settings = tuple((path, label_of(value)) for path, value in first.parameters.items())

@@ -128,7 +128,7 @@ class SweepDesign(Record, kw_only=True):
     latency_seconds: NonNegativeFloat | None
     """The latency at its clock."""
     power_w: float | None = None
-    """The sum of the points' average powers."""
+    """The mean of the points' average powers."""
     first_token_seconds: NonNegativeFloat | None = None
     """The time to the first token."""
     tokens_per_second: PositiveFloat | None = None
@@ -174,7 +174,7 @@ class SweepAnswer(Record, kw_only=True):
     smallest: int | None
     """The one of those with the least area."""
     most_frugal: int | None
-    """The one with the least energy. With a `rate`, that counts the leakage while idle."""
+    """The one with the least energy. With a `rate` for each model, the one with the least average power."""
     nearest_miss: int | None
     """If none meets the limits, the one that misses its worst limit by the smallest factor."""
 

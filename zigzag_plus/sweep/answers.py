@@ -8,7 +8,7 @@ from math import fsum, inf
 from typing import Any
 
 from zigzag_plus.results.sweep import BrokenLimit, SweepAnswer
-from zigzag_plus.sweep.limits import energy_with_idling, excess
+from zigzag_plus.sweep.limits import excess, frugality
 from zigzag_plus.sweep.pareto import Row, rounded
 
 
@@ -27,7 +27,7 @@ class _Contest:
         failing = [row for row in rows if row["status"] != "ok"]
         if not failing:
             self.meeting += 1
-            energy = rounded(fsum(map(energy_with_idling, rows)))
+            energy = rounded(frugality(rows))
             latency = rounded(fsum(row["latency_seconds"] or row["latency_cycles"] for row in rows))
             self._enter("most_frugal", energy, area, latency, point)
             if area < inf:

@@ -1,8 +1,8 @@
 """The limits that a point must meet, and its power at a given rate of inferences."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import inf, log
+from math import fsum, inf, log
 from typing import Any, NamedTuple
 
 from zigzag_plus.core.text import format_energy, format_power, format_time
@@ -117,6 +117,15 @@ def amount_of(row: Mapping[str, Any], figure: str) -> float | None:
 def energy_with_idling(row: Mapping[str, Any]) -> float:
     """The energy by which a point is frugal: that of a run, and at a rate what leaks until the next."""
     return (amount_of(row, "total_energy_pj") or 0.0) + (row.get("idle_energy_pj") or 0.0)
+
+
+def frugality(rows: Sequence[Mapping[str, Any]]) -> float:
+    """What the most frugal design has least of: its models' average power if all have a rate, and else their energy."""
+    return fsum(row["power_w"] for row in rows) / len(rows) if have_rates(rows) else fsum(map(energy_with_idling, rows))
+
+
+def have_rates(rows: Iterable[Mapping[str, Any]]) -> bool:
+    return all(row.get("idle_energy_pj") is not None for row in rows)
 
 
 def verdict(limits: Iterable[Limit], figures: Mapping[str, Any]) -> tuple[str | None, tuple[BrokenLimit, ...]]:

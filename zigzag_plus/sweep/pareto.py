@@ -68,6 +68,9 @@ class Ranking:
                     sums[figure] = None
                     if all(row.get(figure) is not None for row in rows):
                         sums[figure] = cost_of({figure: fsum(cost_of(row, figure) for row in rows)}, figure)
+                if sums["power_w"] is not None:
+                    # One chip runs them in turn, and leaks once.
+                    sums["power_w"] /= len(rows)
                 yield sums | {"parameters": rows[0]["parameters"], "area": rows[0]["area"]}
 
     def _fronts(self, rows: Iterable[Row], number: str) -> set[int]:

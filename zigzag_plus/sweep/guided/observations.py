@@ -50,13 +50,13 @@ def observed(sweep: Sweep, rows: Sequence[Mapping[str, Any]], *, are_floors: boo
         return Observation(area, margins, [], is_hopeless=True)
     energy, latency = sweep.ranked
     margins, terms = {}, dict[str, list[float]]()
-    for model, row in zip(sweep.models, rows, strict=True):
+    for model, row, share in zip(sweep.models, rows, _shares(sweep), strict=True):
         # Energy over time is a ratio of two floors, and bounds nothing.
         is_unbounded = are_floors and not model.requirement.rate
         own = {
             "energy": 0.0 if is_unbounded and energy == "power_w" else amount_of(row, energy or "total_energy_pj"),
             "latency": cost_of(row, latency) if latency and row[latency] else row[_time_of(sweep, row)],
-            "frugality": energy_with_idling(row),
+            "frugality": share * energy_with_idling(row),
         }
         for name, cost in own.items():
             terms.setdefault(name, []).append(cost or 0.0)
@@ -73,6 +73,12 @@ def observed(sweep: Sweep, rows: Sequence[Mapping[str, Any]], *, are_floors: boo
     return Observation(
         costs, margins, [*(_log(cost) for each in terms.values() for cost in each), area.get("area", 0.0)]
     )
+
+
+def _shares(sweep: Sweep) -> list[float]:
+    """How much each model's energy counts. If all have a rate, the weighted sum is in proportion to their power."""
+    rates = [model.requirement.rate or 0.0 for model in sweep.models]
+    return [rate / max(rates) if all(rates) else 1.0 for rate in rates]
 
 
 def _time_of(sweep: Sweep, row: Mapping[str, Any]) -> str:
