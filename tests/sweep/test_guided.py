@@ -9,6 +9,8 @@ import pytest
 
 from tests.sweep.sweep_cases import ARRAY, SIZE, Log, gemm, points_of, small
 from zigzag_plus import Pipeline, Stage, ZigzagPlusError, keys, read_sweep, run_sweep
+from zigzag_plus.report.sweep_answers import answers_in_words
+from zigzag_plus.report.sweep_view import SweepView
 from zigzag_plus.sweep.front_end import FrontEndCache
 from zigzag_plus.sweep.guided.hypervolume import expected_gain, non_dominated
 from zigzag_plus.sweep.guided.observations import Observation, observed
@@ -139,6 +141,12 @@ def test_each_size_of_a_model_gets_its_share_and_a_design_has_all_models():
     models = [{"model": [gemm(rows)], "name": f"m{rows}"} for rows in (2, 4)]
     result = run_sweep(small(GRID, search=3) | {"models": models}, jobs=1)
     assert [len(design.points) for design in result.designs()] == [2, 2, 2]
+
+
+def test_the_answer_for_one_of_several_models_says_that_the_search_did_not_aim_at_it():
+    models = [{"model": [gemm()], "name": "easy"}, {"model": [gemm()], "name": "hard", "limits": {"latency": 1}}]
+    answers = answers_in_words(SweepView(run_sweep(small(GRID, search=1, models=models), jobs=1).document()))
+    assert ["aimed at all models" in " ".join(each.remarks) for each in answers] == [False, True, True]
 
 
 def test_values_of_any_kind_become_distinct_features():

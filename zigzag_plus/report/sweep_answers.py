@@ -55,7 +55,7 @@ def answers_in_words(sweep: SweepView) -> Iterator[Answer]:
             _verdict(document, answer),
             bool(answer.meeting),
             [_choice(sweep, title, design) for title, design in designs.items()],
-            list(_remarks(document, designs.get("Nearest miss", []))),
+            list(_remarks(document, answer, designs.get("Nearest miss", []))),
         )
 
 
@@ -116,7 +116,9 @@ def _figures(point: SweepPoint) -> str:
     return ", ".join(figures) + " (partial)" * bool(point.partial)
 
 
-def _remarks(document: SweepDocument, missing: list[SweepPoint]) -> Iterator[str]:
+def _remarks(document: SweepDocument, answer: SweepAnswer, missing: list[SweepPoint]) -> Iterator[str]:
+    if answer.model and len(document.models) > 1 and document.inputs and document.inputs.search:
+        yield "The search aimed at all models together. A search of this one alone may find a better design."
     helping = {_OBJECTIVE_FOR.get(each.limit) for point in missing for each in point.broken_limits}
     if len(helping) == 1 and (objective := helping.pop()) and document.objective not in (objective, None):
         yield f"With `objective: {objective}`, the schedules would aim at that limit alone, and may come nearer."
