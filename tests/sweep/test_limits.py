@@ -190,6 +190,7 @@ ENERGY = "operational_array.unit_energy"
         ({SIZE: ["1 KiB", "2 KiB"]}, {"rescale": False}, [SIZE]),
         ({"precision.W": [4, 8], "objective": ["energy", "latency"]}, {}, ["precision.W"]),
         ({ENERGY: [0.1, 0.2]}, {}, [ENERGY]),
+        ({"compiler.fusion": [True, False]}, {}, []),
         ({"clock_mhz": [250, 500], ENERGY: [0.1, 0.2]}, {"together": ["clock_mhz", ENERGY]}, []),
         ({DRAM: [64, 256], "memories.dram.area": [1, 4]}, {"together": [DRAM, "memories.dram.area"]}, []),
         ({"clock_mhz": [250], "memories.dram.latency": [1, 2]}, {}, []),

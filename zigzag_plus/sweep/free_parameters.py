@@ -14,6 +14,8 @@ from zigzag_plus.sweep.spec import Parameter, Sweep
 _PRICES = ("r_cost", "w_cost", "area", "unit_energy", "unit_area", "leakage_mw", "unit_leakage_mw", "technology_nm")
 # Keys that choose among kinds, of which none is the best by itself.
 _KINDS = ("name", "mem_type", "type", "auto_cost_extraction", "imc_type", "force_double_buffering")
+# No chip pays for these.
+_OF_THE_COMPILER = ("fusion", "prefetch")
 _HINT = "Move it `together` with what it costs, such as an energy, an area or a leakage."
 
 
@@ -30,18 +32,16 @@ def free_parameters(document: Document, sweep: Sweep) -> Iterator[str]:
 
 
 def _why_free(sweep: Sweep, group: Sequence[Parameter]) -> str | None:
-    ends = [(each.values.at(0).plain, each.values.at(each.values.count - 1).plain) for each in group]
-    if any(isinstance(end, list | dict) for pair in ends for end in pair if group[0].argument != "precision"):
-        return None
     if all(each.argument == "precision" for each in group):
         return "accuracy is not modelled, so the fronts favour the fewest bits."
-    if any(each.kind != "hardware" for each in group):
+    ends = [each.values.at(at).plain for each in group for at in (0, each.values.count - 1)]
+    if any(each.kind != "hardware" for each in group) or any(isinstance(end, list | dict) for end in ends):
         return None
     keys = {target.steps[-1] for each in group for target in each.targets[0]}
     if keys & set(_PRICES):
         is_alone = len(group) == 1
         return f"a lower value is simply better, so the fronts favour the lowest. {_HINT}" if is_alone else None
-    if keys & set(_KINDS) or not _same_prices(sweep, group):
+    if keys & {*_KINDS, *_OF_THE_COMPILER} or not _same_prices(sweep, group):
         return None
     return f"it changes no area, no leakage and no energy a bit, so the fronts show only its best value. {_HINT}"
 
