@@ -155,6 +155,8 @@ def test_the_answers_against_sorting():
         ({"limits": {"energy": "3 ms"}}, "is not an energy"),
         ({"limits": {"area": {"min": 2, "max": 1}}}, "`min` is above `max`"),
         ({"limits": {"tokens_per_second": 20}}, "no model generates tokens"),
+        ({"limits": {"power": "1 horse"}}, "not a power. Write it with a unit"),
+        ({"limits": {"rate": 30}}, "Move it out of `limits`"),
         ({"rate": 0}, "rate.*out of range"),
         ({"rate": "30 ms"}, "is not a rate"),
         ({"rate": 30, "accelerator": chip(clock_mhz=None)}, "rate.*this needs a clock"),

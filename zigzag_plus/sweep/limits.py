@@ -172,7 +172,7 @@ def excess(broken: Iterable[BrokenLimit]) -> float:
 def described(stored: Mapping[str, Mapping[str, float]], rate: float | None) -> Iterator[str]:
     """Each limit that a sweep's results record, in words."""
     if rate:
-        yield f"{rate:.6g} inferences a second"
+        yield f"{rate:.12g} inference{'s' * (rate != 1)} a second"
     for name, bounds in stored.items():
         key, written = FIGURES.get(name, _Figure(name, lambda amount, _: f"{amount:g}"))
         for side, bound in bounds.items():

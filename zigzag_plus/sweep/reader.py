@@ -81,6 +81,8 @@ def _parse(document: Document) -> SweepSection:
             if place[0] == "parameters":
                 document.error(place, f"given on line {line} too. Put all its values in one list.")
         _gather_models(document)
+        if isinstance(limits := document.data.get("limits"), dict) and limits.pop("rate", None):
+            document.error(("limits", "rate"), "`rate` is a key of its own. Move it out of `limits`.")
         if section := document.parse(SweepSection, document.data):
             return section
     raise document.as_error()

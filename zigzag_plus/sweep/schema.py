@@ -1,6 +1,7 @@
 """The keys of a sweep file, and the values that each takes."""
 
 import re
+from dataclasses import replace
 from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
@@ -87,7 +88,7 @@ def _latency(value: object) -> float:
 
 def _power(value: object) -> float:
     """An accelerator file counts in mW and a result in W, so a bare number could be either."""
-    milliwatts = parse_amount(value, POWER)
+    milliwatts = parse_amount(value, replace(POWER, hint="Write it with a unit such as uW, mW or W."))
     if split_unit(value) is None:
         raise ValueError(f"{shown(value)} has no unit. Write `{value} W` or `{value} mW`.")
     return milliwatts
