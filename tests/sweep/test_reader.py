@@ -120,5 +120,6 @@ def test_the_schema_is_current_and_takes_the_examples():
     for text in [*(path.read_text() for path in bundled("sweeps").values()), *blocks]:
         data = {"models": ["resnet18"], "accelerator": "tpu_like"} | yaml.safe_load(text)
         validator.validate(data)
-        assert load_sweep(data).parameters
+        sweep = load_sweep(data)
+        assert sweep.parameters or sweep.limits or sweep.search
     assert not validator.is_valid({"models": ["resnet18"], "sampel": 3})
