@@ -159,7 +159,7 @@ def sentence(broken: BrokenLimit) -> str:
     pairs = ((written(broken.value, digits), written(broken.bound, digits)) for digits in range(3, 12))
     value, bound = next((pair for pair in pairs if pair[0] != pair[1]), (str(broken.value), str(broken.bound)))
     if broken.limit == "rate":
-        return f"It takes {value}, and a `rate` of {1 / broken.bound:.6g} a second leaves {bound}."
+        return f"It takes {value}, and a `rate` of {1 / broken.bound:.12g} a second leaves {bound}."
     return f"`{broken.limit}` is {value}, {'above' if broken.value > broken.bound else 'below'} the limit of {bound}."
 
 
