@@ -31,7 +31,8 @@ PUBLIC = {
         PlannedTensor Result RunInputs StreamedEnergy StreamedLatency StreamedLayer TensorUse Tile Totals Traffic
         UnsupportedNode Floor PrefetchedWeights ResourceLoad ScheduledSegment SegmentBuffer SegmentLoop TileSpan
         CostedPass LlmInputs LlmMemory LlmResult Phase""",
-    ".results.sweep": "SweepCounts SweepDesign SweepDocument SweepInputs SweepPoint SweepSummary SweptParameter",
+    ".results.sweep": """BrokenLimit SweepAnswer SweepCounts SweepDesign SweepDocument SweepInputs SweepPoint
+        SweepSummary SweptParameter""",
     ".comparison": "Change Diff InputChange LayerChange ModelChange SegmentChange diff",
     ".lint": "RULES Design Finding Provider Report Rule lint",
     ".compat": """BRANCH_ATTRIBUTE DataDirection LayerDim LayerOperand MemoryOperand OnnxTensorCategory OnnxTensorType

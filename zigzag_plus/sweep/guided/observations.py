@@ -83,8 +83,9 @@ def _shares(sweep: Sweep) -> list[float]:
 
 def _time_of(sweep: Sweep, row: Mapping[str, Any]) -> str:
     """Seconds order designs as cycles do at one clock, and rightly at several."""
-    has_clocks = row["latency_seconds"] is not None and all(base.clock_mhz for base in sweep.bases)
-    return "latency_seconds" if has_clocks else "latency_cycles"
+    clocks = [base.clock_mhz for base in sweep.bases]
+    clocks += [value.plain for each in sweep.parameters if each.name == "clock_mhz" for value in each.values.examples()]
+    return "latency_seconds" if all(clocks) and row["latency_seconds"] is not None else "latency_cycles"
 
 
 def _log(figure: float) -> float:

@@ -15,14 +15,16 @@ from zigzag_plus.sweep.guided.space import Digits, Space
 from zigzag_plus.sweep.guided.surrogate import Surrogate
 
 OBJECTIVES = ("energy", "latency", "area")
-# With limits, half of the designs go to the two that answer them.
-_AIMS_WITH_LIMITS = ("front", "area", "front", "frugality")
+# What one round screens at most.
 _MOST_SCREENED = 200
 # How many designs are screened for one that is within the limits, before the nearest miss will do.
 _PATIENCE = 12
 # The reference point lies beyond the front's worst figures by this share of its extent, and at least by this much.
 _REFERENCE_SHARE, _LEAST_REFERENCE = 0.3, 0.3
+# An extreme that is expected to improve by less than this share gives its turn to the front.
 _NO_GAIN = 1e-4
+# Until a design has run, the neighbours of so many that came nearest to passing the screening are tried.
+_MOST_NEAREST = 8
 
 
 class Optimiser:
@@ -34,7 +36,9 @@ class Optimiser:
 
     def __init__(self, space: Space, screen: Callable[[Digits], Observation], *, has_limits: bool) -> None:
         self.space, self._screen = space, screen
-        self.aims = _AIMS_WITH_LIMITS if has_limits else ("front",)
+        # With limits, every second design aims at one of the two that answer them.
+        self.extremes = ("area", "frugality") if has_limits else ()
+        self._aims = [aim for extreme in self.extremes for aim in ("front", extreme)] or ["front"]
         self.floors: dict[Digits, Observation] = {}
         self._surrogates: dict[str, Surrogate] = {}
 
@@ -45,7 +49,7 @@ class Optimiser:
         scopes, chosen = self.space.scopes, list[Digits]()
         aims: dict[Digits, list[str]] = {}
         for turn in turns:
-            aims.setdefault(scopes[turn % len(scopes)], []).append(self.aims[turn // len(scopes) % len(self.aims)])
+            aims.setdefault(scopes[turn % len(scopes)], []).append(self._aims[turn // len(scopes) % len(self._aims)])
         # The sums of several threads differ in their last digits, and the workers need the cores.
         with threadpool_limits(1):
             for scope, its_aims in aims.items():
@@ -72,6 +76,14 @@ class Incumbents:
         self.best = {design: each for design, each in costed.items() if each.margin <= self.miss}
         self._costs = np.array([each.by_model for each in self.best.values()])
 
+    def to_improve(self, extremes: Sequence[str]) -> list[Digits]:
+        """The designs whose neighbours are worth trying: the front, and as often the best in the extremes."""
+        figures = {design: _objectives(each) for design, each in self.best.items()}
+        on_front = set(map(tuple, non_dominated(np.array(list(figures.values())).reshape(-1, 3)).tolist()))
+        front = [design for design, own in figures.items() if own in on_front]
+        ends = [min(self.best, key=lambda design: self.best[design].costs.get(aim, 0.0)) for aim in extremes if front]
+        return front + ends * (1 + len(front) // 2)
+
     def rule_out(self, floor: Observation) -> bool:
         """Whether a design with this floor can be neither on a front, nor an answer, nor the nearest miss."""
         if floor.is_hopeless or floor.least_margin > self.miss:
@@ -97,13 +109,9 @@ class _Batch:
         own = {design: each for design, each in ran.items() if space.scope_of(design) == scope}
         self._incumbents = Incumbents(own)
         self._front = np.array([_objectives(each) for each in self._incumbents.best.values()]).reshape(-1, 3)
-        on_front = set(map(tuple, non_dominated(self._front).tolist()))
-        good = [design for design, each in self._incumbents.best.items() if _objectives(each) in on_front]
-        good += [min(good, key=lambda design: own[design].costs.get(aim, 0.0)) for aim in optimiser.aims if good] * (
-            len(good) // 4 * (len(optimiser.aims) > 1)
-        )
         floors = {design: each for design, each in optimiser.floors.items() if space.scope_of(design) == scope}
-        good = good or sorted(floors, key=lambda design: _screening_margin(floors[design]))[:8]
+        nearest = sorted(floors, key=lambda design: _screening_margin(floors[design]))[:_MOST_NEAREST]
+        good = self._incumbents.to_improve(optimiser.extremes) or nearest
         taken = {*ran, *pending, *(design for design, floor in floors.items() if self._incumbents.rule_out(floor))}
         under_way = [design for design in pending if space.scope_of(design) == scope]
         self._designs = [*under_way, *space.candidates(scope, good, taken, chance)]
@@ -144,7 +152,7 @@ class _Batch:
         self._deviation: dict[str, Array] = {}
         if self._is_modelled:
             costed = {design: each for design, each in self._ran.items() if not each.is_hopeless}
-            for name in dict.fromkeys((*OBJECTIVES, *optimiser.aims[1::2])):
+            for name in dict.fromkeys((*OBJECTIVES, *optimiser.extremes)):
                 is_screened = name == "area" and self._knows_areas
                 source = optimiser.floors if is_screened else costed
                 known = {design: each.costs[name] for design, each in source.items() if name in each.costs}
@@ -161,7 +169,7 @@ class _Batch:
             self._log_meets += log_ndtr(-mean / deviation)
         self._least = {
             aim: min((each.costs.get(aim, 0.0) for each in self._incumbents.best.values()), default=np.inf)
-            for aim in optimiser.aims[1::2]
+            for aim in optimiser.extremes
         }
         for at, design in enumerate(self._designs):
             if design in optimiser.floors:
