@@ -57,7 +57,7 @@ def least_total(schedule, objective):
     """The least energy or latency of all schedules on a chip with one `buffer`, and how many tilings fit."""
     weights, steps, fitting = WEIGHTS[objective], schedule.steps, []
     segments = Segments(schedule, {}, Mapper(1))
-    tiles = TileCosts(segments, weights, 10_000_000, 0.0, Deepener(segments, NEVER, 0.0))
+    tiles = TileCosts(segments, weights, 10_000_000, 0.0, Deepener(segments, NEVER, 0.0), {})
 
     @cache
     def least(first, last, before, behind):

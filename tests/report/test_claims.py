@@ -79,9 +79,9 @@ def test_a_parameter_that_decides_feasibility_says_so():
     assert not notes_of(figures_of(page_of(document))["effect-3"][0])
     for point in document["points"]:
         if point["parameters"]["style"] == "plain":
-            point |= {"status": "infeasible", "reason": "too plain", "pareto": False}
+            point |= {"status": "infeasible", "reason": "too plain", "pareto": False, "energy_pj": None}
     (view,) = figures_of(page_of(document))["effect-3"]
-    assert notes_of(view) == ["0 of 9 feasible", "8 of 9 feasible", "Only fancy has feasible points"]
+    assert notes_of(view) == ["0 of 9 feasible", "8 of 9 feasible", "Only fancy has figures"]
     assert not any("name" in trace for trace in view["data"])
 
 

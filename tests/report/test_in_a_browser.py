@@ -312,7 +312,7 @@ def test_a_crowded_sweep(tab):
         check_contrast(page)
         assert "`" not in page.text_content("main")
         for table in ("point-table", "reason-table"):
-            assert page.locator(f"#{table} code").all_text_contents()[:2] == [layer_name(0, 0), "<b>sram"]
+            assert set(page.locator(f"#{table} code").all_text_contents()) == {layer_name(0, 0), "<b>sram", "latency"}
 
         def points(test):
             return [str(point["point"]) for point in document["points"] if test(point)]

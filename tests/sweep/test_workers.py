@@ -148,7 +148,7 @@ def test_a_dask_cluster_gives_the_same_rows_though_a_worker_is_killed(tmp_path):
         assert points_of(small(PARAMETERS), **arguments) == points_of(small(PARAMETERS))
         assert len(gate.passed()) == FEASIBLE
 
-        command = ("-m", "zigzag_plus", "sweep", written(ours, small(PARAMETERS)), "--out", ours / "lost")
+        command = ("-m", "zigzag_plus", "sweep", written(ours, small({ARRAY: [[2, 2]]})), "--out", ours / "lost")
         with start(*command, "--scheduler", address, stderr=subprocess.PIPE) as lost:
             said = [lost.stderr.readline() for _ in range(2)]
             scheduler.terminate()

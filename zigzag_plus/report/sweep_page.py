@@ -48,7 +48,7 @@ def sweep_page(document: SweepDocument) -> str:
         partial=sum(bool(point.partial) for point in document.points),
         diagnostics=document.diagnostics,
         hopeless=[model for model in document.models if statuses[model] == {"infeasible"}],
-        some_feasible=bool(document.counts.ok),
+        some_feasible=any("ok" in each for each in statuses.values()),
         leaks=sweep.leaks,
         inputs=inputs and list(_input_facts(document, inputs)),
         model_inputs={name: list(_model_facts(inputs, each)) for name, each in inputs.models.items()} if inputs else {},

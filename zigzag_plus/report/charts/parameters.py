@@ -120,7 +120,7 @@ def _view(
     if not traces:
         levels = {factor.level_of[row.key] for row in rows if row.has_figures}
         short = figure.labels(factor.labels, 40)
-        remark = f"Only {short[factor.labels[min(levels)]]} has feasible points" if len(levels) == 1 else ""
+        remark = f"Only {short[factor.labels[min(levels)]]} has figures" if len(levels) == 1 else ""
     if remark:
         notes.append(note(remark, 0.5, 1, xref="paper", yref="paper", yanchor="top"))
     is_first_known = all(0 in effect.factors[at] for effect in effects.values())
