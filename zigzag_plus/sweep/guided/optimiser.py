@@ -15,16 +15,20 @@ from zigzag_plus.sweep.guided.space import Digits, Space
 from zigzag_plus.sweep.guided.surrogate import Surrogate
 
 OBJECTIVES = ("energy", "latency", "area")
+# The aims that score hypervolume: within the front that is known, and within the one that is predicted, whose ends may
+# lie further out.
+_FRONT, _WIDE_FRONT = "front", "wide front"
 # What one round screens at most.
 _MOST_SCREENED = 200
 # How many designs are screened for one that is within the limits, before the nearest miss will do.
 _PATIENCE = 12
 # The reference point lies beyond the front's worst figures by this share of its extent, and at least by this much.
-_REFERENCE_SHARE, _LEAST_REFERENCE = 0.3, 0.3
+_REFERENCE_SHARE, _LEAST_REFERENCE = 0.15, 0.1
 # An extreme that is expected to improve by less than this share gives its turn to the front.
 _NO_GAIN = 1e-4
 # Until a design has run, the neighbours of so many that came nearest to passing the screening are tried.
 _MOST_NEAREST = 8
+_EVEN_ODDS = np.log(0.5)
 
 
 class Optimiser:
@@ -38,7 +42,7 @@ class Optimiser:
         self.space, self._screen = space, screen
         # With limits, every second design aims at one of the two that answer them.
         self.extremes = ("area", "frugality") if has_limits else ()
-        self._aims = [aim for extreme in self.extremes for aim in ("front", extreme)] or ["front"]
+        self._aims = (_WIDE_FRONT, "area", _FRONT, "frugality") if has_limits else (_WIDE_FRONT, _FRONT)
         self.floors: dict[Digits, Observation] = {}
         self._surrogates: dict[str, Surrogate] = {}
 
@@ -187,7 +191,7 @@ class _Batch:
 
     def _believe(self, at: int | np.intp) -> None:
         self._visited = np.vstack([self._visited.reshape(-1, self._features.shape[1]), self._features[at]])
-        if self._is_modelled and self._log_meets[at] > np.log(0.5):
+        if self._is_modelled and self._log_meets[at] > _EVEN_ODDS:
             self._front = np.vstack([self._front, [self._mean[name][at] for name in OBJECTIVES]])
             self._least = {aim: min(least, self._mean[aim][at]) for aim, least in self._least.items()}
 
@@ -197,8 +201,8 @@ class _Batch:
         candidates = np.flatnonzero(self._is_open)
         self._front = non_dominated(self._front)
         scores[candidates] = self._scores(aim, candidates)
-        if aim != "front" and self._is_modelled and not self._incumbents.miss and scores.max() < np.log(_NO_GAIN):
-            return self._pick("front")
+        if aim in self._least and self._is_modelled and not self._incumbents.miss and scores.max() < np.log(_NO_GAIN):
+            return self._pick(_FRONT)
         passed, misses = set[int](), dict[int, float]()
         while scores.max() > -np.inf and len(misses) < _PATIENCE:
             at = int(scores.argmax())
@@ -226,18 +230,20 @@ class _Batch:
             gain = self._distances(rows) * (1 + self._noise[rows])
         elif self._incumbents.miss:
             gain = np.sqrt(self._distances(rows))
-        elif aim == "front":
-            mean, deviation = (
-                np.array([each[name][rows] for name in OBJECTIVES]).T for each in (self._mean, self._deviation)
-            )
-            worst = self._front.max(axis=0)
-            reference = worst + np.maximum(_REFERENCE_SHARE * np.ptp(self._front, axis=0), _LEAST_REFERENCE)
-            gain = expected_gain(mean, deviation, self._front, reference)
-        else:
+        elif aim in self._least:
             gain = expected_improvement(self._mean[aim][rows], self._deviation[aim][rows], self._least[aim])
-        return np.asarray(
-            np.log(gain + 1e-12 * (1 + self._noise[rows])) + self._log_passes[rows] + self._log_meets[rows]
-        )
+        else:
+            mean, deviation = (_columns(each) for each in (self._mean, self._deviation))
+            ends = self._front
+            if aim == _WIDE_FRONT:
+                ends = np.vstack(
+                    [ends, non_dominated(np.vstack([ends, mean[self._log_passes + self._log_meets > _EVEN_ODDS]]))]
+                )
+            reference = ends.max(axis=0) + np.maximum(_REFERENCE_SHARE * np.ptp(ends, axis=0), _LEAST_REFERENCE)
+            gain = expected_gain(mean[rows], deviation[rows], self._front, reference)
+        # Where nothing is left to gain, chance decides.
+        gain = gain + 1e-12 * (1 + self._noise[rows])
+        return np.asarray(np.log(gain) + self._log_passes[rows] + self._log_meets[rows])
 
     def _distances(self, rows: NDArray[np.intp]) -> Array:
         """How far each is from the nearest design that was chosen."""
@@ -249,6 +255,10 @@ class _Batch:
 def first_designs(space: Space) -> int:
     """How many designs are spread over the space before any is chosen by the surrogates."""
     return min(2 * space.dimensions + 1, 16)
+
+
+def _columns(by_name: Mapping[str, Array]) -> Array:
+    return np.array([by_name[name] for name in OBJECTIVES]).T
 
 
 def _objectives(observation: Observation) -> tuple[float, ...]:
