@@ -12,7 +12,7 @@ COMMANDS = {"run": "run --model resnet18 --accelerator tpu_like", "sweep": "swee
 # What a picture leaves out to stay small, and the part that it ends with.
 LEFT_OUT = {
     "run": "h2, .pair, [data-figure=latency-by-layer]",
-    "sweep": "h2, [data-figure=pareto] + .pair",
+    "sweep": "h2[id], [data-figure=pareto] + .pair",
 }
 LAST = {"run": "[data-figure=timeline]", "sweep": "[data-figure=effect-2]"}
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -79,7 +79,9 @@ def _cards(sweep: SweepView, scope: Scope) -> Iterator[Card]:
     if sweep.energy.key != "power_w":
         best = min(rows, key=lambda row: (sweep.edp(row), not row.record.pareto))
         yield _card(sweep, "Least energy-delay product", best.name, best)
-    for measure in sweep.measures:
+    # The answer to the limits has these already.
+    answered = ("area", "energy_pj", "total_energy_pj") if sweep.document.answers else ()
+    for measure in (each for each in sweep.measures if each.key not in answered):
         if known := [row for row in rows if measure.is_known(row)]:
             best = min(known, key=lambda row: (measure.of(row), not row.record.pareto))
             yield _card(sweep, f"Least {measure.name.lower()}", measure.written(measure.of(best)), best)
