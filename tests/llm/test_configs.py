@@ -212,7 +212,7 @@ def test_a_sweep_takes_a_configuration_as_any_model(tmp_path):
         (tiny(quantization_config={"bits": 3}), "`quantization_config.bits`: `3` is not allowed"),
         (tiny(quantization_config={"quant_method": "aqlm"}), "it does not state one width"),
         (tiny("gpt2", add_cross_attention=True), "only a plain causal decoder"),
-        ('{"model_type": "llama",\n}', "config.json:2: not valid JSON at column 1"),
+        ('{"model_type":\nllama}', "config.json:2: not valid JSON at column 1"),
         ("[" * 100_000, "not valid JSON"),
         ("[]", "it holds no keys"),
     ],
