@@ -33,6 +33,10 @@ QUICK = {"memory_plan": False, "objective": "energy", "jobs": 1}
 BYTES_PER_POSITION = 2 * KV_HEADS * HEAD_SIZE
 
 
+def quick_request(new_tokens):
+    return f"--prompt-tokens 8 --new-tokens {new_tokens} --batch 2 --memory-plan off --objective energy".split()
+
+
 def codes(result):
     return [each.code for each in result.diagnostics]
 
@@ -126,18 +130,7 @@ def test_without_a_clock_there_are_cycles(command):  # noqa: F811
     Path("tiny.json").write_text(json.dumps(tiny()))
     result = run_llm("tiny.json", "chip.yaml", 8, 2, 2, **QUICK)
     assert (result.first_token_seconds, result.tokens_per_second, codes(result)) == (None, None, ["LLM003"])
-    request = (
-        "--prompt-tokens",
-        "8",
-        "--new-tokens",
-        "2",
-        "--batch",
-        "2",
-        "--memory-plan",
-        "off",
-        "--objective",
-        "energy",
-    )
+    request = quick_request(new_tokens=2)
     status, out, err = command("llm", "tiny.json", "--accelerator", "chip.yaml", *request)
     assert (status, "clock_mhz" in err) == (0, True)
     assert f"{result.cycles_per_step:,.0f} cycles a step, for 2 tokens" in out
@@ -145,18 +138,7 @@ def test_without_a_clock_there_are_cycles(command):  # noqa: F811
 
 def test_the_command_prints_and_writes_the_result_of_the_schema(command):  # noqa: F811
     Path("config.json").write_text(json.dumps(tiny()))
-    request = (
-        "--prompt-tokens",
-        "8",
-        "--new-tokens",
-        "3",
-        "--batch",
-        "2",
-        "--memory-plan",
-        "off",
-        "--objective",
-        "energy",
-    )
+    request = quick_request(new_tokens=3)
     status, out, _ = command("llm", ".", "--accelerator", "tpu_like", *request, "--json", "--out", "out")
     assert (status, json.loads(out)) == (0, run_llm(".", "tpu_like", 8, 3, 2, **QUICK).to_dict())
     assert Path("out/llm.json").read_text() == out

@@ -216,6 +216,11 @@ class Accelerator:
         """The memories that hold `I1`, `I2` or `O`, innermost first."""
         return self._levels.get(memory_operand, ())
 
+    @property
+    def top_memories(self) -> set[Memory]:
+        """Those that are the outermost level of some operand."""
+        return {self.levels(operand)[-1] for operand in MEMORY_OPERANDS}
+
     @cached_property
     def _levels(self) -> dict[str, tuple[Memory, ...]]:
         return {held: tuple(memory for memory in self.memories if held in memory.operands) for held in MEMORY_OPERANDS}

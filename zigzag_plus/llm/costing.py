@@ -10,14 +10,14 @@ from typing import Any, cast
 
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.core.fields import MAX_BITS
-from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator, Memory
+from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.keys import ACCELERATOR, RESULT, WORKLOAD, Key
 from zigzag_plus.llm.models import CacheTensor, LanguageModel
 from zigzag_plus.llm.passes import CacheSize, Pass, PassCost
 from zigzag_plus.mapping.file import MappingFile
 from zigzag_plus.network.schedule import Schedule
 from zigzag_plus.pipeline import inner_keys as inner
-from zigzag_plus.pipeline.back_end import BACK_END
+from zigzag_plus.pipeline.back_end import BACK_END, stages_to_schedule
 from zigzag_plus.pipeline.front_end import FRONT_END
 from zigzag_plus.pipeline.options import Options
 from zigzag_plus.pipeline.pipeline import run_stages
@@ -31,8 +31,7 @@ from zigzag_plus.workload.sources import Origin
 
 # These speak of the bindings, which the user did not give, or of the bottleneck and the memory of a single pass.
 _OF_ONE_PASS = ("BIND001", "BIND002", "BIND003", "HW013", "PLAN001")
-# How many stages of the back end it takes to know the size of each tensor.
-_SCHEDULED = next(count for count, stage in enumerate(BACK_END, start=1) if inner.SCHEDULE in stage.provides)
+_SCHEDULED = stages_to_schedule(BACK_END)
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def cost_pass(lowered: LoweredPass, design: Mapping[Key[Any], object], options: 
     def total(of_result: float, figure: Callable[[CostedLayer], float]) -> float:
         return of_result + sum((lowered.copies_of(layer.name) - 1) * figure(layer) for layer in result.costed)
 
-    tops = top_memories(schedule.accelerator)
+    tops = schedule.accelerator.top_memories
     word_bytes = {(top.name, port.name): port.bandwidth_max / 8 for top in tops for port in top.ports}
     cycles: dict[str, float] = {}
     for layer in result.costed:
@@ -144,12 +143,8 @@ def _run(
     return values, diagnostics
 
 
-def top_memories(accelerator: Accelerator) -> set[Memory]:
-    return {accelerator.levels(operand)[-1] for operand in MEMORY_OPERANDS}
-
-
 def _with_roomy_tops(accelerator: Accelerator) -> Accelerator:
-    tops = top_memories(accelerator)
+    tops = accelerator.top_memories
     memories = (replace(each, size=MAX_BITS) if each in tops else each for each in accelerator.memories)
     return replace(accelerator, memories=tuple(memories))
 

@@ -7,7 +7,6 @@ from math import ceil, fsum
 from zigzag_plus.core.errors import Diagnostic
 from zigzag_plus.core.text import format_bits
 from zigzag_plus.hardware.accelerator import Accelerator
-from zigzag_plus.llm.costing import top_memories
 from zigzag_plus.llm.interpolation import costed_lengths, weights_of
 from zigzag_plus.llm.models import LanguageModel
 from zigzag_plus.llm.passes import Pass, PassCost, Request
@@ -117,7 +116,7 @@ def _memory(request: Request, prefill: PassCost, last: PassCost, accelerator: Ac
 
     weights, at_end = last.weight_bytes, cache_bytes(request.context)
     peak = weights + max(cache_bytes(request.prompt_tokens) + prefill.activation_bytes, at_end + last.activation_bytes)
-    capacity = sum(top.size for top in top_memories(accelerator)) // 8
+    capacity = sum(top.size for top in accelerator.top_memories) // 8
     fits = peak <= capacity and 8 * weights <= accelerator.levels("I2")[-1].size
     return LlmMemory(weights, at_end, max(prefill.activation_bytes, last.activation_bytes), peak, capacity, fits)
 

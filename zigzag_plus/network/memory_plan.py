@@ -141,7 +141,7 @@ def _fill(schedule: Schedule, plan: NetworkPlan, memories: Mapping[str, str]) ->
 
 def _top_traffic_bits(schedule: Schedule, placement: Placement, *, all_on_top: bool = False) -> float:
     """The bits that the top memories move, in whole words. With `all_on_top`, a pinned operand moves once too."""
-    tops = (schedule.accelerator.levels(operand)[-1] for operand in MEMORY_OPERANDS)
+    tops = schedule.accelerator.top_memories
     widths = {(memory.name, port.name): port.bandwidth_max for memory in tops for port in memory.ports}
     figures = []
     for step, option, mapped in zip(placement.steps, placement.options, placement.mapped, strict=True):

@@ -1,5 +1,6 @@
 """The back end's stages: from a workload graph and an accelerator to a result. They need no ONNX."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
@@ -378,6 +379,11 @@ def _inputs(context: Context) -> RunInputs:
     given["input_shapes"] = dict(options.input_shapes)
     shapes = {name: tuple(shape) for name, shape in bound["input_shapes"].items()}
     return RunInputs(version=installed_version(), **given, bound=BoundSizes(dict(bound["dims"]), shapes))
+
+
+def stages_to_schedule(stages: Sequence[Stage]) -> int:
+    """How many of these stages it takes to have the schedule, which needs no search."""
+    return next(count for count, stage in enumerate(stages, start=1) if inner.SCHEDULE in stage.provides)
 
 
 BACK_END = (ChoosePrecision(), Check(), Reuse(), Map(), Plan(), LintDesign(), Total())

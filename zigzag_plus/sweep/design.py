@@ -8,7 +8,7 @@ from typing import Any
 
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.core.yaml_tree import Place
-from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Accelerator
+from zigzag_plus.hardware.accelerator import Accelerator
 from zigzag_plus.hardware.estimates import DEFAULT_TECHNOLOGY_NM, MemoryEstimate, MemoryKind, rescale
 from zigzag_plus.hardware.memory_types import is_off_chip, type_of
 from zigzag_plus.hardware.metrics import area_of
@@ -78,7 +78,7 @@ def build_design(sweep: Sweep, values: Sequence[Value]) -> SweptDesign:
         return SweptDesign(base.label, data, None, str(error))
     notes += [finding for finding in findings if (finding.code, finding.message) not in base.findings]
     reason, broken = verdict(limits, _sizes(base, data, accelerator)) if (limits := sweep.design_limits) else (None, ())
-    tops = {accelerator.levels(operand)[-1].name for operand in MEMORY_OPERANDS}
+    tops = {memory.name for memory in accelerator.top_memories}
     must_hold = any(is_swept("memories", name, "size") or not lies_off_chip(data, name, base.current) for name in tops)
     return SweptDesign(base.label, data, accelerator, reason, tuple(notes), broken, must_hold)
 

@@ -58,10 +58,7 @@ class FusedCosts:
         if (progress := self._progress.get(option)) is None:
             if option.chain not in self._listers or not self._listers[option.chain].has_sheets(option.levels):
                 bound = self.first_bounds.of(option).best
-                loss = {
-                    "possible": 0.0,
-                    "likely": self._losses.get(option.chain, 0.0),
-                }.get(hope, inf)
+                loss = {"possible": 0.0, "likely": self._losses.get(option.chain, 0.0)}.get(hope, inf)
                 return Estimate(bound + loss, bound)
             progress = self._listed(option)
         bound = min([progress.bound, *(each.bound for each in progress.waiting)])

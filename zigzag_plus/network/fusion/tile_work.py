@@ -110,12 +110,10 @@ def _working_bits(prints: Footprints, cuts: list[_Cut], on_chip: list[OnChip], s
             continue
         einsum, access = each.layer.einsum, step.accesses[stored[at]]
         outputs, weights = each.operand_ranks[0], einsum.operand(access.operand).ranks
-        spans = (
-            (loop.span(at), cut.length[at - loop.first])
-            for loop, cut in zip(prints.loops, cuts, strict=True)
-            if loop.span(at)
-        )
-        lengths = einsum.sizes | {span.rank: length for span, length in spans if span}
+        cut_by = zip(prints.loops, cuts, strict=True)
+        lengths = einsum.sizes | {
+            span.rank: cut.length[at - loop.first] for loop, cut in cut_by if (span := loop.span(at))
+        }
         at_once = prod(each.unrolling.get(rank, 1) for rank in weights if rank in outputs)
         slab = access.bits * prod(lengths[rank] for rank in weights if rank not in outputs)
         sums = each.layer.precision.O * prod(lengths[rank] for rank in outputs if rank not in weights)

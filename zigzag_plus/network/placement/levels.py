@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from zigzag_plus.core.errors import Diagnostic, ZigzagPlusError
 from zigzag_plus.core.text import format_bits, nearest
 from zigzag_plus.cost.transfers import StorageLevel, shared_levels
-from zigzag_plus.hardware.accelerator import MEMORY_OPERANDS, Memory
+from zigzag_plus.hardware.accelerator import Memory
 from zigzag_plus.network.schedule import Levels, Schedule
 from zigzag_plus.network.segments import Candidates
 
@@ -60,7 +60,7 @@ def with_roomy_on_chip(schedule: Schedule, candidates: Candidates, usual: Candid
 def pinned_levels(schedule: Schedule, pins: Mapping[str, tuple[str, str]]) -> tuple[Levels, list[Diagnostic]]:
     """The levels that a mapping file's `residency` pins. `pins` has each tensor's memory and place in the file."""
     accelerator, known = schedule.accelerator, schedule.accesses_by_tensor
-    tops = {accelerator.levels(operand)[-1].name for operand in MEMORY_OPERANDS}
+    tops = {memory.name for memory in accelerator.top_memories}
     memories = {memory.name: memory for memory in accelerator.memories}
     levels: dict[str, StorageLevel] = {}
     for name, (memory, location) in pins.items():

@@ -138,7 +138,7 @@ class _Planner:
             self.objective,
             deepens=bool(self.rough),
             space=space,
-            unfused=unfused.placements[:1] if unfused else (),
+            unfused=unfused.placements[0] if unfused else None,
         )
         bound = minimise(solver, start, self.objective, 0.0, unfused.solver if unfused else None)
         if solver.best is None and unfused is None:

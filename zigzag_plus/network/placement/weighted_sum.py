@@ -1,6 +1,5 @@
 """Finds the placement with the least weighted sum of energy and latency, by lazy shortest paths."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -68,7 +67,7 @@ class WeightedSumSolver:
     It takes the shortest path under optimistic estimates and evaluates the options on it, which raises their costs. It
     repeats that until the best evaluated path is about as short as the shortest estimated one. It `deepens` its
     searches where the solutions in `alone` are rough, and so do not tell how many steps each layer needs. With a fusion
-    `space`, the mappings of the `unfused` placements help where its own searches fall short.
+    `space`, the mappings of the `unfused` placement help where its own searches fall short.
     """
 
     def __init__(
@@ -80,7 +79,7 @@ class WeightedSumSolver:
         *,
         deepens: bool,
         space: FusionSpace | None = None,
-        unfused: Sequence[Placement] = (),
+        unfused: Placement | None = None,
     ) -> None:
         self._unfused = unfused
         self._deepens, self._space, self.fuses = deepens, space, space is not None
@@ -197,25 +196,24 @@ class WeightedSumSolver:
         costs.hope_for("possible")
         self._lazy_shortest_path(costs, fusion.gap, start + 2 * budget)
         path = self._lazy_shortest_path(costs, fusion.wide_gap, start + max(fusion.steps_if_wide, 3 * budget))
-        if path is None or self._trellis.best_path(costs.scores)[1] <= self._trellis.best_path(costs.hopes)[1] * (
-            1 + _UNSETTLED
-        ):
+        if path is None:
+            return None
+        found, hoped = (self._trellis.best_path(figures)[1] for figures in (costs.scores, costs.hopes))
+        if found <= hoped * (1 + _UNSETTLED):
             return path
         # The steps ran out among segments that promised too much. Single steps may well beat those that were costed.
-        for placement in self._unfused:
-            for segment, mapped in zip(self.segments.of_step, placement.mapped, strict=True):
-                if mapped.solution:
-                    self.segments.add_warm_start(segment, mapped.solution)
+        for segment, mapped in zip(self.segments.of_step, self._unfused.mapped, strict=True) if self._unfused else ():
+            if mapped.solution:
+                self.segments.add_warm_start(segment, mapped.solution)
         costs.hope_for("costed")
         return self._lazy_shortest_path(costs, fusion.gap, self.segments.search_steps + 2 * budget)
 
     @cached_property
     def _whole_mappings(self) -> dict[Einsum, list[FlatMapping]]:
         found: dict[Einsum, dict[FlatMapping, None]] = {}
-        for placement in self._unfused:
-            for step, mapped in zip(placement.steps, placement.mapped, strict=True):
-                if step.problem and mapped.solution and not mapped.solution.notes:
-                    found.setdefault(step.problem.layer.einsum, {})[mapped.solution.mapping.flat] = None
+        for step, mapped in zip(self._unfused.steps, self._unfused.mapped, strict=True) if self._unfused else ():
+            if step.problem and mapped.solution and not mapped.solution.notes:
+                found.setdefault(step.problem.layer.einsum, {})[mapped.solution.mapping.flat] = None
         return {einsum: list(flats) for einsum, flats in found.items()}
 
     def _lazy_shortest_path(self, costs: PlanCosts, tolerance: float, step_limit: int) -> Path | None:

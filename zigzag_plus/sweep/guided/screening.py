@@ -9,7 +9,7 @@ from zigzag_plus.llm.passes import Pass
 from zigzag_plus.network.floor import floor_of
 from zigzag_plus.network.schedule import Levels, Schedule
 from zigzag_plus.pipeline import inner_keys as inner
-from zigzag_plus.pipeline.back_end import BACK_END
+from zigzag_plus.pipeline.back_end import BACK_END, stages_to_schedule
 from zigzag_plus.pipeline.pipeline import run_stages
 from zigzag_plus.pipeline.stage import Stage
 from zigzag_plus.results.segments import Floor
@@ -70,8 +70,7 @@ def _floor(
     stages: Sequence[Stage], values: dict[Key[Any], object], job: Job, copies_of: Callable[[str], int] | None = None
 ) -> Floor:
     """Run the stages up to the one that makes the schedule."""
-    last = next(at for at, stage in enumerate(stages) if inner.SCHEDULE in stage.provides)
-    run_stages(stages[: last + 1], values, [])
+    run_stages(stages[: stages_to_schedule(stages)], values, [])
     schedule, pinned = cast("Schedule", values[inner.SCHEDULE]), cast("Levels", values[inner.PINNED_LEVELS])
     kept = set(filter(schedule.is_weight, schedule.tensors if job.options.keep_weights else pinned))
     return floor_of(schedule, kept, copies_of)
